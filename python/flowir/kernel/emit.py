@@ -1,0 +1,323 @@
+"""Emit expressions and indices as scalar or vector ops on flat buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from mlir import ir
+from mlir.dialects import arith, builtin, cf, memref, vector
+
+from flowir.ir import build
+from flowir.kernel import expr as ex
+from flowir.kernel.index import Atom, Data, Index, Quotient, Var
+from flowir.kernel.tensors import Kernel, Tensor
+
+Values = Sequence[ir.Value]
+_DIVISIONS = ("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv")
+
+
+def is_vector(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.VectorType)
+
+
+def storage_type(element: ir.Type) -> ir.Type:
+    """Booleans are stored as bytes."""
+    is_boolean = isinstance(element, ir.IntegerType) and element.width == 1
+    return ir.IntegerType.get_signless(8) if is_boolean else element
+
+
+def create(name: str, type: ir.Type, *operands: ir.Value, **attributes: ir.Attribute) -> ir.Value:
+    return ir.Operation.create(name, [type], operands, attributes).result
+
+
+def same(name: str, *operands: ir.Value) -> ir.Value:
+    """An op whose result has the type of its last operand."""
+    return create(name, operands[-1].type, *operands)
+
+
+class Emitter:
+    """Emits at the current insertion point, and remembers what is in scope.
+
+    A value is a vector exactly if it depends on the lane variable. Every region that is built
+    with an emitter must be inside `scope()`.
+    """
+
+    def __init__(self, entry: ir.Block) -> None:
+        self.buffers: dict[Tensor, ir.Value] = {}
+        """The flat memref of each tensor that is in memory."""
+        self.known: dict[Any, ir.Value] = {}
+        """The value of each expression, index and variable that is in scope."""
+        self.readers: dict[Tensor, Callable[[ex.Element], ir.Value]] = {}
+        """How to read tensors that a generator holds somewhere of its own."""
+        self.lane: Var | None = None
+        self.width = 1
+        self.mask: ir.Value | None = None
+        self.index_type = ir.IndexType.get()
+        self._entry = entry
+        self._constants: dict[tuple[str, ir.Type], ir.Value] = {}
+
+    def bind_arguments(self, kernel: Kernel, arguments: Values) -> None:
+        """`arguments` are the kernel's operands and then its results, as memrefs and scalars."""
+        for symbol, (number, axis) in kernel.sizes.items():
+            argument = arguments[number]
+            size = argument if axis is None else build.index(build.dim(argument, axis))
+            self.known[symbol.variable] = size
+        first_output = len(arguments) - len(kernel.outputs)
+        tensors = {**kernel.inputs, **dict(enumerate(kernel.outputs, first_output))}
+        for number, argument in enumerate(arguments):
+            if number in tensors:
+                self.buffers[tensors[number]] = self._flatten(argument, tensors[number])
+            else:
+                self.known[number] = argument
+
+    def _flatten(self, buffer: ir.Value, tensor: Tensor) -> ir.Value:
+        element, space = storage_type(tensor.element), buffer.type.memory_space
+        if element != tensor.element:
+            as_bytes = ir.MemRefType.get(buffer.type.shape, element, memory_space=space)
+            buffer = builtin.UnrealizedConversionCastOp([as_bytes], [buffer]).result
+        static = tensor.size.constant
+        extent = ir.ShapedType.get_dynamic_size() if static is None else static
+        sizes = [self.index(tensor.size)] if static is None else []
+        flat = ir.MemRefType.get([extent], element, memory_space=space)
+        return memref.ReinterpretCastOp(flat, buffer, [], sizes, [], [0], [extent], [1]).result
+
+    @contextmanager
+    def scope(self, known: Mapping[Any, ir.Value] | None = None) -> Iterator[None]:
+        saved = self.known, self.readers, self.lane, self.width, self.mask
+        self.known, self.readers = {**self.known, **(known or {})}, dict(self.readers)
+        try:
+            yield
+        finally:
+            self.known, self.readers, self.lane, self.width, self.mask = saved
+
+    @contextmanager
+    def lanes(self, width: int, active: Index | None = None) -> Iterator[Index]:
+        """Work on vectors, with a lane variable. Lanes from `active` on touch no memory."""
+        with self.scope():
+            self.lane, self.width, self.mask = Var(Index.of(width)), width, None
+            if active is not None and active != width:
+                type = self.vector_of(ir.IntegerType.get_signless(1))
+                self.mask = vector.CreateMaskOp(type, [self.index(active)]).result
+            yield Index.of(self.lane)
+
+    def bind(self, value: ir.Value, extent: Index | None = None) -> Index:
+        """A variable for an index value that is not negative, and is below `extent`."""
+        variable = Var(extent)
+        self.known[variable] = value
+        return Index.of(variable)
+
+    def minimum(self, left: Index, right: Index | int, extent: Index | None = None) -> Index:
+        right = Index.of(right)
+        for low, high in ((left, right), (right, left)):
+            if (high - low).is_natural():
+                return low
+        return self.bind(same("arith.minsi", self.index(left), self.index(right)), extent)
+
+    def constant(self, value: float, type: ir.Type) -> ir.Value:
+        key = (repr(value), type)
+        if key not in self._constants:
+            with ir.InsertionPoint.at_block_begin(self._entry):
+                self._constants[key] = build.constant(value, type)
+        return self._constants[key]
+
+    def vector_of(self, element: ir.Type) -> ir.Type:
+        return ir.VectorType.get([self.width], element)
+
+    def spread(self, value: ir.Value) -> ir.Value:
+        """`value` as a vector."""
+        if is_vector(value):
+            return value
+        return create("vector.broadcast", self.vector_of(value.type), value)
+
+    def apply(
+        self,
+        name: str,
+        element: ir.Type,
+        operands: Values,
+        attributes: Mapping[str, ir.Attribute] | None = None,
+    ) -> ir.Value:
+        """An elementwise op, on vectors if any operand is one."""
+        type = element
+        if any(map(is_vector, operands)):
+            type, operands = self.vector_of(element), [self.spread(value) for value in operands]
+            if self.mask is not None and name.startswith(_DIVISIONS) and name.endswith("i"):
+                divisor = same("arith.select", self.mask, operands[1], self.constant(1, type))
+                operands = [operands[0], divisor]
+        return self.create(name, type, operands, attributes or {})
+
+    def create(
+        self, name: str, type: ir.Type, operands: Values, attributes: Mapping[str, ir.Attribute]
+    ) -> ir.Value:
+        """Build one op. A target overrides this to expand ops in its own way."""
+        return create(name, type, *operands, **attributes)
+
+    def compare(self, predicate: str, left: Index, right: Index | int) -> ir.Value:
+        code = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), arith.CmpIPredicate[predicate])
+        operands = [self.index(left), self.index(Index.of(right))]
+        return self.apply("arith.cmpi", ir.IntegerType.get_signless(1), operands, {"predicate": code})
+
+    def index(self, index: Index) -> ir.Value:
+        if index.constant is not None:
+            return self.constant(index.constant, self.index_type)
+        if index not in self.known:
+            # Newer variables belong to inner loops: adding them last lets the rest be hoisted.
+            *outer, last = sorted(index.terms, key=self._depth)
+            if outer:
+                parts = [Index({m: index.terms[m] for m in group}) for group in (outer, [last])]
+                value = self._arithmetic("arith.addi", *map(self.index, parts))
+            else:
+                value = self._atom(last[0])
+                for atom in last[1:]:
+                    value = self._arithmetic("arith.muli", value, self._atom(atom))
+                if index.terms[last] != 1:
+                    factor = self.constant(index.terms[last], self.index_type)
+                    value = self._arithmetic("arith.muli", value, factor)
+            self.known[index] = value
+        return self.known[index]
+
+    def _depth(self, monomial: tuple[Atom, ...]) -> float:
+        serials = [variable.key[1] for atom in monomial for variable in atom.variables]
+        return max(serials, default=0) if monomial else float("inf")
+
+    def _arithmetic(self, name: str, left: ir.Value, right: ir.Value) -> ir.Value:
+        return self.apply(name, self.index_type, [left, right])
+
+    def _atom(self, atom: Atom) -> ir.Value:
+        if atom is self.lane and atom not in self.known:
+            self.known[atom] = vector.StepOp(self.vector_of(self.index_type)).result
+        elif isinstance(atom, Data):
+            return self.value(atom.expr)
+        elif isinstance(atom, Quotient) and atom not in self.known:
+            divisor = self.index(atom.divisor)
+            if atom.divisor.constant is None:
+                divisor = self._arithmetic("arith.maxsi", divisor, self.constant(1, self.index_type))
+            name = "arith.floordivsi" if atom.signed else "arith.divui"
+            self.known[atom] = self._arithmetic(name, self.index(atom.dividend), divisor)
+        return self.known[atom]
+
+    def value(self, expr: ex.Expr) -> ir.Value:
+        if expr not in self.known:
+            value = self._evaluate(expr)
+            self.known[expr] = value
+        return self.known[expr]
+
+    def _evaluate(self, expr: ex.Expr) -> ir.Value:
+        match expr:
+            case ex.Apply():
+                operands = [self.value(operand) for operand in expr.operands]
+                return self.apply(expr.name, expr.type, operands, expr.attributes)
+            case ex.Load():
+                return self.load(expr.tensor, expr.offset)
+            case ex.Constant():
+                return create("arith.constant", expr.type, value=expr.attribute)
+            case ex.Scalar():
+                return self.known[expr.number]
+            case ex.Position():
+                return self.index(expr.index)
+            case ex.Element() if expr.tensor in self.readers:
+                return self.readers[expr.tensor](expr)
+            case ex.Element() if expr.operands:
+                return self.value(expr.operands[0])
+            case ex.Element():
+                return self.load(expr.tensor, expr.tensor.offset(expr.indices))
+            case ex.Checked():
+                self._check(self.value(expr.operands[0]), expr.message)
+                return self.value(expr.operands[1])
+            case ex.Guarded():
+                return self._guarded(expr)
+        raise AssertionError(f"{type(expr).__name__} has no value in this scope")
+
+    def _check(self, condition: ir.Value, message: str) -> None:
+        if is_vector(condition):
+            if self.mask is not None:
+                true = self.constant(1, condition.type)
+                condition = same("arith.select", self.mask, condition, true)
+            condition = self.reduce_lanes("and", condition)
+        cf.AssertOp(condition, message)
+
+    def reduce_lanes(self, kind: str, value: ir.Value) -> ir.Value:
+        combining = vector.CombiningKind[kind.upper()]
+        return vector.ReductionOp(value.type.element_type, combining, value).result
+
+    def _guarded(self, expr: ex.Guarded) -> ir.Value:
+        boolean = ir.IntegerType.get_signless(1)
+        condition = self.compare("sge", expr.indices[0], 0)
+        for margin in expr.indices[1:]:
+            condition = self.apply("arith.andi", boolean, [condition, self.compare("sge", margin, 0)])
+        wide = self.lane in expr.variables
+        type = self.vector_of(expr.type) if wide else expr.type
+
+        def side(value: ex.Expr, mask: ir.Value | None) -> list[ir.Value]:
+            with self.scope():
+                self.mask = mask
+                return [self.spread(self.value(value)) if wide else self.value(value)]
+
+        def masked_side(value: ex.Expr, mask: ir.Value) -> ir.Value:
+            if isinstance(value, ex.Constant):
+                return self.spread(self.value(value))
+            if self.mask is not None:
+                mask = same("arith.andi", mask, self.mask)
+            # Loads and asserts that all lanes share must not run when no lane wants them.
+            wanted = self.reduce_lanes("or", mask)
+            unused = [self.constant(0, type)]
+            return build.if_else(wanted, [type], lambda: side(value, mask), lambda: unused)[0]
+
+        inside, outside = expr.operands
+        if not is_vector(condition):
+            return build.if_else(
+                condition, [type], lambda: side(inside, self.mask), lambda: side(outside, self.mask)
+            )[0]
+        opposite = same("arith.xori", condition, self.constant(1, condition.type))
+        sides = masked_side(inside, condition), masked_side(outside, opposite)
+        return same("arith.select", condition, *sides)
+
+    def _lane_start(self, offset: Index) -> ir.Value | None:
+        """The offset of the first lane, if the lanes are next to each other in memory."""
+        assert self.lane is not None
+        if offset.stride(self.lane) != 1:
+            return None
+        return self.index(offset - Index.of(self.lane))
+
+    def _all_lanes(self) -> ir.Value:
+        if self.mask is not None:
+            return self.mask
+        return self.constant(1, self.vector_of(ir.IntegerType.get_signless(1)))
+
+    def load(self, tensor: Tensor, offset: Index) -> ir.Value:
+        buffer, element = self.buffers[tensor], storage_type(tensor.element)
+        if self.lane not in offset.variables:
+            value = create("memref.load", element, buffer, self.index(offset))
+        else:
+            type, start = self.vector_of(element), self._lane_start(offset)
+            if start is None:
+                origin, offsets = self.constant(0, self.index_type), self.spread(self.index(offset))
+                zeros = self.constant(0, type)
+                value = vector.GatherOp(type, buffer, [origin], offsets, self._all_lanes(), zeros).result
+            elif self.mask is None:
+                value = create("vector.load", type, buffer, start)
+            else:
+                zeros = self.constant(0, type)
+                value = vector.MaskedLoadOp(type, buffer, [start], self.mask, zeros).result
+        if element == tensor.element:
+            return value
+        return arith.CmpIOp(arith.CmpIPredicate.ne, value, self.constant(0, value.type)).result
+
+    def store(self, tensor: Tensor, offset: Index, value: ir.Value) -> None:
+        buffer, element = self.buffers[tensor], storage_type(tensor.element)
+        if element != tensor.element:
+            value = self.apply("arith.extui", element, [value])
+        if self.lane not in offset.variables:
+            if is_vector(value):  # One lane, whose variable simplified away.
+                value = vector.extract(value, [], [0])
+            memref.StoreOp(value, buffer, [self.index(offset)])
+            return
+        value, start = self.spread(value), self._lane_start(offset)
+        if start is None:
+            origin, offsets = self.constant(0, self.index_type), self.spread(self.index(offset))
+            vector.ScatterOp(None, buffer, [origin], offsets, self._all_lanes(), value)
+        elif self.mask is None:
+            vector.StoreOp(value, buffer, [start])
+        else:
+            vector.MaskedStoreOp(buffer, [start], self.mask, value)

@@ -1,0 +1,264 @@
+"""Symbolic indices: integer polynomials over loop variables, sizes and floor divisions.
+
+A remainder is written `x - d * (x // d)`, so splitting an index and joining it again cancels by
+plain algebra. That is what makes reshapes and packed layouts free inside a kernel.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+_serials = itertools.count()
+
+
+class Atom:
+    """A factor of a term. Atoms with equal keys are the same atom."""
+
+    key: tuple[Any, ...]
+    variables: frozenset[Var]
+    signed: bool
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Atom) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+class Var(Atom):
+    """A loop variable in `[0, extent)`, or, without an extent, a number known at run time."""
+
+    def __init__(self, extent: Index | None = None, signed: bool = False) -> None:
+        self.key = (0, next(_serials))
+        self.extent = extent
+        self.signed = signed
+        self.variables = frozenset([self])
+
+    def __repr__(self) -> str:
+        return f"v{self.key[1]}"
+
+
+class Quotient(Atom):
+    """A floor division that does not simplify. The divisor is positive."""
+
+    def __init__(self, dividend: Index, divisor: Index) -> None:
+        self.key = (1, dividend.key, divisor.key)
+        self.dividend = dividend
+        self.divisor = divisor
+        self.signed = not dividend.is_natural()
+        self.variables = dividend.variables | divisor.variables
+
+    def __repr__(self) -> str:
+        return f"({self.dividend})//({self.divisor})"
+
+
+class Data(Atom):
+    """An index that an expression computes from tensor elements."""
+
+    def __init__(self, expr: Any) -> None:
+        self.key = (2, expr.serial)
+        self.expr = expr
+        self.signed = True
+        self.variables = expr.variables
+
+
+Monomial = tuple[Atom, ...]
+
+
+class Index:
+    """An immutable polynomial. `==` compares the canonical forms."""
+
+    __slots__ = ("_hash", "key", "terms", "variables")
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        keyed = sorted((tuple(a.key for a in m), c, m) for m, c in terms.items() if c)
+        self.terms = {monomial: c for _, c, monomial in keyed}
+        self.key = tuple((key, c) for key, c, _ in keyed)
+        self._hash = hash(self.key)
+        self.variables: frozenset[Var] = frozenset().union(
+            *(atom.variables for monomial in self.terms for atom in monomial)
+        )
+
+    @staticmethod
+    def of(value: Index | Atom | int) -> Index:
+        if isinstance(value, Index):
+            return value
+        return Index({(): value} if isinstance(value, int) else {(value,): 1})
+
+    @property
+    def constant(self) -> int | None:
+        """The value, if it is known now."""
+        return None if any(self.terms) else self.terms.get((), 0)
+
+    @property
+    def variable(self) -> Var | None:
+        """The variable, if the index is nothing else."""
+        if len(self.terms) == 1:
+            ((monomial, coefficient),) = self.terms.items()
+            if coefficient == 1 and len(monomial) == 1 and isinstance(monomial[0], Var):
+                return monomial[0]
+        return None
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return self.constant == other
+        return isinstance(other, Index) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return " + ".join("*".join(map(str, (c, *m))) for m, c in self.terms.items()) or "0"
+
+    def __add__(self, other: Index | int) -> Index:
+        other = Index.of(other)
+        if not other.terms or not self.terms:
+            return self if self.terms else other
+        terms = dict(self.terms)
+        for monomial, coefficient in other.terms.items():
+            terms[monomial] = terms.get(monomial, 0) + coefficient
+        return Index(terms)
+
+    def __mul__(self, other: Index | int) -> Index:
+        factor = other if isinstance(other, int) else other.constant
+        if factor is not None:
+            return self if factor == 1 else Index({m: c * factor for m, c in self.terms.items()})
+        terms: dict[Monomial, int] = {}
+        for (m, c), (n, d) in itertools.product(self.terms.items(), Index.of(other).terms.items()):
+            monomial = tuple(sorted(m + n, key=lambda atom: atom.key))
+            terms[monomial] = terms.get(monomial, 0) + c * d
+        return Index(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __mod__(self, divisor: Index | int) -> Index:
+        return self - self // divisor * divisor
+
+    def __floordiv__(self, divisor: Index | int) -> Index:
+        divisor = Index.of(divisor)
+        if divisor == 1 or divisor == 0:  # A size of zero means that the index is never used.
+            return self
+        if self.constant is not None and divisor.constant is not None:
+            return Index.of(self.constant // divisor.constant)
+        if len(divisor.terms) != 1:
+            return Index.of(Quotient(self, divisor))
+        whole, rest = self._split(divisor)
+        if rest.is_within(divisor):
+            return whole
+        ((monomial, size),) = divisor.terms.items()
+        # (g * a + b) // (g * d) is a // d when b stays below g.
+        for factor in sorted({math.gcd(size, c) for c in rest.terms.values()} - {1}, reverse=True):
+            coarse, fine = rest._split(Index.of(factor))
+            if fine.is_within(Index.of(factor)):
+                return whole + coarse // Index({monomial: size // factor})
+        return whole + Index.of(Quotient(rest, divisor))
+
+    def _split(self, divisor: Index) -> tuple[Index, Index]:
+        """The quotient of the terms that a one-term divisor divides, and the other terms."""
+        ((factors, size),) = divisor.terms.items()
+        whole, rest = {}, {}
+        for monomial, coefficient in self.terms.items():
+            left = list(monomial)
+            for factor in factors:
+                if factor in left:
+                    left.remove(factor)
+            if coefficient % size == 0 and len(left) + len(factors) == len(monomial):
+                whole[tuple(left)] = coefficient // size
+            else:
+                rest[monomial] = coefficient
+        return Index(whole), Index(rest)
+
+    def ceildiv(self, divisor: Index | int) -> Index:
+        return (self + divisor - 1) // divisor
+
+    def is_natural(self) -> bool:
+        """Whether the index is provably never negative."""
+        lowest = ZERO
+        for monomial, coefficient in self.terms.items():
+            if any(atom.signed for atom in monomial):
+                return False
+            if coefficient < 0:
+                lowest += product(_highest(atom) for atom in monomial) * coefficient
+            elif not any(isinstance(atom, Var) and atom.extent is not None for atom in monomial):
+                lowest += Index({monomial: coefficient})
+        return all(c > 0 and not any(a.signed for a in m) for m, c in lowest.terms.items())
+
+    def is_within(self, extent: Index) -> bool:
+        """Whether the index is provably in `[0, extent)`."""
+        return self.is_natural() and (extent - 1 - self).is_natural()
+
+    def stride(self, variable: Var) -> Index | None:
+        """How much a step of `variable` adds, or None where that is not the same for all steps."""
+        terms = {}
+        for monomial, coefficient in self.terms.items():
+            involved = [atom for atom in monomial if variable in atom.variables]
+            if involved and involved != [variable]:
+                return None
+            if involved:
+                terms[tuple(atom for atom in monomial if atom != variable)] = coefficient
+        return Index(terms)
+
+    def is_affine(self) -> bool:
+        """Whether every loop variable has a stride."""
+        return all(self.stride(v) is not None for v in self.variables if v.extent is not None)
+
+    def substitute(self, values: Mapping[Var, Index]) -> Index:
+        """Replace variables, which must not occur in a `Data` atom."""
+        if self.variables.isdisjoint(values):
+            return self
+
+        def replaced(atom: Atom) -> Index:
+            if isinstance(atom, Quotient):
+                return atom.dividend.substitute(values) // atom.divisor.substitute(values)
+            return values[atom] if isinstance(atom, Var) and atom in values else Index.of(atom)
+
+        return sum((product(map(replaced, m)) * c for m, c in self.terms.items()), ZERO)
+
+
+ZERO = Index({})
+ONE = Index({(): 1})
+Indices = tuple[Index, ...]
+
+
+def _highest(atom: Atom) -> Index:
+    if isinstance(atom, Var) and atom.extent is not None:
+        return atom.extent - 1
+    return Index.of(atom)
+
+
+def product(factors: Iterable[Index]) -> Index:
+    return math.prod(factors, start=ONE)
+
+
+def loop_index(extent: Index) -> Index:
+    """A new variable that runs over `extent`."""
+    return ZERO if extent == 1 else Index.of(Var(extent))
+
+
+def linearize(indices: Sequence[Index], shape: Sequence[Index]) -> Index:
+    """The row-major position of an element."""
+    position = ZERO
+    for index, extent in zip(indices, shape, strict=True):
+        position = position * extent + index
+    return position
+
+
+def delinearize(position: Index, shape: Sequence[Index]) -> Indices:
+    """The element at a row-major position, which must be inside the shape."""
+    indices = []
+    outer = ZERO
+    for axis, extent in enumerate(shape):
+        if extent == 1:
+            indices.append(ZERO)
+            continue
+        through = position // product(shape[axis + 1 :])
+        indices.append(through - outer * extent)
+        outer = through
+    return tuple(indices)

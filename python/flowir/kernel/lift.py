@@ -1,0 +1,308 @@
+"""Lift the body of a `flow.executable` to a `Kernel`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from mlir import ir
+
+from flowir.kernel import views
+from flowir.kernel.body import Body, ScalarOp, as_index, position
+from flowir.kernel.expr import Apply, Constant, Expr, Scalar, forget_expressions
+from flowir.kernel.index import ZERO, Index, Indices, Var, product
+from flowir.kernel.structured import Generic, is_liftable_body, is_number
+from flowir.kernel.tensors import (
+    Attention,
+    Buffer,
+    Computed,
+    Kernel,
+    Reduction,
+    Stage,
+    StageResult,
+    Tensor,
+    WinogradTransform,
+)
+
+_DYNAMIC = -(2**63)
+
+
+def can_lift(op: ir.Operation) -> bool:
+    """Whether `lift` understands an op."""
+    values = (*op.operands, *op.results)
+    if not all(is_number(getattr(value.type, "element_type", value.type)) for value in values):
+        return False
+    if op.name == "linalg.generic":
+        return len(op.results) > 0 and Generic(op).is_liftable
+    if op.name == "linalg_ext.arg_compare":
+        return is_liftable_body(op.regions[0].blocks[0])
+    if op.name == "tensor.pad":
+        block = op.regions[0].blocks[0]
+        return len(block.operations) == 1 and block.operations[0].operands[0].owner != block
+    if op.name == "arith.constant" and isinstance(op.result.type, ir.ShapedType):
+        return bool(getattr(op.attributes["value"], "is_splat", False))
+    return op.name in _RULES or _is_scalar_op(op)
+
+
+def _is_scalar_op(op: ir.Operation) -> bool:
+    known = op.name.startswith(("arith.", "math.")) or op.name in ("tensor.dim", "tensor.extract")
+    return known and len(op.results) == 1 and is_number(op.result.type)
+
+
+def lift(executable: ir.Operation) -> Kernel | None:
+    """The kernel, or None if it holds an op that only the general path takes.
+
+    Expressions of the kernel that was lifted before must not be used afterwards.
+    """
+    block = executable.regions[0].blocks[0]
+    if not all(can_lift(op.operation) for op in list(block.operations)[:-1]):
+        return None
+    forget_expressions()
+    sizes = _Sizes()
+    kernel = _Lifter(sizes).lift(block)
+    # The first reading learns which run-time sizes are equal, so that the second can cancel them.
+    return _Lifter(sizes).lift(block) if sizes.solved else kernel
+
+
+class _Sizes:
+    """The run-time sizes of a kernel, and what its ops say about them."""
+
+    def __init__(self) -> None:
+        self.symbols: dict[tuple[int, int | None, bool], Index] = {}
+        self.solved: dict[Var, Index] = {}
+
+    def of(self, argument: int, axis: int | None, signed: bool = False) -> Index:
+        symbol = self.symbols.setdefault((argument, axis, signed), Index.of(Var(signed=signed)))
+        return symbol.substitute(self.solved)
+
+    def equate(self, left: Index, right: Index) -> None:
+        if left == right:
+            return
+        left, right = left.substitute(self.solved), right.substitute(self.solved)
+        common = math.gcd(*left.terms.values(), *right.terms.values()) or 1
+        for unknown, value in ((right // common, left // common), (left // common, right // common)):
+            variable = unknown.variable
+            if variable is not None and variable not in value.variables:
+                self.solved = {v: i.substitute({variable: value}) for v, i in self.solved.items()}
+                self.solved[variable] = value
+                return
+
+
+class _Lifter:
+    def __init__(self, sizes: _Sizes) -> None:
+        self.sizes = sizes
+        self.tensors: dict[ir.Value, Tensor] = {}
+        self.scalars: dict[ir.Value, Expr] = {}
+        self.stages: list[Stage] = []
+
+    def lift(self, block: ir.Block) -> Kernel:
+        inputs = {}
+        for number, argument in enumerate(block.arguments):
+            if isinstance(argument.type, ir.ShapedType):
+                shape = [
+                    self.sizes.of(number, axis) if extent == _DYNAMIC else Index.of(extent)
+                    for axis, extent in enumerate(argument.type.shape)
+                ]
+                inputs[number] = self.tensors[argument] = Buffer(shape, argument.type.element_type)
+            else:
+                self.scalars[argument] = Scalar(number, argument.type)
+        *ops, end = (op.operation for op in block.operations)
+        for op in ops:
+            if _is_scalar_op(op):
+                self.scalars[op.result] = ScalarOp.read(op).evaluate(self.scalars, self.tensors)
+                continue
+            for result, tensor in zip(op.results, _RULES[op.name](self, op), strict=True):
+                self.tensors[result] = tensor
+                for extent, size in zip(result.type.shape, tensor.shape):
+                    if extent != _DYNAMIC:
+                        self.sizes.equate(Index.of(extent), size)
+        values = [self.tensors[value] for value in end.operands]
+        outputs = [Buffer(value.shape, value.element) for value in values]
+        sizes = {symbol: (key[0], key[1]) for key, symbol in self.sizes.symbols.items()}
+        return Kernel(inputs, outputs, values, self.stages, sizes)
+
+    def mixed(
+        self, static: Sequence[int], dynamic: Sequence[ir.Value], signed: bool = False
+    ) -> Indices:
+        """Sizes that an op gives partly as an attribute and partly as operands."""
+        values = iter(dynamic)
+        return tuple(
+            self.size(next(values), signed) if n == _DYNAMIC else Index.of(n) for n in static
+        )
+
+    def size(self, value: ir.Value, signed: bool) -> Index:
+        expr = self.scalars[value]
+        if isinstance(expr, Scalar):
+            return self.sizes.of(expr.number, None, signed)
+        return as_index(expr)
+
+    def add(self, stage: Stage, results: Sequence[Tensor]) -> list[Tensor]:
+        stage.results = [StageResult(stage, like.shape, like.element) for like in results]
+        self.stages.append(stage)
+        return list(stage.results)
+
+    def constant(self, op: ir.Operation) -> list[Tensor]:
+        value = Constant(op.attributes["value"].get_splat_value())
+        return [Computed(self.mixed(op.result.type.shape, []), value.type, lambda _: value)]
+
+    def empty(self, op: ir.Operation) -> list[Tensor]:
+        element = op.result.type.element_type
+        kind = ir.FloatAttr if isinstance(element, ir.FloatType) else ir.IntegerAttr
+        shape = self.mixed(op.result.type.shape, op.operands)
+        return [Computed(shape, element, lambda _: Constant(kind.get(element, 0)))]
+
+    def cast(self, op: ir.Operation) -> list[Tensor]:
+        source = self.tensors[op.operands[0]]
+        return [views.retyped(source, source.shape)]
+
+    def reshape(self, op: ir.Operation) -> list[Tensor]:
+        source = self.tensors[op.operands[0]]
+        groups = [[axis.value for axis in group] for group in op.attributes["reassociation"]]
+        if op.name == "tensor.collapse_shape":
+            shape = tuple(product(source.shape[axis] for axis in group) for group in groups)
+        else:
+            shape = self.mixed(op.attributes["static_output_shape"], op.operands[1:])
+            for group, extent in zip(groups, source.shape):
+                self.sizes.equate(product(shape[axis] for axis in group), extent)
+        return [views.reshaped(source, shape, groups)]
+
+    def slice(self, op: ir.Operation) -> list[Tensor]:
+        view = op.opview
+        static = list(view.static_sizes)
+        kept: list[int] = []
+        for extent in op.result.type.shape:
+            kept.append(static.index(extent, kept[-1] + 1 if kept else 0))
+        offsets = self.mixed(view.static_offsets, view.offsets)
+        strides = self.mixed(view.static_strides, view.strides, signed=True)
+        sizes = self.mixed(static, view.sizes)
+        return [views.sliced(self.tensors[view.source], offsets, sizes, strides, kept)]
+
+    def pad(self, op: ir.Operation) -> list[Tensor]:
+        view = op.opview
+        low = self.mixed(view.static_low, view.low, signed=True)
+        high = self.mixed(view.static_high, view.high, signed=True)
+        padding = self.scalars[op.regions[0].blocks[0].operations[0].operands[0]]
+        return [views.padded(self.tensors[view.source], low, high, padding)]
+
+    def concat(self, op: ir.Operation) -> list[Tensor]:
+        axis = op.attributes["dim"].value
+        sources = [self.tensors[operand] for operand in op.operands]
+        for source in sources[1:]:
+            for other, (left, right) in enumerate(zip(sources[0].shape, source.shape)):
+                if other != axis:
+                    self.sizes.equate(left, right)
+        return [views.concatenated(sources, axis)]
+
+    def generic(self, op: ir.Operation) -> list[Tensor]:
+        generic = Generic(op)
+        operands = [self.tensors.get(operand) for operand in generic.operands]
+        extents: dict[int, Index] = {}
+        for loops, tensor in zip(generic.loops, operands):
+            for loop, extent in zip(loops, tensor.shape if tensor else ()):
+                if loop is not None:
+                    self.sizes.equate(extents.setdefault(loop, extent), extent)
+        body = Body(generic.block, self.scalars, self.tensors)
+        first = generic.input_count
+        inits = [self.tensors[operand] for operand in generic.operands[first:]]
+        read = [generic.is_read(number) for number in range(len(operands))]
+
+        def loops_at(loops: Sequence[int | None], indices: Indices) -> Indices:
+            known = dict(zip(loops, indices))
+            return tuple(
+                ZERO if loop in generic.unit_loops else known[loop]
+                for loop in range(generic.loop_count)
+            )
+
+        def element(number: int, loops: Indices) -> Expr | None:
+            tensor = operands[number]
+            if tensor is None:
+                return self.scalars[generic.operands[number]]
+            return tensor.at(generic.indices(number, loops)) if read[number] else None
+
+        def step(row: Indices, at: Indices, accumulators: Sequence[Expr]) -> list[Expr]:
+            loops = loops_at(generic.parallel + generic.reduced, row + at)
+            return body([*(element(n, loops) for n in range(first)), *accumulators], loops)
+
+        def compute(result: int, indices: Indices) -> Expr:
+            loops = loops_at(generic.loops[first + result], indices)
+            return body([element(n, loops) for n in range(len(operands))], loops)[result]
+
+        def forward(operand: int, result: int, indices: Indices) -> Indices:
+            return generic.indices(first + result, loops_at(generic.loops[operand], indices))
+
+        if generic.reduced:
+            order = {loop: at for at, loop in enumerate(generic.parallel)}
+            placements = [tuple(order.get(n) if n is not None else None for n in loops) for loops in generic.loops[first:]]
+            rows = tuple(extents[loop] for loop in generic.parallel)
+            depth = tuple(extents[loop] for loop in generic.reduced)
+            return self.add(Reduction(rows, depth, placements, inits, step), inits)
+        carried = [(n, t) for n, t in enumerate(operands) if t and read[n] and generic.is_one_to_one(n)]
+        return [
+            Computed(
+                init.shape,
+                init.element,
+                partial(compute, result),
+                [(tensor, partial(forward, n, result)) for n, tensor in carried],
+                generic.is_costly,
+            )
+            for result, init in enumerate(inits)
+        ]
+
+    def arg_compare(self, op: ir.Operation) -> list[Tensor]:
+        source, value_init, index_init = (self.tensors[operand] for operand in op.operands[:3])
+        axis = op.attributes["dimension"].value
+        body = Body(op.regions[0].blocks[0], self.scalars, self.tensors)
+        rows = source.shape[:axis] + source.shape[axis + 1 :]
+        for extent, *others in zip(rows, value_init.shape, index_init.shape):
+            for other in others:
+                self.sizes.equate(extent, other)
+
+        def step(row: Indices, at: Indices, accumulators: Sequence[Expr]) -> list[Expr]:
+            winner, best = accumulators
+            best, wins = body([source.at(row[:axis] + at + row[axis:]), best])
+            here = position(at[0])
+            if here.type != winner.type:
+                here = Apply("arith.index_cast", winner.type, (here,))
+            return [Apply("arith.select", winner.type, (wins, here, winner)), best]
+
+        inits = [index_init, value_init]
+        placement: tuple[int | None, ...] = tuple(range(len(rows)))
+        stage = Reduction(rows, (source.shape[axis],), [placement, placement], inits, step)
+        return self.add(stage, inits)[: len(op.results)]
+
+    def attention(self, op: ir.Operation) -> list[Tensor]:
+        view = op.opview
+        query, key, value, out = (
+            self.tensors[operand] for operand in (view.query, view.key, view.value, view.output)
+        )
+        mask = None if view.mask is None else self.tensors[view.mask]
+        *batch, rows, depth = query.shape
+        keys, width = key.shape[-2], value.shape[-1]
+        tails = [(key, keys, depth), (value, keys, width), (out, rows, width), (mask, rows, keys)]
+        for tensor, *tail in tails:
+            for expected, extent in zip((*batch, *tail), tensor.shape if tensor else ()):
+                self.sizes.equate(expected, extent)
+        zero = "zero_masked_rows" in op.attributes
+        return self.add(Attention(query, key, value, self.scalars[view.scale], mask, zero), [out])
+
+    def winograd(self, op: ir.Operation) -> list[Tensor]:
+        source, out = (self.tensors[operand] for operand in op.operands)
+        return self.add(WinogradTransform(source, "output" in op.name), [out])
+
+
+_RULES: dict[str, Callable[[_Lifter, ir.Operation], list[Tensor]]] = {
+    "arith.constant": _Lifter.constant,
+    "tensor.empty": _Lifter.empty,
+    "tensor.cast": _Lifter.cast,
+    "tensor.collapse_shape": _Lifter.reshape,
+    "tensor.expand_shape": _Lifter.reshape,
+    "tensor.extract_slice": _Lifter.slice,
+    "tensor.pad": _Lifter.pad,
+    "tensor.concat": _Lifter.concat,
+    "linalg.generic": _Lifter.generic,
+    "linalg_ext.arg_compare": _Lifter.arg_compare,
+    "linalg_ext.attention": _Lifter.attention,
+    "linalg.winograd_input_transform": _Lifter.winograd,
+    "linalg.winograd_output_transform": _Lifter.winograd,
+}

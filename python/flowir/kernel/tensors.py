@@ -1,0 +1,147 @@
+"""Tensors as functions from indices to expressions, and the stages that cannot be inlined."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from flowir.kernel.expr import Accumulator, Element, Expr, Load
+from flowir.kernel.index import Index, Indices, linearize, loop_index, product
+
+IndexMap = Callable[[Indices], Indices]
+
+
+class Tensor:
+    def __init__(self, shape: Sequence[Index], element: ir.Type) -> None:
+        self.shape = tuple(shape)
+        self.element = element
+
+    @property
+    def size(self) -> Index:
+        return product(self.shape)
+
+    def at(self, indices: Indices) -> Expr:
+        raise NotImplementedError
+
+    def offset(self, indices: Sequence[Index]) -> Index:
+        return linearize(indices, self.shape)
+
+    def probe(self) -> Indices:
+        """New variables that run over the whole tensor."""
+        return tuple(map(loop_index, self.shape))
+
+
+class Buffer(Tensor):
+    """A contiguous tensor in memory: an argument, a result or scratch."""
+
+    def at(self, indices: Indices) -> Expr:
+        return Load(self, self.offset(indices))
+
+
+class Computed(Tensor):
+    """A tensor whose elements are computed where they are read.
+
+    `carries` lists the operands that it takes one element for one element, each with the map
+    from the operand's indices to its own.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[Index],
+        element: ir.Type,
+        compute: Callable[[Indices], Expr],
+        carries: Sequence[tuple[Tensor, IndexMap]] = (),
+        costly: bool = False,
+    ) -> None:
+        super().__init__(shape, element)
+        self.carries = carries
+        self._compute = compute
+        self._costly = costly
+        self._known: dict[Indices, Expr] = {}
+
+    def at(self, indices: Indices) -> Expr:
+        if indices not in self._known:
+            value = self._compute(indices)
+            self._known[indices] = Element(self, indices, value) if self._costly else value
+        return self._known[indices]
+
+
+class StageResult(Tensor):
+    def __init__(self, stage: Stage, shape: Sequence[Index], element: ir.Type) -> None:
+        super().__init__(shape, element)
+        self.stage = stage
+
+    def at(self, indices: Indices) -> Expr:
+        return Element(self, indices)
+
+
+@dataclass(eq=False)
+class Stage:
+    """An op that needs loops of its own."""
+
+    results: list[StageResult] = field(default_factory=list, init=False)
+
+
+@dataclass(eq=False)
+class Reduction(Stage):
+    """A fold over the loops `depth`, for each point (a row) of the parallel loops `rows`."""
+
+    rows: Indices
+    depth: Indices
+    placements: list[tuple[int | None, ...]]
+    """For each result and each of its dimensions, the parallel loop, or None for a unit one."""
+    inits: list[Tensor]
+    body: Callable[[Indices, Indices, Sequence[Expr]], Sequence[Expr]]
+
+    def indices(self, number: int, row: Indices) -> Indices:
+        """Where a row lies in result `number`."""
+        return tuple(Index.of(0) if at is None else row[at] for at in self.placements[number])
+
+    def row_of(self, element: Element) -> Indices:
+        assert isinstance(element.tensor, StageResult)
+        placement = self.placements[self.results.index(element.tensor)]
+        return tuple(element.indices[placement.index(loop)] for loop in range(len(self.rows)))
+
+    def starts(self, row: Indices) -> list[Expr]:
+        return [init.at(self.indices(number, row)) for number, init in enumerate(self.inits)]
+
+    def accumulators(self, row: Indices) -> list[Expr]:
+        return [Accumulator(result, row) for result in self.results]
+
+    def step(self, row: Indices, position: Indices) -> Sequence[Expr]:
+        """The next value of each accumulator."""
+        return self.body(row, position, self.accumulators(row))
+
+
+@dataclass(eq=False)
+class Attention(Stage):
+    """`softmax(scale * query @ key.T + mask) @ value`, over the two last dimensions."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    scale: Expr
+    mask: Tensor | None
+    zero_masked_rows: bool
+
+
+@dataclass(eq=False)
+class WinogradTransform(Stage):
+    """Upstream's transform of 6x6 tiles, into the Winograd domain or, `inverse`, out of it."""
+
+    source: Tensor
+    inverse: bool
+
+
+@dataclass
+class Kernel:
+    """A lifted executable. `values[i]` is to be stored in `outputs[i]`."""
+
+    inputs: dict[int, Buffer]
+    outputs: list[Buffer]
+    values: list[Tensor]
+    stages: list[Stage]
+    sizes: dict[Index, tuple[int, int | None]]
+    """For each run-time size, its argument and, for a tensor, the dimension."""
