@@ -1,0 +1,1 @@
+flowir_add_dialect(flow TD FlowOps.td SOURCES FlowOps.cpp)

@@ -1,0 +1,1 @@
+"""Op classes of the dialects that FlowIR defines."""

@@ -1,0 +1,60 @@
+"""The API for writing passes in Python: patterns, passes, pipelines and helpers."""
+
+from flowir.ir.constants import array_attribute, constant_array, constant_value, has_data
+from flowir.ir.context import new_context
+from flowir.ir.diagnostics import error_at, remark_at, reporting_errors
+from flowir.ir.editing import clone, erase, erase_dead_ops, replace
+from flowir.ir.passes import Pass
+from flowir.ir.patterns import NoMatch, PatternPass, Rewrite, apply_patterns, pattern
+from flowir.ir.pipeline import Pipeline, PipelinePass, nested, run_pipeline
+from flowir.ir.queries import (
+    ancestors,
+    captured_values,
+    defining_op,
+    has_side_effects,
+    has_uses,
+    is_pure,
+    producer,
+    symbols,
+    terminator,
+    users,
+    walk,
+)
+from flowir.ir.registry import register_passes
+
+__all__ = [
+    "NoMatch",
+    "Pass",
+    "PatternPass",
+    "Pipeline",
+    "PipelinePass",
+    "Rewrite",
+    "ancestors",
+    "apply_patterns",
+    "array_attribute",
+    "captured_values",
+    "clone",
+    "constant_array",
+    "constant_value",
+    "defining_op",
+    "erase",
+    "erase_dead_ops",
+    "error_at",
+    "has_data",
+    "has_side_effects",
+    "has_uses",
+    "is_pure",
+    "nested",
+    "new_context",
+    "pattern",
+    "producer",
+    "register_passes",
+    "remark_at",
+    "replace",
+    "reporting_errors",
+    "run_pipeline",
+    "symbols",
+    "terminator",
+    "users",
+    "walk",
+]

@@ -1,0 +1,69 @@
+"""Calls into the C++ bridge, which has what MLIR's Python bindings lack.
+
+The bridge has a plain C interface and is loaded with ctypes, so it is tied to no Python version.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from mlir import ir
+
+from flowir.native import library_path
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
+
+# A capsule keeps a pointer to its name, so the names must outlive every call.
+_OPERATION = b"mlir.ir.Operation._CAPIPtr"
+_CONTEXT = b"mlir.ir.Context._CAPIPtr"
+
+
+def pointer(wrapper: Any) -> int:
+    """The address of the C++ object behind an op, value, attribute, context and so on."""
+    capsule = wrapper._CAPIPtr
+    return _capsule_pointer(capsule, _capsule_name(capsule))
+
+
+class Handle:
+    """As a ctypes argument type, takes any object of the bindings and passes its address."""
+
+    @staticmethod
+    def from_param(wrapper: Any) -> ctypes.c_void_p:
+        return ctypes.c_void_p(pointer(wrapper))
+
+
+def operation_at(address: int) -> ir.Operation:
+    """The op at `address`. The wrapper does not own it."""
+    return ir.Operation._CAPICreate(_new_capsule(address, _OPERATION, None))
+
+
+def context_at(address: int) -> ir.Context:
+    """The context at `address`. The wrapper destroys the context when it is collected."""
+    return ir.Context._CAPICreate(_new_capsule(address, _CONTEXT, None))
+
+
+@cache
+def library() -> ctypes.CDLL:
+    """The bridge. Its calls keep the GIL, as those of the bindings do."""
+    return ctypes.PyDLL(str(library_path("flowir_bridge")))
+
+
+def function(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+    """A function of the bridge with its ctypes signature. It is looked up at its first call."""
+
+    @cache
+    def resolve() -> Any:
+        native = library()[name]
+        native.restype, native.argtypes = result, arguments
+        return native
+
+    return lambda *values: resolve()(*values)

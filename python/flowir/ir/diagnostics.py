@@ -1,0 +1,113 @@
+"""Turn locations and MLIR's diagnostics into `CompileError`s."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import c_char_p
+
+from mlir import ir
+
+from flowir.errors import CompileError
+from flowir.ir import bridge
+
+_LIBRARY_DIRS = (os.path.dirname(__file__), os.path.dirname(ir.__file__))
+_emit_remark = bridge.function("flowirEmitRemark", None, bridge.Handle, c_char_p)
+
+
+def file_position(location: ir.Location) -> str | None:
+    """The first `file:line:col` inside a location, which may be named, fused or a call site."""
+    if location.is_a_file():
+        return f"{location.filename}:{location.start_line}:{location.start_col}"
+    if location.is_a_name():
+        return file_position(location.child_loc)
+    if location.is_a_callsite():
+        return file_position(location.callee) or file_position(location.caller)
+    if location.is_a_fused():
+        return next(filter(None, map(file_position, location.locations)), None)
+    return None
+
+
+def _located(location: ir.Location, cause: str) -> str:
+    position = file_position(location)
+    return f"{position}: {cause}" if position else cause
+
+
+def error_at(where: ir.Operation | ir.OpView | ir.Value | ir.Location, cause: str) -> CompileError:
+    """An error to raise that reads `file:line:col: cause`, and is a diagnostic in `flowir-opt`.
+
+    An op that was built without a location is reported at the nearest op around it that has one.
+    """
+    location = where if isinstance(where, ir.Location) else where.location
+    op = where.operation if isinstance(where, ir.Operation | ir.OpView) else None
+    while op is not None and file_position(location) is None:
+        location, op = op.location, op.parent
+    error = CompileError(_located(location, cause))
+    # The location goes along as text: an error may outlive its context, or be pickled.
+    error.__dict__["diagnostic"] = (str(location), cause)
+    return error
+
+
+def remark_at(op: ir.Operation | ir.OpView, message: str) -> None:
+    """Emit a remark, which `flowir-opt` prints and the context's diagnostic handlers get."""
+    _emit_remark(op, message.encode())
+
+
+def describe_exception(error: BaseException) -> str:
+    """An exception's type and message, and the line of Python that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    # The line in the user's own code says more than one in a library that it called.
+    outside = [frame for frame in frames if not frame.filename.startswith(_LIBRARY_DIRS)]
+    place = "".join(f" (at {frame.filename}:{frame.lineno})" for frame in (outside or frames)[-1:])
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def diagnostic_of(error: BaseException) -> tuple[ir.Location | None, str]:
+    """The location that `error_at` was given, if any, in the current context, and the cause."""
+    location, cause = error.__dict__.get("diagnostic", (None, str(error)))
+    return location and ir.Location.from_attr(ir.Attribute.parse(location)), cause
+
+
+def _error_from(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> CompileError:
+    notes = [note for note in diagnostic.notes if "see current operation" not in note.message]
+    lines = [diagnostic.message, *(_located(n.location, f"note: {n.message}") for n in notes)]
+    return error_at(diagnostic.location, "\n".join(lines))
+
+
+@contextmanager
+def reporting_errors(context: ir.Context) -> Iterator[None]:
+    """Raise the first error that MLIR reports inside the block as a `CompileError`.
+
+    Some upstream passes emit an error and still report success; that counts as a failure too.
+    """
+    errors: list[CompileError] = []
+
+    def record(diagnostic: ir.Diagnostic) -> bool:
+        is_error = diagnostic.severity == ir.DiagnosticSeverity.ERROR
+        if is_error:
+            errors.append(_error_from(diagnostic))
+        return is_error
+
+    handler = context.attach_diagnostic_handler(record)
+    # Otherwise the bindings keep errors to themselves, and drop them if the call succeeds.
+    emitted, context.emit_error_diagnostics = context.emit_error_diagnostics, True
+    try:
+        yield
+    except ir.MLIRError as error:
+        errors.extend(map(_error_from, error.error_diagnostics))
+        errors.append(CompileError(error.message))
+    finally:
+        context.emit_error_diagnostics = emitted
+        handler.detach()
+    if errors:
+        raise errors[0]
+
+
+def verification_error(op: ir.Operation) -> CompileError | None:
+    """What the verifier has against `op` and the ops inside it, if anything."""
+    try:
+        with reporting_errors(op.context):
+            op.verify()
+    except CompileError as error:
+        return error
+    return None

@@ -1,0 +1,41 @@
+"""The base class of passes that are written in Python."""
+
+import re
+from typing import Any, ClassVar
+
+from mlir import ir
+
+from flowir.ir.options import options_of
+
+PASSES: dict[str, type["Pass"]] = {}
+"""Every pass that has been defined with a flag, by that flag."""
+
+
+class Pass:
+    """A pass: a frozen dataclass whose fields are its options and whose docstring is its help.
+
+    `class Foo(Pass, flag="foo")` also makes it `flowir-opt --foo`.
+    """
+
+    flag: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, flag: str | None = None, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        cls.flag = flag
+        if flag is None:
+            return
+        if not re.fullmatch(r"[a-zA-Z0-9][\w-]*", flag, re.ASCII):
+            raise ValueError(f"a pass flag is made of letters, digits and dashes, not {flag!r}")
+        # The same class may come again, from a notebook cell or a file that is loaded twice.
+        taken = PASSES.get(flag, cls)
+        if taken.__qualname__ != cls.__qualname__:
+            raise ValueError(f"the flag '{flag}' belongs to {taken.__module__}.{taken.__name__}")
+        PASSES[flag] = cls
+
+    def __post_init__(self) -> None:
+        for option in options_of(self.__class__):
+            option.check(getattr(self, option.field))
+
+    def run(self, op: ir.Operation) -> None:
+        """Transform `op`, usually a module. Its context and an unknown location are entered."""
+        raise NotImplementedError(f"{type(self).__name__} must define run()")

@@ -1,0 +1,126 @@
+"""Python passes in MLIR's own registry, where pipeline strings and `mlir-opt`'s driver find them."""
+
+import ctypes
+import gc
+import inspect
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_void_p
+from typing import Any
+
+from mlir import ir
+
+from flowir.errors import FlowIRError
+from flowir.ir import bridge
+from flowir.ir.diagnostics import describe_exception, diagnostic_of
+from flowir.ir.options import options_of
+from flowir.ir.passes import PASSES, Pass
+
+_Callback = ctypes.CFUNCTYPE(c_void_p, c_void_p, POINTER(c_char_p))
+_register = bridge.function(
+    "flowirRegisterPass",
+    c_bool,
+    *(c_char_p, c_char_p, POINTER(c_char_p), c_size_t, bridge.Handle, _Callback),
+)
+_opt_main = bridge.function(
+    "flowirOptMain", c_int, c_int, POINTER(c_char_p), c_char_p, bridge.Handle
+)
+
+_registered: dict[str, "_NativePass"] = {}
+_raised: ContextVar[list[BaseException] | None] = ContextVar("raised", default=None)
+_driver_owns_contexts = False
+
+
+def _strings(texts: Sequence[str]) -> Any:
+    return (c_char_p * (len(texts) + 1))(*map(os.fsencode, texts), None)
+
+
+class _NativePass:
+    """What the C++ pass of one flag calls. No exception may cross into C++."""
+
+    def __init__(self, flag: str) -> None:
+        self.flag = flag
+        self.options = options_of(PASSES[flag])
+        self.callback = _Callback(self._call)
+        self.message = ctypes.create_string_buffer(1)
+
+    def _call(self, address: int | None, texts: Any) -> int | None:
+        if address is not None:
+            return None if self._run(address, texts) else ctypes.addressof(self.message)
+        try:
+            self._instance(texts)
+        except Exception as error:
+            self.message = ctypes.create_string_buffer(os.fsencode(f"{self.flag}: {error}\n"))
+            return ctypes.addressof(self.message)
+        return None
+
+    def _instance(self, texts: Any) -> Pass:
+        given = [(option, texts[number]) for number, option in enumerate(self.options)]
+        return PASSES[self.flag](
+            **{o.field: o.parse(os.fsdecode(text)) for o, text in given if text is not None}
+        )
+
+    def _run(self, address: int, texts: Any) -> bool:
+        op = bridge.operation_at(address)
+        if _driver_owns_contexts:
+            # The bindings destroy a context along with its wrapper, so that must live forever.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(op.context))
+        succeeded = False
+        with op.context, ir.Location.unknown():
+            try:
+                self._instance(texts).run(op)
+                succeeded = True
+            except BaseException as error:
+                self._report(op, error)
+        if _driver_owns_contexts:
+            gc.collect()  # Garbage that owns IR must go before the driver destroys the context.
+        return succeeded
+
+    def _report(self, op: ir.Operation, error: BaseException) -> None:
+        if (raised := _raised.get()) is not None:
+            raised.append(error)
+            return
+        location, cause = diagnostic_of(error)
+        if not isinstance(error, FlowIRError):
+            cause = f"pass '{self.flag}' raised {describe_exception(error)}"
+        (location or op.location).emit_error(cause.encode(errors="replace").decode())
+
+
+def register_passes(flags: Iterable[str] | None = None) -> None:
+    """Make Python passes known to `mlir.passmanager` by their flags: by default, all so far."""
+    for flag in list(PASSES if flags is None else flags):
+        if flag in _registered:
+            continue
+        native = _NativePass(flag)
+        summary = (inspect.getdoc(PASSES[flag]) or "").partition("\n")[0]
+        options = [text for o in native.options for text in (o.flag, o.help or o.kind, o.kind)]
+        if not _register(
+            *(flag.encode(), summary.encode(), _strings(options), len(native.options)),
+            *(ir.get_dialect_registry(), native.callback),
+        ):
+            raise ValueError(f"the flag '{flag}' belongs to one of upstream MLIR's passes")
+        _registered[flag] = native
+
+
+@contextmanager
+def reraising() -> Iterator[None]:
+    """Raise what a Python pass raises under a C++ pass manager, in place of a diagnostic."""
+    raised: list[BaseException] = []
+    token = _raised.set(raised)
+    try:
+        yield
+    finally:
+        _raised.reset(token)
+        if raised:
+            raise raised[0] from raised[0].__cause__
+
+
+def run_opt_driver(arguments: Sequence[str], overview: str) -> int:
+    """Run the driver of `mlir-opt`, once in a process, and give its exit status."""
+    global _driver_owns_contexts
+    _driver_owns_contexts = True
+    gc.freeze()  # Keeps the collection after each pass short.
+    registry = ir.get_dialect_registry()
+    return _opt_main(len(arguments), _strings(arguments), overview.encode(), registry)

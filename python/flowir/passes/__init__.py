@@ -1,0 +1,1 @@
+"""Compiler passes, in one package for each phase."""

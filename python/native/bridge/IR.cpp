@@ -1,0 +1,168 @@
+// Queries and edits of IR that MLIR's Python bindings lack. Python passes the
+// addresses of C++ objects; see flowir/ir/bridge.py.
+
+#include "mlir/IR/AsmState.h"
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Operation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include <vector>
+
+using namespace mlir;
+
+namespace {
+/// Spells out an op as a list of words, without its locations or its symbol
+/// name. Names, types and attributes are uniqued bit for bit in a context, so
+/// their addresses stand for them.
+class Fingerprint {
+public:
+  explicit Fingerprint(Operation *root) {
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) { number(op); });
+    root->walk<WalkOrder::PreOrder>(
+        [&](Operation *op) { describe(op, op == root); });
+  }
+
+  std::vector<uintptr_t> words;
+
+private:
+  void add(const void *address) { words.push_back(uintptr_t(address)); }
+
+  /// What is defined inside gets an odd number, which no address equals.
+  void define(const void *address) {
+    numbers.try_emplace(address, 2 * numbers.size() + 1);
+  }
+
+  void refer(const void *address) {
+    words.push_back(numbers.lookup_or(address, uintptr_t(address)));
+  }
+
+  void number(Operation *op) {
+    for (Value result : op->getResults())
+      define(result.getAsOpaquePointer());
+    for (Region &region : op->getRegions())
+      for (Block &block : region) {
+        define(&block);
+        for (Value argument : block.getArguments())
+          define(argument.getAsOpaquePointer());
+      }
+  }
+
+  void describe(Operation *op, bool isRoot) {
+    add(op->getName().getAsOpaquePointer());
+    NamedAttrList attributes(op->getAttrDictionary());
+    if (isRoot)
+      attributes.erase(SymbolTable::getSymbolAttrName());
+    add(attributes.getDictionary(op->getContext()).getAsOpaquePointer());
+    words.insert(words.end(), {op->getNumOperands(), op->getNumResults(),
+                               op->getNumSuccessors(), op->getNumRegions()});
+    for (Value operand : op->getOperands())
+      refer(operand.getAsOpaquePointer());
+    for (Type type : op->getResultTypes())
+      add(type.getAsOpaquePointer());
+    for (Block *successor : op->getSuccessors())
+      refer(successor);
+    for (Region &region : op->getRegions()) {
+      words.push_back(region.getBlocks().size());
+      for (Block &block : region) {
+        words.push_back(block.getNumArguments());
+        words.push_back(block.getOperations().size());
+        for (Type type : block.getArgumentTypes())
+          add(type.getAsOpaquePointer());
+      }
+    }
+  }
+
+  DenseMap<const void *, uintptr_t> numbers;
+};
+} // namespace
+
+extern "C" {
+
+bool flowirIsMemoryEffectFree(Operation *op) { return isMemoryEffectFree(op); }
+
+bool flowirWouldBeTriviallyDead(Operation *op) {
+  return wouldOpBeTriviallyDead(op);
+}
+
+bool flowirIsIsolatedFromAbove(Operation *op) {
+  return op->hasTrait<OpTrait::IsIsolatedFromAbove>();
+}
+
+Operation *flowirPreviousOp(Operation *op) {
+  return op->getBlock() ? op->getPrevNode() : nullptr;
+}
+
+void flowirEmitRemark(Operation *op, const char *message) {
+  emitRemark(op->getLoc(), message);
+}
+
+/// Gives the bytes of a dense or resource attribute where they lie. False for
+/// any other attribute, and for a resource whose data was left out.
+bool flowirAttributeData(const void *opaque, const void **data, size_t *size) {
+  Attribute attribute = Attribute::getFromOpaquePointer(opaque);
+  ArrayRef<char> bytes;
+  if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(attribute)) {
+    bytes = dense.getRawData();
+  } else if (auto resource = dyn_cast<DenseResourceElementsAttr>(attribute)) {
+    AsmResourceBlob *blob = resource.getRawHandle().getBlob();
+    if (!blob)
+      return false;
+    bytes = blob->getData();
+  } else {
+    return false;
+  }
+  *data = bytes.data();
+  *size = bytes.size();
+  return true;
+}
+
+/// Passes `receive` bytes that are equal for two ops of one context exactly if
+/// the ops are, locations and their own symbol names aside.
+void flowirFingerprint(Operation *op, void (*receive)(const void *, size_t)) {
+  Fingerprint fingerprint(op);
+  receive(fingerprint.words.data(),
+          fingerprint.words.size() * sizeof(uintptr_t));
+}
+
+/// An op outside `op` that uses a result, a block argument or a block that `op`
+/// defines at any depth. Erasing `op` aborts unless this is null.
+Operation *flowirOutsideUser(Operation *op) {
+  Operation *found = nullptr;
+  auto check = [&](auto users) {
+    for (Operation *user : users)
+      if (!found && !op->isAncestor(user))
+        found = user;
+  };
+  op->walk([&](Operation *inner) {
+    check(inner->getUsers());
+    for (Region &region : inner->getRegions())
+      for (Block &block : region) {
+        check(block.getUsers());
+        for (Value argument : block.getArguments())
+          check(argument.getUsers());
+      }
+  });
+  return found;
+}
+
+/// Takes `op` out of the program but keeps its memory, by moving it to the end
+/// of `graveyard`, a single block. Its operands become arguments of that block,
+/// so that the op stays well formed for whoever still holds it.
+void flowirBury(Operation *op, Block *graveyard) {
+  op->walk([&](Operation *inner) {
+    for (OpOperand &operand : inner->getOpOperands()) {
+      Block *home = operand.get().getParentBlock();
+      Operation *owner = home ? home->getParentOp() : nullptr;
+      if (!owner || !op->isAncestor(owner))
+        operand.set(
+            graveyard->addArgument(operand.get().getType(), op->getLoc()));
+    }
+  });
+  for (BlockOperand &successor : op->getBlockOperands())
+    successor.set(graveyard);
+  op->moveBefore(graveyard, graveyard->end());
+}
+
+} // extern "C"

@@ -1,0 +1,128 @@
+// Makes passes written in Python first-class MLIR passes, and runs upstream's
+// mlir-opt driver with them; see flowir/ir/registry.py.
+
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Target/LLVMIR/Dialect/All.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+
+#include <deque>
+#include <string>
+#include <vector>
+
+using namespace mlir;
+
+namespace {
+/// Makes the Python pass from one string for each option (null if it was not
+/// given) and runs it on the op. Without an op it only checks the options.
+/// Returns null on success, and otherwise a message, which is empty if a
+/// diagnostic has been emitted.
+using Callback = const char *(*)(Operation *, const char *const *);
+
+struct OptionSpec {
+  std::string flag, help, kind;
+};
+
+/// Stands for one Python class. Its address is the pass's TypeID.
+struct alignas(8) PassSpec {
+  std::string flag, summary;
+  std::vector<OptionSpec> options;
+  const DialectRegistry *dialects;
+  Callback callback;
+};
+
+/// A worker thread would wait forever for the GIL that its caller holds. This
+/// extension is applied as the pass manager starts, before any thread is.
+struct DisableThreading : DialectExtension<DisableThreading, BuiltinDialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DisableThreading)
+
+  void apply(MLIRContext *context, BuiltinDialect *) const override {
+    if (context->isMultithreadingEnabled())
+      context->disableMultithreading();
+  }
+};
+
+class PythonPass : public OperationPass<> {
+public:
+  explicit PythonPass(const PassSpec &spec)
+      : OperationPass<>(TypeID::getFromOpaquePointer(&spec)), spec(spec) {
+    for (const OptionSpec &option : spec.options)
+      values.emplace_back(*this, option.flag, llvm::cl::desc(option.help),
+                          llvm::cl::value_desc(option.kind));
+  }
+
+  StringRef getName() const override { return spec.flag; }
+  StringRef getArgument() const override { return spec.flag; }
+  StringRef getDescription() const override { return spec.summary; }
+
+  /// Python code may build ops of any dialect.
+  void getDependentDialects(DialectRegistry &registry) const override {
+    spec.dialects->appendTo(registry);
+    registry.addExtensions<DisableThreading>();
+  }
+
+  LogicalResult initializeOptions(
+      StringRef options,
+      function_ref<LogicalResult(const Twine &)> errorHandler) override {
+    if (failed(Pass::initializeOptions(options, errorHandler)))
+      return failure();
+    const char *message = call(nullptr);
+    return message ? errorHandler(message) : success();
+  }
+
+protected:
+  std::unique_ptr<Pass> clonePass() const override {
+    return std::make_unique<PythonPass>(spec);
+  }
+
+  void runOnOperation() override {
+    // MLIR forbids changes to its registry while passes run, for the sake of
+    // threads. There are none, and a Python pass may start a pass manager.
+    getContext().exitMultiThreadedExecution();
+    const char *message = call(getOperation());
+    getContext().enterMultiThreadedExecution();
+    if (message)
+      signalPassFailure();
+  }
+
+private:
+  const char *call(Operation *op) {
+    std::vector<const char *> texts;
+    for (Option<std::string> &value : values)
+      texts.push_back(value.hasValue() ? value.getValue().c_str() : nullptr);
+    return spec.callback(op, texts.data());
+  }
+
+  const PassSpec &spec;
+  std::deque<Option<std::string>> values;
+};
+} // namespace
+
+extern "C" {
+
+/// `options` has three strings for each option: its flag, help and kind. False
+/// if the flag is taken.
+bool flowirRegisterPass(const char *flag, const char *summary,
+                        const char *const *options, size_t optionCount,
+                        const DialectRegistry *dialects, Callback callback) {
+  if (PassInfo::lookup(flag) || PassPipelineInfo::lookup(flag))
+    return false;
+  // The pass registry is never torn down, so neither is this.
+  auto *spec = new PassSpec{flag, summary, {}, dialects, callback};
+  for (size_t i = 0; i < 3 * optionCount; i += 3)
+    spec->options.push_back({options[i], options[i + 1], options[i + 2]});
+  registerPass([spec] { return std::make_unique<PythonPass>(*spec); });
+  return true;
+}
+
+int flowirOptMain(int argc, char **argv, const char *overview,
+                  DialectRegistry *dialects) {
+  registerAllToLLVMIRTranslations(*dialects);
+  LogicalResult result = MlirOptMain(argc, argv, overview, *dialects);
+  llvm::outs().flush();
+  return asMainReturnCode(result);
+}
+
+} // extern "C"
