@@ -1,0 +1,1 @@
+flowir_add_dialect(linalg_ext TD LinalgExtOps.td SOURCES LinalgExtOps.cpp)

@@ -1,0 +1,164 @@
+"""Refuse what FlowIR cannot compile, with a location, and check what the phase promises."""
+
+import math
+from dataclasses import dataclass
+
+from mlir import ir
+
+from flowir.dtypes import DTYPES
+from flowir.errors import CompileError
+from flowir.ir import Pass, constant_array, error_at, has_data, symbols, walk
+
+MOST_ELEMENTS = 2**48
+"""No tensor has more elements: no machine could hold it, and its byte offsets cannot overflow."""
+
+# Ops of these may not touch tensors. They are host code, or a schedule's GPU kernel.
+_BUFFER_DIALECTS = {"memref", "vector", "gpu", "nvvm", "index", "affine", "sched", "mem"}
+_DIALECTS = _BUFFER_DIALECTS | {
+    *("func", "arith", "math", "scf", "cf", "tensor", "linalg", "linalg_ext", "tosa", "flow"),
+}
+_OTHER_OPS = {
+    *("bufferization.to_tensor", "bufferization.to_buffer", "bufferization.alloc_tensor"),
+    *("bufferization.materialize_in_destination", "ub.poison"),
+}
+_ON_TENSORS_BEFORE_LOWERING = {"affine.for", "affine.if", "affine.yield"}
+_UNSUPPORTED_OPS = {
+    *("func.constant", "func.call_indirect", "arith.scaling_extf", "arith.scaling_truncf"),
+    *("tosa.custom", "tosa.variable", "tosa.variable_read", "tosa.variable_write"),
+}
+
+_TENSOR_OPS_AFTER = {
+    *("linalg.generic", "arith.constant", "arith.select", "tensor.empty", "tensor.dim"),
+    *("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract"),
+    *("tensor.insert", "tensor.extract_slice", "tensor.insert_slice", "tensor.from_elements"),
+    *("tensor.concat", "tensor.pad", "scf.if", "scf.for", "scf.while", "scf.yield"),
+    *("scf.condition", "bufferization.to_tensor", "bufferization.to_buffer"),
+}
+_TENSOR_DIALECTS_AFTER = {"linalg_ext", "cf", "func", "flow"}
+WITH_SCALAR_BODY = {
+    *("linalg.generic", "linalg_ext.arg_compare", "linalg_ext.topk", "linalg_ext.scan"),
+    "linalg_ext.scatter",
+}
+_DIALECTS_IN_BODY = {"arith", "math", "scf"}
+_OTHER_OPS_IN_BODY = {
+    *("linalg.index", "linalg.yield", "linalg_ext.yield", "tensor.extract", "tensor.dim"),
+    "cf.assert",
+}
+
+
+@dataclass(frozen=True)
+class CheckInput(Pass, flag="input-check"):
+    """Refuse a program with no entry function, or with an op, type or constant it cannot have."""
+
+    def run(self, op: ir.Operation) -> None:
+        named = symbols(op)
+        if not any(_is_entry(symbol) for symbol in named.values()):
+            raise error_at(op, "there is no entry function: no public func.func has a body")
+        checked: set[ir.Type] = set()
+        for inner in walk(op):
+            _check_op(inner, named)
+            for value in _defined_values(inner):
+                if value.type not in checked:
+                    checked.add(value.type)
+                    if problem := _problem_with(value.type):
+                        raise error_at(inner, f"type {value.type} is not supported: {problem}")
+
+
+@dataclass(frozen=True)
+class VerifyInputPhase(Pass, flag="input-verify"):
+    """Check that only the ops that later phases know are left on tensors and in scalar bodies."""
+
+    def run(self, op: ir.Operation) -> None:
+        for inner in walk(op):
+            name = inner.name
+            if name in WITH_SCALAR_BODY and len(inner.results):
+                for scalar in walk(inner):
+                    _check_scalar_op(scalar, name)
+            known = name in _TENSOR_OPS_AFTER or _dialect(name) in _TENSOR_DIALECTS_AFTER
+            if _dialect(name) == "tosa" or (not known and touches_tensors(inner)):
+                raise error_at(inner, f"this form of '{name}' is not supported")
+            if name == "linalg.generic" and len({_kind(v) for v in inner.operands} - {None}) > 1:
+                raise error_at(inner, "a linalg op on both tensors and memrefs is not supported")
+
+
+def touches_tensors(op: ir.Operation) -> bool:
+    return any(_kind(value) == "tensor" for value in (*op.operands, *op.results))
+
+
+def _kind(value: ir.Value) -> str | None:
+    if isinstance(value.type, ir.RankedTensorType):
+        return "tensor"
+    return "memref" if isinstance(value.type, ir.MemRefType) else None
+
+
+def _dialect(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _check_scalar_op(op: ir.Operation, parent: str) -> None:
+    name = op.name
+    if name not in _OTHER_OPS_IN_BODY and _dialect(name) not in _DIALECTS_IN_BODY:
+        raise error_at(op, f"'{name}' is not supported inside '{parent}'")
+
+
+def _is_entry(op: ir.Operation) -> bool:
+    if op.name != "func.func" or op.opview.is_external:
+        return False
+    return "sym_visibility" not in op.attributes or op.opview.visibility.value == "public"
+
+
+def _defined_values(op: ir.Operation) -> list[ir.Value]:
+    blocks = [block for region in op.regions for block in region.blocks]
+    return [*op.results, *(argument for block in blocks for argument in block.arguments)]
+
+
+def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
+    name = op.name
+    if name in _UNSUPPORTED_OPS or not (_dialect(name) in _DIALECTS or name in _OTHER_OPS):
+        raise error_at(op, f"op '{name}' is not supported")
+    if _dialect(name) in _BUFFER_DIALECTS and name not in _ON_TENSORS_BEFORE_LOWERING:
+        if touches_tensors(op):
+            raise error_at(op, f"op '{name}' is not supported on tensors")
+    if name == "func.call":
+        callee = named.get(op.opview.callee.value)
+        if callee and callee.opview.is_external and "flow.external" not in callee.attributes:
+            raise error_at(op, f"call to {op.opview.callee}, which has no body")
+    if key := _DATA_ATTRIBUTES.get(name):
+        if key in op.attributes and not isinstance(op.attributes[key], ir.UnitAttr):
+            _check_data(op, op.attributes[key])
+
+
+_DATA_ATTRIBUTES = {
+    "arith.constant": "value",
+    "tosa.const": "values",
+    "memref.global": "initial_value",
+}
+
+
+def _check_data(op: ir.Operation, attribute: ir.Attribute) -> None:
+    shaped = attribute.type
+    if not isinstance(shaped, ir.RankedTensorType) or _problem_with(shaped):
+        return
+    if not has_data(attribute):
+        raise error_at(op, "the constant has no data: it is not dense, or its resource is missing")
+    try:
+        constant_array(attribute)
+    except CompileError as error:
+        raise error_at(op, str(error)) from None
+
+
+def _problem_with(type: ir.Type) -> str | None:
+    if isinstance(type, ir.UnrankedTensorType | ir.UnrankedMemRefType):
+        return "it is unranked"
+    if isinstance(type, ir.RankedTensorType) and type.encoding is not None:
+        return "it has an encoding"
+    if isinstance(type, ir.RankedTensorType | ir.MemRefType):
+        if math.prod(size for size in type.shape if size > 0) > MOST_ELEMENTS:
+            return "its size overflows the limit of 2^48 elements"
+        if str(type.element_type) not in DTYPES:
+            return f"elements must be one of {', '.join(DTYPES)}"
+    elif isinstance(type, ir.VectorType):
+        return _problem_with(type.element_type)
+    elif isinstance(type, ir.FloatType | ir.ComplexType) and str(type) not in DTYPES:
+        return "floats must be f16, bf16, f32 or f64"
+    return None

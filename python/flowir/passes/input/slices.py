@@ -1,0 +1,81 @@
+"""The mixed static and dynamic operands of `tensor` ops, as lists of ints and values."""
+
+from collections.abc import Iterable, Sequence
+
+from mlir import ir
+from mlir.dialects import tensor
+
+from flowir.ir import build
+
+DYNAMIC = ir.ShapedType.get_dynamic_size()
+
+
+def with_values(static: Iterable[int], values: Iterable[ir.Value]) -> list[build.Size]:
+    """Put the next of `values` at each place that `static` leaves dynamic."""
+    remaining = iter(values)
+    return [next(remaining) if number == DYNAMIC else number for number in static]
+
+
+def static_part(sizes: Iterable[object]) -> list[int]:
+    return [size if isinstance(size, int) else DYNAMIC for size in sizes]
+
+
+def dynamic_part(sizes: Iterable[build.Size]) -> list[ir.Value]:
+    return [size for size in sizes if not isinstance(size, int)]
+
+
+def tensor_type(sizes: Iterable[object], element: ir.Type) -> ir.Type:
+    return ir.RankedTensorType.get(static_part(sizes), element)
+
+
+class Slice:
+    """A view of a `tensor.extract_slice` or `tensor.insert_slice`."""
+
+    def __init__(self, op: ir.Operation) -> None:
+        view = op.opview
+        self.offsets = with_values(view.static_offsets, view.offsets)
+        self.sizes = with_values(view.static_sizes, view.sizes)
+        self.strides = with_values(view.static_strides, view.strides)
+        is_read = op.name == "tensor.extract_slice"
+        self.whole, self.part = (view.source, view.result) if is_read else (view.dest, view.source)
+
+    @property
+    def kept_sizes(self) -> list[build.Size]:
+        """The sizes without the unit dimensions that the part's type drops."""
+        shape = self.part.type.shape
+        kept: list[build.Size] = []
+        for size, static in zip(self.sizes, static_part(self.sizes), strict=True):
+            if len(kept) < len(shape) and static == shape[len(kept)]:
+                kept.append(size)
+        return kept
+
+
+def _slice_operands(*lists: Sequence[build.Size]) -> list[list[int] | list[ir.Value]]:
+    return [*map(dynamic_part, lists), *map(static_part, lists)]
+
+
+def extract_corner(source: ir.Value, sizes: Sequence[build.Size]) -> ir.Value:
+    """The first `sizes` elements along each dimension."""
+    operands = _slice_operands([0] * len(sizes), sizes, [1] * len(sizes))
+    return tensor.extract_slice(tensor_type(sizes, source.type.element_type), source, *operands)
+
+
+def insert_slice(
+    part: ir.Value,
+    whole: ir.Value,
+    offsets: Sequence[build.Size],
+    sizes: Sequence[build.Size],
+    strides: Sequence[build.Size],
+) -> ir.Value:
+    return tensor.insert_slice(part, whole, *_slice_operands(offsets, sizes, strides))
+
+
+def padding_of(op: ir.Operation) -> tuple[list[build.Size], list[build.Size]]:
+    """The low and high amounts of a `tensor.pad`."""
+    view = op.opview
+    return with_values(view.static_low, view.low), with_values(view.static_high, view.high)
+
+
+def groups_of(op: ir.Operation) -> list[list[int]]:
+    """The reassociation of a `tensor.collapse_shape` or `tensor.expand_shape`."""
+    return [[axis.value for axis in group] for group in op.attributes["reassociation"]]
