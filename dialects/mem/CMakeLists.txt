@@ -1,0 +1,1 @@
+flowir_add_dialect(mem TD MemOps.td SOURCES MemDialect.cpp)

@@ -1,0 +1,1 @@
+"""The analyses and rewrites behind `--allocate-workspace`."""

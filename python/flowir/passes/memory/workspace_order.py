@@ -1,0 +1,119 @@
+"""Order independent dispatches so that fewer bytes are live at the peak."""
+
+import math
+from dataclasses import dataclass
+
+from mlir import ir
+
+from flowir.ir import Pass, captured_values, is_pure, symbols, walk
+from flowir.memory.ordering import Step, lowest_peak_order
+from flowir.passes.memory.arena.footprint import element_bytes
+
+_DISPATCHES = ("flow.dispatch", "flow.external_call")
+_VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+_WITHOUT_STORAGE = ("arith.constant", "tensor.empty")
+# The order only has to be good, so an unknown dimension counts as a typical one.
+_TYPICAL_EXTENT = 128
+
+
+@dataclass(frozen=True)
+class OrderDispatches(Pass, flag="order-dispatches"):
+    """Reorder independent dispatches on tensors to lower the most bytes that are live at once.
+
+    Nothing moves across an op with side effects, such as a call or an assertion, and the order
+    stays as it is unless another has a lower peak.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        reusable = {name: _reusable_operands(symbol) for name, symbol in symbols(op).items()}
+        for block in dict.fromkeys(dispatch.block for dispatch in walk(op, _DISPATCHES)):
+            *body, last = (inner.operation for inner in block.operations)
+            run: list[ir.Operation] = []
+            for inner in body:
+                if _is_movable(inner):
+                    run.append(inner)
+                else:
+                    _reorder(run, inner, reusable)
+                    run = []
+            _reorder(run, last, reusable)
+
+
+def _is_movable(op: ir.Operation) -> bool:
+    # A dispatch may fail an assertion, but then the call fails in whichever order.
+    on_values = not any(
+        isinstance(value.type, ir.MemRefType) for value in (*op.operands, *op.results)
+    )
+    return on_values and (op.name in _DISPATCHES or is_pure(op))
+
+
+def _reusable_operands(executable: ir.Operation) -> list[list[int]]:
+    if "res_attrs" not in executable.attributes:
+        return []
+    results = executable.attributes["res_attrs"]
+    return [list(each["flow.reusable"]) if "flow.reusable" in each else [] for each in results]
+
+
+def _tensor_bytes(type: ir.Type) -> int:
+    if not isinstance(type, ir.RankedTensorType):
+        return 0
+    extents = (_TYPICAL_EXTENT if extent < 0 else extent for extent in type.shape)
+    return math.prod(extents) * (element_bytes(type.element_type) or 1)
+
+
+def _reorder(
+    run: list[ir.Operation], end: ir.Operation, reusable: dict[str, list[list[int]]]
+) -> None:
+    """Reorder consecutive movable ops, which `end` follows."""
+    if sum(op.name in _DISPATCHES for op in run) < 2:
+        return
+    number = {op: index for index, op in enumerate(run)}
+    producers = {result: index for index, op in enumerate(run) for result in op.results}
+    sizes: list[int] = []
+    storage: dict[ir.Value, int] = {}  # Tensors from before the run have none: they count as fixed.
+    steps = []
+    for op in run:
+        operands = list(op.operands)
+        inputs = operands + (captured_values(op) if len(op.regions) else [])
+        made, overwritable = [], []
+        if op.name in _VIEWS:
+            if operands[0] in storage:
+                storage[op.result] = storage[operands[0]]
+        elif op.name not in _WITHOUT_STORAGE:
+            for index, result in enumerate(op.results):
+                if size := _tensor_bytes(result.type):
+                    storage[result] = len(sizes)
+                    made.append(len(sizes))
+                    sizes.append(size)
+                    donors = (operands[n] for n in _donors(op, index, reusable))
+                    overwritable.append(tuple(storage[d] for d in donors if d in storage))
+        reads = tuple(dict.fromkeys(storage[value] for value in inputs if value in storage))
+        after = tuple(dict.fromkeys(producers[value] for value in inputs if value in producers))
+        steps.append(Step(after, reads, tuple(made), tuple(overwritable)))
+
+    def is_inside(user: ir.Operation | None) -> bool:
+        while user is not None and user not in number:
+            user = user.parent
+        return user is not None
+
+    kept: set[int] = set()
+    for value, buffer in storage.items():
+        for user in (use.owner.operation for use in value.uses):
+            if not is_inside(user):
+                kept.add(buffer)
+            if user.name == "func.return":
+                sizes[buffer] = 0  # A result is the caller's memory.
+    order = lowest_peak_order(steps, sizes, kept)
+    if order != list(range(len(run))):
+        for index in order:
+            run[index].move_before(end)
+
+
+def _donors(op: ir.Operation, result: int, reusable: dict[str, list[list[int]]]) -> list[int]:
+    """The operands whose buffer a result can take if nothing else needs it."""
+    if op.name == "tensor.insert_slice" or op.name == "tensor.insert":
+        return [1]
+    if op.name not in _DISPATCHES:
+        return []
+    tied = op.attributes["tied_operands"][result]
+    options = reusable.get(op.attributes["callee"].value, [])
+    return [tied] if tied >= 0 else options[result] if result < len(options) else []
