@@ -1,0 +1,62 @@
+"""Rewrite the body of a function."""
+
+from mlir import ir
+
+from flowir.ir import error_at
+
+# Importing these registers their rules.
+from flowir.passes.memory.placement import branch_rules, compute_rules, memref_rules  # noqa: F401
+from flowir.passes.memory.placement.buffers import buffer_type
+from flowir.passes.memory.placement.call_rules import finish_return
+from flowir.passes.memory.placement.edge_rules import finish_edge, receive
+from flowir.passes.memory.placement.liveness import Values
+from flowir.passes.memory.placement.ownership import Kind, Ledger
+from flowir.passes.memory.placement.placer import Placer, placed
+from flowir.passes.memory.placement.program import successors
+from flowir.passes.memory.placement.structure import handoff, is_tensor
+
+
+def rewrite_body(placer: Placer) -> None:
+    """Replace every tensor in the placer's function."""
+    blocks, uses = placer.function.blocks, placer.liveness.blocks
+    # Each edge of a fork has a block of its own, which frees what only the other edges need.
+    alive: dict[ir.Block, Values] = {
+        target: uses[block].live_out for block in blocks for target in successors(block)
+    }
+    may_share = placer.routes.counts or any(
+        placer.conventions[placer.program.callee(op)].returned_arguments
+        for op in placer.function.ops
+        if len(blocks) > 1 and op.name == "func.call"
+    )
+    for block in blocks:
+        placer.ledger, inherited = Ledger(), alive.get(block, {})
+        for value in inherited:
+            placer.ledger.hold(placer.tensors[value].storage)
+        if block is blocks[0]:
+            _receive_arguments(placer, block)
+        else:
+            receive(placer, block)
+        end, step = uses[block].steps[-1], placer.run_block(block, inherited)
+        with ir.InsertionPoint(end), end.location:
+            if end.name == "func.return":
+                finish_return(placer, end, step)
+            elif handoff(end) is None:
+                raise error_at(end, f"cannot place buffers in a function that uses '{end.name}'")
+            else:
+                finish_edge(placer, end, step)
+        if may_share:  # A block that runs earlier, but is rewritten later, may share them.
+            for value in uses[block].live_out:
+                placer.tensors[value].storage.start_counting()
+    placer.erase_retired()
+
+
+def _receive_arguments(placer: Placer, block: ir.Block) -> None:
+    function = placer.function
+    with ir.InsertionPoint.at_block_begin(block), function.op.location:
+        for argument in list(block.arguments):
+            if is_tensor(argument.type):
+                argument.set_type(buffer_type(argument.type))
+                placer.bind(argument, placed(argument, Kind.BORROWED, "an argument"))
+        for number, goal in placer.routes.out_params.items():
+            type = buffer_type(function.type.results[number])
+            goal.place = placed(block.add_argument(type, function.op.location), Kind.LENT)
