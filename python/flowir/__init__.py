@@ -1,0 +1,43 @@
+"""FlowIR: a tensor compiler in Python over MLIR."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from flowir import runtime
+from flowir.errors import CompileError, ExecutionError, LoadError, ScheduleError
+from flowir.runtime.executable import Executable, load
+
+if TYPE_CHECKING:
+    from flowir import memory
+    from flowir.compiler import compile
+    from flowir.frontends import from_torch
+    from flowir.schedule import Schedule
+
+__all__ = [
+    "CompileError",
+    "Executable",
+    "ExecutionError",
+    "LoadError",
+    "Schedule",
+    "ScheduleError",
+    "compile",
+    "from_torch",
+    "load",
+    "memory",
+    "runtime",
+]
+
+# These are imported at first use, so that running an artifact never loads MLIR.
+_LAZY = {"compile": "compiler", "from_torch": "frontends", "Schedule": "schedule"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "memory":
+        return importlib.import_module("flowir.memory")
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"flowir.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'flowir' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,114 @@
+"""`flowir.compile`: from a source to an executable."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mlir import ir
+
+from flowir.errors import CompileError, FlowIRError
+from flowir.frontends import load_module
+from flowir.ir import new_context, run_pipeline
+from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Offload
+from flowir.passes.memory.report import build_report
+from flowir.pipelines import _part, phases_between
+from flowir.progress import Progress
+from flowir.runtime.artifact import Artifact
+from flowir.runtime.executable import Executable
+from flowir.targets import host
+from flowir.targets.host.codegen import Output
+from flowir.targets.host.configure import set_bounds
+
+
+def compile(
+    source: Any,
+    target: str = "cpu",
+    threads: int | None = None,
+    results: str = "auto",
+    offload: Offload = (),
+    bounds: Bounds | None = None,
+    *,
+    cpu: str | None = None,
+    arch: str | None = None,
+    tf32: bool = False,
+    stack_limit: int = STACK_LIMIT,
+    effort: str = "fast",
+) -> Executable:
+    """Compile a program. Anything wrong with it is a `CompileError`.
+
+    source: a path, MLIR text, bytes, an `mlir.ir.Module` (left unchanged) or a torch-mlir module.
+    target: "cpu", "cuda", or "cuda-sim" for the CUDA kernels simulated on the CPU.
+    threads: None is the cores that this process may use.
+    results: how buffers leave functions: "out-params", "escape", "refcount" or "auto".
+    offload: external back ends, the first with priority: `["blas"]` or `{"blas": {options}}`.
+    bounds: `{"main": {0: {1: 512}}}` bounds dimension 1 of argument 0.
+    cpu: another CPU than this one, such as "x86-64-v3" or "aarch64".
+    arch: the GPU, "sm_80" or "sm_90".
+    tf32: whether `f32` products on a GPU may round their operands to use tensor cores.
+    stack_limit: the most stack bytes of one kernel; larger tiles move to the workspace.
+    effort: "best" searches longer for a small workspace.
+    """
+    options = CompileOptions(
+        target, threads, results, offload, bounds, cpu, arch, tf32, stack_limit, effort
+    )
+    with Progress() as progress:
+        return Executable(Compilation(source, options, progress).artifact(), threads)
+
+
+def build(module: ir.Module, options: CompileOptions, start: str = "input") -> Executable:
+    """Carry on with a module whose phases before `start` have run. The module is used up."""
+    compilation = Compilation(module, options, Progress(), start=start)
+    return Executable(compilation.artifact(), options.threads)
+
+
+class Compilation:
+    """One module on its way through the phases."""
+
+    def __init__(
+        self, source: Any, options: CompileOptions, progress: Progress, start: str | None = None
+    ) -> None:
+        host.Machine.named(options.cpu)  # Wrong options are refused before a long parse.
+        self._phases = phases_between(options, start or "input", "host")
+        self._options, self._progress = options, progress
+        self._report: dict[str, Any] = {}
+        progress.show("reading")
+        self.module = source if start else load_module(source, new_context())
+        with self.module.context:
+            set_bounds(self.module.operation, options.flat_bounds())
+
+    @contextmanager
+    def _phase(self, name: str) -> Iterator[None]:
+        self._progress.show(f"{name} phase")
+        try:
+            with self.module.context, ir.Location.unknown():
+                yield
+        except FlowIRError:
+            raise
+        except RecursionError:
+            raise CompileError(f"the program is nested too deeply for the {name} phase") from None
+        except MemoryError:
+            raise CompileError(f"out of memory in the {name} phase") from None
+        except Exception as error:
+            raise CompileError(f"internal error in the {name} phase: {error!r}") from error
+
+    def run_through(self, last: str) -> None:
+        """Run the phases that are left, up to and including `last`."""
+        while last in self._phases:
+            name = next(iter(self._phases))
+            with self._phase(name):
+                run_pipeline(self.module, self._phases.pop(name))
+                if name == "memory":
+                    self._report = build_report(self.module.operation)
+
+    def artifact(self, output: Output = "object") -> Artifact:
+        """Run what is left and generate code. This uses the module up."""
+        self.run_through("device")
+        with self._phase("host"):
+            op, target, device = self.module.operation, self._options.target, None
+            if target != "cpu":
+                device = {**_part("targets.cuda", "take_device_code", op), "target": target}
+            attachments = [
+                item.with_byte_blobs() for item in _part("backends", "take_attachments", op)
+            ]
+            fields = {"report": self._report, "attachments": attachments, "device": device}
+            return host.build_artifact(op, output, **fields)

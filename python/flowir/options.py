@@ -1,0 +1,86 @@
+"""The options of `flowir.compile`, checked. Importing this does not load MLIR."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flowir.runtime.cpu import thread_count
+
+TARGETS = ("cpu", "cuda", "cuda-sim")
+RESULT_MODES = ("auto", "out-params", "escape", "refcount")
+GPU_ARCHITECTURES = ("sm_80", "sm_90")
+EFFORTS = ("fast", "best")
+STACK_LIMIT = 16384
+
+Bounds = Mapping[str, Mapping[int, Mapping[int, int]]]
+Offload = Sequence[str] | Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    """See `flowir.compile`."""
+
+    target: str = "cpu"
+    threads: int | None = None
+    results: str = "auto"
+    offload: Offload = ()
+    bounds: Bounds | None = None
+    cpu: str | None = None
+    arch: str | None = None
+    tf32: bool = False
+    stack_limit: int = STACK_LIMIT
+    effort: str = "fast"
+
+    def __post_init__(self) -> None:
+        _check_choice("target", self.target, TARGETS)
+        _check_choice("results", self.results, RESULT_MODES)
+        _check_choice("effort", self.effort, EFFORTS)
+        thread_count(self.threads)
+        if _integer("stack_limit", self.stack_limit) < 0:
+            raise ValueError(f"stack_limit must not be negative, but is {self.stack_limit}")
+        if not isinstance(self.cpu, str | None):
+            raise TypeError(f"cpu must be a name such as 'x86-64-v3', not {self.cpu!r}")
+        if not isinstance(self.tf32, bool):
+            raise TypeError(f"tf32 must be True or False, not {self.tf32!r}")
+        if self.arch is not None:
+            _check_choice("arch", self.arch, GPU_ARCHITECTURES)
+        if self.target == "cpu" and (self.arch or self.tf32):
+            raise ValueError("arch and tf32 are for the CUDA targets, but target is 'cpu'")
+        if self.target != "cpu" and self.offload:
+            raise ValueError(f"offload is for the 'cpu' target, but target is {self.target!r}")
+        self.flat_bounds()
+
+    def flat_bounds(self) -> list[tuple[str, int, int, int]]:
+        """Each bound as (function, argument, dimension, size)."""
+        return [
+            (
+                function,
+                _integer("an argument in bounds", argument),
+                _integer("a dimension in bounds", axis),
+                _integer("a size in bounds", size),
+            )
+            for function, arguments in _items({} if self.bounds is None else self.bounds)
+            for argument, axes in _items(arguments)
+            for axis, size in _items(axes)
+        ]
+
+
+def _items(level: object) -> list[tuple[Any, Any]]:
+    if not isinstance(level, Mapping):
+        raise TypeError(
+            f"bounds must be {{function: {{argument: {{dimension: size}}}}}}, but has {level!r:.80}"
+        )
+    return list(level.items())
+
+
+def _integer(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r:.80}")
+    return operator.index(value)
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r:.80}")

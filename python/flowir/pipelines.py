@@ -1,0 +1,112 @@
+"""The phases from a source to the LLVM dialect, for each target."""
+
+import importlib
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from flowir.ir import Pipeline, PipelinePass
+from flowir.options import STACK_LIMIT, CompileOptions
+from flowir.passes.contracts import CheckPhase
+from flowir.passes.memory.workspace import AllocateWorkspace
+from flowir.passes.memory.workspace_order import OrderDispatches
+from flowir.runtime.cpu import thread_count
+from flowir.targets import host
+from flowir.targets.host.configure import Configure
+
+Phase = Literal["input", "flow", "buffers", "kernels", "memory", "host"]
+Results = Literal["auto", "out-params", "escape", "refcount"]
+
+
+def _part(module: str, name: str, *args: Any, **options: Any) -> Any:
+    """Call a part of the pipeline that may not be written yet."""
+    try:
+        found = importlib.import_module(f"flowir.{module}")
+    except ImportError as error:
+        if not f"flowir.{module}".startswith(f"{error.name}.") and error.name != f"flowir.{module}":
+            warnings.warn(f"skipping {module}: {error}", stacklevel=1)
+        return []
+    return getattr(found, name)(*args, **options) if hasattr(found, name) else []
+
+
+def phases(options: CompileOptions) -> dict[str, Pipeline]:
+    """The passes of each phase, in order. Any phase's output can be printed and carried on."""
+    is_gpu = options.target != "cpu"
+    target = "targets.cuda" if is_gpu else "targets.cpu"
+    generate = _part(target, "GenerateKernels", **({"tf32": options.tf32} if is_gpu else {}))
+    flow = _part("passes.flow", "pipeline", _part(target, "layout_passes"))
+    return {
+        "input": [
+            Configure(options.cpu, options.threads and thread_count(options.threads)),
+            _part("schedule.lowering", "pipeline", gpu=is_gpu),
+            _part("passes.input", "pipeline"),
+        ],
+        "flow": [
+            _part("backends", "pipeline", options.offload) if options.offload else [],
+            [flow, CheckPhase("flow")] if generate and flow else [],
+        ],
+        "buffers": [
+            OrderDispatches(),
+            _part("passes.memory.placement", "PlaceBuffers", results=options.results),
+            CheckPhase("buffers"),
+        ],
+        "kernels": [
+            generate,
+            [] if is_gpu else _part("passes.memory.limit_stack", "LimitStack", options.stack_limit),
+            CheckPhase("kernels"),
+        ],
+        "memory": [AllocateWorkspace(effort=options.effort)],  # type: ignore[arg-type]
+        "device": _part(target, "lowering_passes", options.arch or "sm_80") if is_gpu else [],
+        "host": host.pipeline(),
+    }
+
+
+def phases_between(options: CompileOptions, start: str, stop: str) -> dict[str, Pipeline]:
+    """The phases from `start` to `stop`, both included."""
+    every = list(phases(options).items())
+    names = [name for name, _ in every]
+    return dict(every[names.index(start) : names.index(stop) + 1])
+
+
+@dataclass(frozen=True)
+class _TargetPipeline(PipelinePass):
+    start: Phase = field(default="input", metadata={"help": "the first phase to run"})
+    stop: Phase = field(default="host", metadata={"help": "the last phase to run"})
+    results: Results = field(default="auto", metadata={"help": "how buffers leave functions"})
+    cpu: str | None = field(default=None, metadata={"help": "the host, or such as x86-64-v3"})
+
+    def _passes(self, **options: Any) -> Pipeline:
+        settings = CompileOptions(results=self.results, cpu=self.cpu, **options)
+        return list(phases_between(settings, self.start, self.stop).values())
+
+
+@dataclass(frozen=True)
+class CpuPipeline(_TargetPipeline, flag="flowir-cpu-pipeline"):
+    """Compile a program for the CPU, down to the LLVM dialect.
+
+    The phases are `input`, `flow`, `buffers`, `kernels`, `memory` and `host`. The output of any of
+    them can be printed, parsed again, and carried on from the next.
+    """
+
+    threads: int | None = field(default=None, metadata={"help": "workers to plan scratch for"})
+    offload: tuple[str, ...] = field(default=(), metadata={"help": "external back ends"})
+    stack_limit: int = field(default=STACK_LIMIT, metadata={"help": "stack bytes for a kernel"})
+
+    def passes(self) -> Pipeline:
+        return self._passes(
+            threads=self.threads, offload=self.offload, stack_limit=self.stack_limit
+        )
+
+
+@dataclass(frozen=True)
+class CudaPipeline(_TargetPipeline, flag="flowir-cuda-pipeline"):
+    """Compile a program for an NVIDIA GPU: kernels to PTX, and the host to the LLVM dialect.
+
+    It has the phases of `--flowir-cpu-pipeline`.
+    """
+
+    arch: Literal["sm_80", "sm_90"] = field(default="sm_80", metadata={"help": "the GPU"})
+    tf32: bool = field(default=False, metadata={"help": "let f32 products use tensor cores"})
+
+    def passes(self) -> Pipeline:
+        return self._passes(target="cuda", arch=self.arch, tf32=self.tf32)

@@ -1,0 +1,61 @@
+"""See whatever a caller passes as a NumPy array, without a copy."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from flowir.dtypes import DTYPES
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+# The offset of the dtype's code in each kind of DLPack capsule, and two of the codes.
+_TYPE_CODE_OFFSET = {b"dltensor": 20, b"dltensor_versioned": 52}
+_UNSIGNED, _BFLOAT = 1, 4
+
+
+class _WithoutBfloat:
+    """Exports a DLPack tensor with bf16 relabelled as unsigned, since NumPy refuses bf16."""
+
+    def __init__(self, source: Any) -> None:
+        self.source, self.relabelled = source, False
+
+    def __dlpack_device__(self) -> Any:
+        return self.source.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self.source.__dlpack__(**options)
+        name = _capsule_name(capsule)
+        code = ctypes.c_uint8.from_address(
+            _capsule_pointer(capsule, name) + _TYPE_CODE_OFFSET[name]
+        )
+        if code.value == _BFLOAT:
+            code.value, self.relabelled = _UNSIGNED, True
+        return capsule
+
+
+def as_array(value: Any, label: str) -> np.ndarray:
+    """A view of a NumPy array or of anything with DLPack. `label` names it in errors."""
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if not hasattr(value, "__dlpack__"):
+        raise TypeError(
+            f"{label} must be a NumPy array or support DLPack, but is a {type(value).__name__}"
+        )
+    if getattr(value, "requires_grad", False):
+        value = value.detach()  # PyTorch refuses to export a tensor that records gradients.
+    exporter = _WithoutBfloat(value)
+    try:
+        array = np.from_dlpack(exporter)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise TypeError(f"{label} must be a dense tensor in host memory: {error}") from None
+    return array.view(DTYPES["bf16"]) if exporter.relabelled else array
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two arrays share memory. Strides too intricate to decide count as sharing."""
+    return np.may_share_memory(first, second, max_work=10_000)  # type: ignore[call-arg]

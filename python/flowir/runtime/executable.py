@@ -1,0 +1,115 @@
+"""A compiled program: its functions, its report, and its file."""
+
+import copy
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from flowir.errors import ExecutionError, LoadError
+from flowir.runtime.artifact import Artifact
+from flowir.runtime.container import artifact_from_bytes, encode, read_artifact
+from flowir.runtime.cpu import thread_count
+from flowir.runtime.files import atomic_write
+from flowir.runtime.function import Function
+from flowir.runtime.program import Program, cpu_mismatch
+
+
+class Executable:
+    """What `flowir.compile` and `flowir.load` give.
+
+    Calling it calls `@main`, or the only public function; `exe["name"]` is any of them. Calls
+    release the GIL and are safe from many threads. It survives `fork`, and pickles.
+    """
+
+    def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
+        self._artifact, self._threads = artifact, threads
+        self._program: Program | None = None
+        self._functions: dict[str, Any] = {}
+        count = thread_count(threads)
+        # A program for another CPU can still be saved.
+        if cpu_mismatch(artifact) is None:
+            self._functions = self._link(count)
+        self._default = self._functions.get(self._default_name() or "")
+
+    def _link(self, threads: int) -> dict[str, Any]:
+        if self._artifact.device is not None:
+            from flowir.runtime import cuda
+
+            return cuda.functions(self._artifact, threads)
+        self._program = Program(self._artifact, threads)
+        entries = self._artifact.entries
+        return {name: Function(self._program, entry) for name, entry in entries.items()}
+
+    def _default_name(self) -> str | None:
+        names = list(self)
+        return "main" if "main" in names else names[0] if len(names) == 1 else None
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the public functions."""
+        return iter(self._artifact.entries)
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self._artifact.entries:
+            raise UnknownFunctionError(f"no public function {name!r}: there are {list(self)}")
+        if name not in self._functions:
+            raise ExecutionError(f"the program cannot run here: {cpu_mismatch(self._artifact)}")
+        return self._functions[name]
+
+    def _default_function(self) -> Function:
+        name = self._default_name()
+        if name is None:
+            raise TypeError(f"there is no @main, so choose a function by name from {list(self)}")
+        return self[name]
+
+    def __call__(self, *args: Any, out: Any = None, workspace: Any = None) -> Any:
+        return (self._default or self._default_function())(*args, out=out, workspace=workspace)
+
+    def workspace_size(self, *args: Any) -> int:
+        """The bytes of workspace that calling this executable with such arguments needs."""
+        return self._default_function().workspace_size(*args)
+
+    def report(self) -> dict[str, Any]:
+        """Kernels, dispatches and memory, for each public function, as JSON values."""
+        return copy.deepcopy(self._artifact.report)
+
+    @property
+    def ptx(self) -> dict[str, str]:
+        """The PTX text of a CUDA target's kernels, by name."""
+        if self._artifact.device is None:
+            raise AttributeError("only an executable for a CUDA target has PTX")
+        return dict(self._artifact.device["ptx"])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `flowir.load`. It appears whole or not at all."""
+        pieces = encode(self._artifact)
+        with atomic_write(path) as file:
+            file.writelines(pieces)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (b"".join(encode(self._artifact)), self._threads)
+
+    def __repr__(self) -> str:
+        return f"<flowir.Executable {'; '.join(map(str, self._artifact.entries.values()))}>"
+
+
+class UnknownFunctionError(KeyError, ValueError):
+    """A lookup that failed, and a wrong call too."""
+
+    __str__ = ValueError.__str__
+
+
+def _unpickle(data: bytes, threads: int | None) -> Executable:
+    return Executable(artifact_from_bytes(data), threads)
+
+
+def load(path: str | os.PathLike[str], threads: int | None = None) -> Executable:
+    """Map an artifact that `save` or `flowir-compile` wrote. This never imports MLIR.
+
+    An artifact is native code: load only what you would trust as a library.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a string or a path, not {type(path).__name__}")
+    artifact = read_artifact(path)
+    if reason := cpu_mismatch(artifact):
+        raise LoadError(f"{os.fsdecode(path)} is for another CPU: {reason}")
+    return Executable(artifact, threads)

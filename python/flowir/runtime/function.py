@@ -1,0 +1,196 @@
+"""An entry function, called with arrays in host memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from flowir.errors import ExecutionError
+from flowir.runtime import native
+from flowir.runtime.arguments import Arguments, is_dense, shape_words
+from flowir.runtime.arrays import as_array, overlap
+from flowir.runtime.buffers import address_of, checks, new_array, view_memory, zeroed_pages
+from flowir.runtime.entry import NativeEntry, Returned
+from flowir.runtime.program import Program
+from flowir.runtime.signature import Signature, Value
+
+
+class Function:
+    """Checks a call, provides its results and its workspace, and makes one native call."""
+
+    def __init__(self, program: Program, signature: Signature) -> None:
+        self.signature = signature
+        self._program = program
+        self._entry = NativeEntry(program, signature)
+        self._out_positions = [n for n, value in enumerate(signature.results) if value.out_param]
+        # One for each call that has run at once. `pop` and `append` need no lock, so none can be
+        # held across a fork.
+        self._idle_workspaces: list[np.ndarray] = []
+
+    def __repr__(self) -> str:
+        return f"<flowir function {self.signature}>"
+
+    def workspace_size(self, *args: Any) -> int:
+        """The bytes of workspace that a call with arguments of these shapes needs."""
+        words = shape_words(self.signature, args)
+        for shape in self._entry.out_shapes(words):
+            words += (0, *shape)
+        return self._entry.workspace_size(words)
+
+    def __call__(self, *args: Any, out: Any = None, workspace: Any = None) -> Any:
+        """Run the function. One result comes back as an array, several as a tuple.
+
+        `out` is an array for the result, or a sequence with an array or None for each result.
+        `workspace` is at least `workspace_size(*args)` writable bytes, aligned to 64.
+        """
+        entry = self._entry
+        arguments = Arguments(self.signature, args)
+        if arguments.staged:
+            arguments.check_staging()
+        words = arguments.words
+        targets = None if out is None else self._targets(out, arguments)
+
+        results = []
+        for position, shape in zip(self._out_positions, entry.out_shapes(words)):  # noqa: B905
+            value = self.signature.results[position]
+            array = None if targets is None else targets[position]
+            if array is not None:
+                _check_target_shape(value, array, shape)
+            if array is None or not is_dense(array):
+                array = new_array(shape, value.dtype, value.byte_size(shape))
+            results.append(array)
+            words.append(address_of(array))
+            words += shape
+
+        needed = entry.workspace_size(words)
+        if workspace is not None:
+            memory = self._checked_workspace(workspace, needed, arguments, targets or ())
+            returned = self._invoke(words, memory)
+        elif needed:
+            memory = self._take_workspace(needed)
+            try:
+                returned = self._invoke(words, memory)
+            finally:
+                self._idle_workspaces.append(memory)
+        else:
+            returned = entry.invoke(words, 0, 0)
+
+        if returned:
+            results = self._in_source_order(results, returned, arguments)
+        if arguments.staged:
+            arguments.write_back()
+        if targets is not None:
+            results = self._deliver(results, targets, out)
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _invoke(self, words: list[int], workspace: np.ndarray) -> list[Any]:
+        address = address_of(workspace)
+        if checks:
+            native.poison(address, workspace.nbytes)
+        return self._entry.invoke(words, address, workspace.nbytes)
+
+    def _take_workspace(self, needed: int) -> np.ndarray:
+        try:
+            memory = self._idle_workspaces.pop()
+            if memory.size >= needed:
+                return memory
+            del memory
+        except IndexError:
+            pass
+        return zeroed_pages(needed, self.signature.workspace_alignment)
+
+    def _checked_workspace(
+        self, given: Any, needed: int, arguments: Arguments, targets: Sequence[np.ndarray | None]
+    ) -> np.ndarray:
+        if isinstance(given, bytearray | memoryview):
+            given = np.asarray(given)
+        memory = as_array(given, "workspace")
+        alignment = self.signature.workspace_alignment
+        must = f"workspace must be {needed} writable, contiguous bytes, aligned to {alignment}"
+        if memory.nbytes < needed:
+            raise ValueError(f"{must}, but is too small: it has {memory.nbytes}")
+        if not (memory.flags.writeable and memory.flags.forc) or memory.dtype.hasobject:
+            raise ValueError(f"{must}, but is read-only, strided or made of objects")
+        if needed and address_of(memory) % alignment:
+            raise ValueError(f"{must}, but is misaligned; flowir.runtime.aligned_empty makes one")
+        for other in [*(array for _, array in arguments.given), *targets]:
+            if other is not None and overlap(memory, other):
+                raise ValueError("workspace must not overlap an argument or out")
+        return memory
+
+    def _targets(self, out: Any, arguments: Arguments) -> list[np.ndarray | None]:
+        """The array of `out` for each result, checked as far as is possible before the call."""
+        values = self.signature.results
+        given = out if isinstance(out, tuple | list) else (out,)
+        if len(given) != len(values):
+            raise ValueError(f"out must hold {len(values)} arrays, but holds {len(given)}")
+        targets: list[np.ndarray | None] = []
+        for value, item in zip(values, given, strict=True):
+            if item is None:
+                targets.append(None)
+                continue
+            array = item if type(item) is np.ndarray else as_array(item, f"out for {value.label}")
+            try:
+                value.check(array.shape, array.dtype)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"out for {error}") from None
+            if not array.flags.writeable or isinstance(item, np.generic):
+                raise ValueError(f"out for {value.label} must be writable, but is read-only")
+            for other, other_array in [*arguments.given, *zip(values, targets, strict=False)]:
+                if other_array is not None and overlap(array, other_array):
+                    raise ValueError(f"out for {value.label} must not overlap {other.label}")
+            targets.append(array)
+        return targets
+
+    def _deliver(self, results: list[Any], targets: list[np.ndarray | None], out: Any) -> list[Any]:
+        given = out if isinstance(out, tuple | list) else (out,)
+        for value, result, target in zip(self.signature.results, results, targets, strict=True):
+            if target is not None and target is not result:
+                _check_target_shape(value, target, result.shape)
+                target[...] = result
+        return [r if item is None else item for r, item in zip(results, given, strict=True)]
+
+    def _in_source_order(
+        self, filled: list[np.ndarray], returned: list[Any], arguments: Arguments
+    ) -> list[np.ndarray]:
+        records = [r.block.record for r in returned if isinstance(r, Returned) and r.block]
+        out_params, others = iter(filled), iter(returned)
+        results = []
+        for value in self.signature.results:
+            result = next(out_params if value.out_param else others)
+            if isinstance(result, Returned):
+                is_shared = not result.block or records.count(result.block.record) > 1
+                result = self._view(value, result, arguments, is_shared)
+            results.append(result)
+        return results
+
+    def _view(
+        self, value: Value, result: Returned, arguments: Arguments, is_shared: bool
+    ) -> np.ndarray:
+        if 0 in result.shape:
+            return np.empty(result.shape, value.dtype)
+        owner: object = result.block
+        writable = value.kind == "memref" or not is_shared
+        if owner is None:
+            owner, may_write = self._lender(result.address, arguments)
+            writable &= may_write
+        address, shape, strides, _ = result
+        return view_memory(address, shape, value.dtype, owner, strides=strides, writable=writable)
+
+    def _lender(self, address: int, arguments: Arguments) -> tuple[np.ndarray, bool]:
+        """The array that a result without a block lies in, and whether it may be written."""
+        lenders = [
+            (buffer, value.kind == "memref")
+            for (value, _), buffer in zip(arguments.given, arguments.buffers, strict=True)
+        ]
+        lenders += [(self._program.state, True), (self._program.artifact.weights, False)]
+        for array, may_write in lenders:
+            low, high = np.lib.array_utils.byte_bounds(array)
+            if low <= address < high:
+                return array, may_write
+        raise ExecutionError(f"@{self.signature.name} returned a buffer that ended with the call")
+
+
+def _check_target_shape(value: Value, target: np.ndarray, shape: tuple[int, ...]) -> None:
+    if target.shape != shape:
+        raise ValueError(f"out for {value.label} must have shape {shape}, but has {target.shape}")

@@ -1,0 +1,109 @@
+"""An artifact's code, linked into this process."""
+
+import ctypes
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+
+import numpy as np
+
+from flowir.errors import LoadError
+from flowir.runtime import native
+from flowir.runtime.artifact import Artifact
+from flowir.runtime.buffers import address_of, zeroed_pages
+from flowir.runtime.cpu import host_architecture, host_features
+from flowir.runtime.linker import Image
+
+CONTEXT_SUFFIX = "_context"
+"""After an external kernel's symbol, names the pointer that the kernel gets first."""
+
+
+def cpu_mismatch(artifact: Artifact) -> str | None:
+    """Why this machine cannot run `artifact`, if it cannot."""
+    if artifact.architecture != host_architecture():
+        return f"it needs an {artifact.architecture} CPU, and this one is {host_architecture()}"
+    if missing := [name for name in artifact.features if name not in host_features()]:
+        return f"it needs CPU features that this machine lacks: {', '.join(missing)}"
+    return None
+
+
+@cache
+def _system_libraries() -> list[ctypes.CDLL]:
+    libraries = [native.library]
+    for name in ("libm.so.6", "libgcc_s.so.1"):
+        with suppress(OSError):
+            libraries.append(ctypes.CDLL(name))
+    return libraries
+
+
+def system_address(name: str) -> int:
+    """Where the runtime, libm or libc has a function, or 0."""
+    if not name.isidentifier():
+        return 0
+    return next(filter(None, (native.address(name, within) for within in _system_libraries())), 0)
+
+
+class Program:
+    """Linked code with its globals, its external kernels and the options of its calls.
+
+    A device target passes the address of its copy of the weights, the functions that its host code
+    calls, and the addresses of an allocator's two functions.
+    """
+
+    def __init__(
+        self,
+        artifact: Artifact,
+        threads: int,
+        weights_address: int | None = None,
+        symbols: Mapping[str, int] = {},
+        allocator: tuple[int, int] = (0, 0),
+    ) -> None:
+        if reason := cpu_mismatch(artifact):
+            raise LoadError(f"the program cannot run here: {reason}")
+        self.artifact = artifact
+        self.options = native.Options(threads, *allocator)
+        self._bindings = [attachment.bind() for attachment in artifact.attachments]
+        self.state = zeroed_pages(artifact.mutable_bytes)
+        """This program's own copy of the mutable globals."""
+        self.state[:] = artifact.weights[: artifact.mutable_bytes]
+        self._symbols = {**symbols, **self._external_symbols(), **self._globals(weights_address)}
+        self._image = Image(artifact.objects, artifact.architecture, self._resolve)
+
+    def _globals(self, device_address: int | None) -> dict[str, int]:
+        state = device_address or address_of(self.state)
+        weights = device_address or address_of(self.artifact.weights)
+        return {
+            name: offset + (state if offset < self.state.size else weights)
+            for name, offset in self.artifact.globals.items()
+        }
+
+    def _external_symbols(self) -> dict[str, int]:
+        symbols = {k: v for bindings in self._bindings for k, v in bindings.symbols.items()}
+        contexts = {k: v for bindings in self._bindings for k, v in bindings.contexts.items()}
+        bound = dict(symbols)
+        for symbol, name in self.artifact.externals.items():
+            if name not in symbols:
+                raise LoadError(f"no back end provides the external function '{name}'")
+            bound[symbol], bound[symbol + CONTEXT_SUFFIX] = symbols[name], contexts.get(name, 0)
+        return bound
+
+    def _resolve(self, name: str) -> int:
+        if name in self._symbols:
+            return self._symbols[name]
+        if address := system_address(name):
+            return address
+        raise LoadError(f"the program calls '{name}', which nothing defines")
+
+    def address(self, symbol: str) -> int:
+        """Where a function of the program is."""
+        return self._image.addresses[symbol]
+
+    @contextmanager
+    def profiling(self) -> Iterator[np.ndarray]:
+        """Count the calls and the nanoseconds of each kernel, in the rows of the array given."""
+        self._profile = np.zeros((len(self.artifact.kernels), 2), np.int64)
+        self.options.profile = address_of(self._profile)
+        try:
+            yield self._profile
+        finally:
+            self.options.profile = None

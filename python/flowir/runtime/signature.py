@@ -1,0 +1,172 @@
+"""What an entry function takes and gives, and the checks of a call against it.
+
+Native code gets its arguments as 64-bit words. A scalar is one word. A buffer is its address, then
+its dimensions, then its strides if its type has a layout.
+"""
+
+import math
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from flowir.dtypes import DTYPES, type_name
+
+Sizes = tuple[int | None, ...]
+
+
+def describe_dtype(dtype: np.dtype) -> str:
+    """A dtype by both of its names, as in `float32 (f32)`."""
+    try:
+        return f"{dtype.name} ({type_name(dtype)})"
+    except ValueError:
+        return str(dtype)
+
+
+def describe_shape(shape: Sizes) -> str:
+    """A shape as NumPy prints it, with `?` for a size that may be anything."""
+    return str(tuple(shape)).replace("None", "?")
+
+
+@dataclass(frozen=True)
+class Value:
+    """One argument or result, as the source program declared it."""
+
+    label: str
+    kind: Literal["tensor", "memref", "scalar"]
+    element: str
+    shape: Sizes = ()
+    bounds: Sizes | None = None
+    strides: Sizes | None = None
+    """In elements, for a memref whose layout is not the identity."""
+    out_param: bool = False
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return DTYPES[self.element]
+
+    @property
+    def word_count(self) -> int:
+        """The words that this takes as an argument."""
+        return 1 + len(self.shape) + len(self.strides or ())
+
+    def __str__(self) -> str:
+        dims = "".join(f"{'?' if size is None else size}x" for size in self.shape)
+        return self.element if self.kind == "scalar" else f"{self.kind}<{dims}{self.element}>"
+
+    def check(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        """Refuse an array of another dtype or shape, or one beyond the bounds."""
+        if dtype != self.dtype:
+            raise TypeError(
+                f"{self.label} must have dtype {self.dtype.name} ({self.element}), "
+                f"but has {describe_dtype(dtype)}"
+            )
+        if shape == self.shape:
+            return
+        if len(shape) != len(self.shape) or any(
+            wanted is not None and wanted != size
+            for wanted, size in zip(self.shape, shape, strict=True)
+        ):
+            raise ValueError(
+                f"{self.label} must have rank {len(self.shape)} and shape "
+                f"{describe_shape(self.shape)}, but has shape {tuple(shape)}"
+            )
+        for axis, bound in enumerate(self.bounds or ()):
+            if bound is not None and shape[axis] > bound:
+                raise ValueError(
+                    f"dimension {axis} of {self.label} must be at most its bound, {bound}, "
+                    f"but is {shape[axis]}"
+                )
+
+    def from_number(self, number: object) -> np.ndarray:
+        """A Python number as an array of no dimensions, unless that would change its value."""
+        dtype = self.dtype
+        if dtype.kind not in "biu":
+            if isinstance(number, bool) or not isinstance(number, numbers.Real):
+                raise TypeError(f"{self.label} must be a number ({self}), but is {number!r:.60}")
+            try:
+                with np.errstate(over="raise"):
+                    return np.array(float(number)).astype(dtype)
+            except (OverflowError, FloatingPointError):
+                raise ValueError(f"{self.label} must fit {self}, but is {number!r:.60}") from None
+        if not isinstance(number, numbers.Integral):
+            wanted = "a bool" if dtype.kind == "b" else "an integer"
+            raise TypeError(f"{self.label} must be {wanted} ({self}), but is {number!r:.60}")
+        low, high = self._range
+        if not low <= int(number) <= high:
+            raise ValueError(f"{self.label} must be from {low} to {high} ({self}), but is {number}")
+        return np.array(number, dtype)
+
+    @cached_property
+    def _range(self) -> tuple[int, int]:
+        if self.dtype.kind == "b":
+            return 0, 1
+        limits = np.iinfo(self.dtype)
+        return limits.min, limits.max
+
+    def scalar_word(self, value: Any) -> int:
+        """The word for a Python number, or for a NumPy scalar of exactly this type."""
+        if type(value) is int and self.dtype.kind == "i":
+            low, high = self._range
+            if low <= value <= high:
+                return value
+        if isinstance(value, np.ndarray | np.generic) and not self._is_number(value):
+            value = np.asarray(value, value.dtype.newbyteorder("="))
+            self.check(value.shape, value.dtype)
+        else:
+            value = self.from_number(value)
+        return int.from_bytes(value.tobytes(), "little", signed=True)
+
+    def _is_number(self, value: np.ndarray | np.generic) -> bool:
+        # NumPy's scalars come out of arithmetic and indexing, so they count as Python's do.
+        return isinstance(value, numbers.Real) and value.dtype != self.dtype
+
+    def strides_for(self, shape: tuple[int, ...]) -> list[int]:
+        """Strides that this value's layout allows, for a buffer of `shape`."""
+        fixed = list(zip(self.strides or (None,) * len(shape), shape, strict=True))
+        extent = 1 + sum(abs(stride or 0) * max(size - 1, 0) for stride, size in fixed)
+        strides = []
+        for stride, size in reversed(fixed):
+            strides.append(extent if stride is None else stride)
+            extent *= max(size, 1) if stride is None else 1
+        return strides[::-1]
+
+    def byte_size(self, shape: tuple[int, ...]) -> int:
+        return math.prod(shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An entry function. Each of its symbols is a `FlowirEntry` of runtime.h."""
+
+    name: str
+    symbol: str
+    arguments: tuple[Value, ...]
+    results: tuple[Value, ...]
+    shape_symbol: str | None = None
+    """Gives the out-params' dynamic dimensions, from the words of the arguments."""
+    workspace_bytes: int | None = 0
+    workspace_symbol: str | None = None
+    """Where `workspace_bytes` is None, gives them from the words of arguments and out-params."""
+    workspace_alignment: int = 64
+
+    def __str__(self) -> str:
+        arguments, results = (", ".join(map(str, side)) for side in (self.arguments, self.results))
+        return f"@{self.name}({arguments}) -> ({results})"
+
+    def check_count(self, count: int) -> None:
+        """Refuse a call with too few or too many arguments."""
+        if count != len(self.arguments):
+            raise TypeError(f"{self} takes {len(self.arguments)} arguments, but got {count}")
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Signature":
+        """The inverse of `dataclasses.asdict`."""
+
+        def value(item: dict[str, Any]) -> Value:
+            return Value(**{k: tuple(v) if isinstance(v, list) else v for k, v in item.items()})  # type: ignore[arg-type]
+
+        sides = {side: tuple(map(value, fields[side])) for side in ("arguments", "results")}
+        return Signature(**{**fields, **sides})

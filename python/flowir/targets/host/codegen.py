@@ -1,0 +1,117 @@
+"""From a host program on buffers to an artifact."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal
+
+from mlir import ir
+from mlir.dialects import llvm
+
+from flowir.ir import error_at, reporting_errors, run_pipeline, symbols, walk
+from flowir.ir.diagnostics import file_position
+from flowir.runtime.artifact import Artifact
+from flowir.runtime.cpu import thread_count
+from flowir.runtime.program import system_address
+from flowir.targets.host import llvm_api
+from flowir.targets.host.calls import externals_of, kernels_of
+from flowir.targets.host.link_names import is_c_declaration, source_name
+from flowir.targets.host.lowering import body_passes, check_all_llvm, interface_passes
+from flowir.targets.host.machine import Machine
+from flowir.targets.host.parts import Part, split
+from flowir.targets.host.signatures import signatures_of
+from flowir.targets.host.weights import take_weights
+
+Output = Literal["object", "assembly", "text"]
+
+# Vectorized kernels only need their addressing cleaned up; LLVM's full pipeline takes three times
+# as long on them.
+_CLEAN_UP = (
+    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),early-cse<memssa>,simplifycfg,"
+    "instcombine<no-verify-fixpoint>,adce)"
+)
+_MOST_THREADS = 8
+
+
+def build_artifact(module: ir.Operation, output: Output = "object", **fields: Any) -> Artifact:
+    """Compile `module`, which is used up. `fields` go into the artifact as they are.
+
+    With another `output` than "object", the artifact's objects are LLVM IR or assembly, to read.
+    """
+    machine, entries = Machine.of(module), signatures_of(module)
+    llvm_api.initialize(machine.architecture)
+    if not (fields.get("attachments") or fields.get("device")):
+        _check_declarations(module)
+    run_pipeline(module, interface_passes())
+    kernels = [_describe_kernel(kernel) for kernel in kernels_of(module).values()]
+    externals = {name: source_name(op) for name, op in externals_of(module).items()}
+    weights = take_weights(module)
+    parts = split(module) if output == "object" else [Part(module, False)]
+
+    # LLVM works on the earlier parts, without the GIL, while this thread lowers the later ones.
+    pool = ThreadPoolExecutor(min(thread_count(None), _MOST_THREADS), "flowir-llvm")
+    try:
+        jobs = [
+            pool.submit(_generate, _llvm_ir(part.module), part.is_vectorized, machine, output)
+            for part in parts
+        ]
+        objects = [job.result() for job in jobs]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return Artifact(
+        architecture=machine.architecture,
+        features=list(machine.features),
+        objects=objects,
+        weights=weights.data,
+        globals=weights.offsets,
+        mutable_bytes=weights.mutable_bytes,
+        entries=entries,
+        externals=externals,
+        kernels=kernels,
+        **fields,
+    )
+
+
+def _check_declarations(module: ir.Operation) -> None:
+    """Refuse a call that nothing could be bound to, while its location is still known."""
+    table = symbols(module)
+    declared = {name for name, op in table.items() if is_c_declaration(op)}
+    unbound = declared | set(externals_of(module))
+    for call in walk(module, "func.call") if unbound else ():
+        name = call.attributes["callee"].value
+        takes_buffers = any(
+            isinstance(v.type, ir.ShapedType) for v in [*call.operands, *call.results]
+        )
+        if name in unbound and (takes_buffers or name not in declared or not system_address(name)):
+            raise error_at(call, f"@{name} has no body, and no back end or C library provides it")
+
+
+def _describe_kernel(kernel: ir.Operation) -> dict[str, Any]:
+    def count(key: str) -> int | None:
+        attribute = kernel.attributes[key] if key in kernel.attributes else None  # noqa: SIM401
+        is_known = isinstance(attribute, ir.IntegerAttr) and attribute.value >= 0
+        return attribute.value if is_known else None  # type: ignore[union-attr]
+
+    return {
+        "name": source_name(kernel),
+        "location": file_position(kernel.location),
+        "flops": count("flow.flops"),
+        "bytes": count("flow.bytes"),
+    }
+
+
+def _llvm_ir(module: ir.Operation) -> str:
+    run_pipeline(module, body_passes())
+    try:
+        with reporting_errors(module.context):
+            return llvm.translate_module_to_llvmir(module)
+    except Exception:
+        check_all_llvm(module)  # This names the op, but is too slow to run every time.
+        raise
+
+
+def _generate(text: str, is_vectorized: bool, machine: Machine, output: Output) -> bytes:
+    target = (machine.triple, machine.baseline, machine.feature_string)
+    with llvm_api.parse_module(text, *target) as module:
+        module.prepare_functions({"tune-cpu": machine.cpu})
+        module.optimize(_CLEAN_UP if is_vectorized else "default<O2>")
+        return getattr(module, output)()

@@ -1,0 +1,63 @@
+"""Check a source's entry functions, and record how it is to be compiled."""
+
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from flowir.ir import Pass, error_at
+from flowir.passes.memory.workspace_contract import workspace_of
+from flowir.runtime.cpu import thread_count
+from flowir.targets.host.machine import Machine
+from flowir.targets.host.signatures import check_entry_types, entry_functions
+
+
+@dataclass(frozen=True)
+class Configure(Pass, flag="flowir-configure"):
+    """Record the CPU and the number of threads in the module, and check its entry functions.
+
+    What the module records already stays, unless the option is given.
+    """
+
+    cpu: str | None = field(default=None, metadata={"help": "the host, or such as x86-64-v3"})
+    threads: int | None = field(default=None, metadata={"help": "workers to plan scratch for"})
+
+    def run(self, op: ir.Operation) -> None:
+        functions = entry_functions(op)
+        if not functions:
+            raise error_at(op, "there is no entry function: no public func.func has a body")
+        for function in functions.values():
+            if "flowir.signature" not in function.attributes and not workspace_of(function):
+                check_entry_types(function)
+        (Machine.of(op) if self.cpu is None else Machine.named(self.cpu)).record(op)
+        if self.threads is not None or "flowir.threads" not in op.attributes:
+            count = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), thread_count(self.threads))
+            op.attributes["flowir.threads"] = count
+
+
+def set_bounds(module: ir.Operation, bounds: list[tuple[str, int, int, int]]) -> None:
+    """Record each (function, argument, dimension, size) in the attribute `flowir.bounds`."""
+    functions = entry_functions(module)
+    for name, argument, axis, size in bounds:
+        if name not in functions:
+            raise ValueError(
+                f"bounds names {name!r}, but the public functions are {list(functions)}"
+            )
+        function = functions[name]
+        types = function.opview.type.inputs
+        where = f"bounds names dimension {axis} of argument {argument} of @{name}"
+        if not 0 <= argument < len(types):
+            raise ValueError(f"{where}, which has {len(types)} arguments")
+        type = types[argument]
+        is_ranked = isinstance(type, ir.RankedTensorType | ir.MemRefType)
+        if not (is_ranked and 0 <= axis < type.rank and type.is_dynamic_dim(axis)):
+            raise ValueError(f"{where}, which is no dynamic dimension of {type}")
+        if not 0 <= size < 1 << 63:
+            raise ValueError(f"{where}; its bound must be from 0 to 2**63 - 1, not {size}")
+
+        attributes: list[dict[str, ir.Attribute]] = [{} for _ in types]
+        if "arg_attrs" in function.attributes:
+            attributes = [{a.name: a.attr for a in d} for d in function.attributes["arg_attrs"]]
+        sizes = list(attributes[argument].get("flowir.bounds", [-1] * type.rank))
+        sizes[axis] = size
+        attributes[argument]["flowir.bounds"] = ir.DenseI64ArrayAttr.get(sizes)
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, attributes)))

@@ -1,0 +1,43 @@
+"""Rename a program's symbols, so that none can be mistaken for one of C's or the runtime's."""
+
+import re
+from dataclasses import dataclass
+
+from mlir import ir
+
+from flowir.ir import Pass, symbols, walk
+
+SOURCE_NAME = "flowir.name"
+REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
+
+
+def source_name(op: ir.Operation) -> str:
+    """The name that a function or a global had in the program."""
+    return op.attributes[SOURCE_NAME if SOURCE_NAME in op.attributes else "sym_name"].value
+
+
+def is_c_declaration(op: ir.Operation) -> bool:
+    """Whether `op` names a C function that is called as it is declared."""
+    is_function = op.name in ("func.func", "llvm.func")
+    return is_function and not len(op.regions[0].blocks) and "flow.external" not in op.attributes
+
+
+@dataclass(frozen=True)
+class AssignLinkNames(Pass, flag="host-assign-link-names"):
+    """Give functions and globals unique names that are C identifiers.
+
+    Otherwise a function called `exp` or `memcpy` would receive the calls that LLVM makes to C's.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        names = {}
+        for number, (name, symbol) in enumerate(symbols(op).items()):
+            is_ours = symbol.name in ("func.func", "memref.global") and not is_c_declaration(symbol)
+            if is_ours and "flowir.entry_point" not in symbol.attributes:
+                names[name] = f"flowir{number}_{re.sub('[^A-Za-z0-9_]', '_', name[:80])}"
+                symbol.attributes[SOURCE_NAME] = ir.StringAttr.get(source_name(symbol))
+                symbol.attributes["sym_name"] = ir.StringAttr.get(names[name])
+        for user in walk(op, REFERENCES):
+            key = REFERENCES[user.name]
+            if (name := user.attributes[key].value) in names:
+                user.attributes[key] = ir.FlatSymbolRefAttr.get(names[name])

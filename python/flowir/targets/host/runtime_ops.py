@@ -1,0 +1,123 @@
+"""Lower allocation, counting and assertions to calls of the runtime."""
+
+import math
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, llvm
+
+from flowir.ir import Pass, build, error_at, replace, walk
+from flowir.ir.diagnostics import file_position
+from flowir.targets.host.native_types import (
+    Descriptor,
+    cast,
+    i64,
+    is_identity,
+    memref_at,
+    pointer,
+    require_default_space,
+    word,
+)
+from flowir.targets.host.runtime_calls import Runtime
+
+
+@dataclass(frozen=True)
+class LowerRuntimeOps(Pass, flag="host-lower-runtime-ops"):
+    """Turn `memref.alloc`, `memref.dealloc`, `mem`'s counting and `cf.assert` into runtime calls.
+
+    An allocation's descriptor holds the runtime's record of it as the allocated pointer, so that
+    any view can free it. A failed assertion ends the call, not the process.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        runtime = Runtime(op)
+        for found in reversed(walk(op, _LOWERINGS)):
+            with ir.InsertionPoint(found), found.location:
+                replace(found, _LOWERINGS[found.name](found, runtime))
+
+
+def _element_bytes(type: ir.Type) -> int:
+    if isinstance(type, ir.VectorType):
+        *outer, lanes = type.shape or [1]
+        return math.prod(outer) * _power_of_two(lanes * _element_bytes(type.element_type))
+    if isinstance(type, ir.ComplexType):
+        return 2 * _element_bytes(type.element_type)
+    if isinstance(type, ir.MemRefType):
+        return 8 * (3 + 2 * type.rank)
+    if isinstance(type, ir.IntegerType | ir.FloatType):
+        return _power_of_two((type.width + 7) // 8)
+    return 8
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
+
+
+def _allocate(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
+    type, sizes = op.result.type, list(op.opview.dynamicSizes)
+    require_default_space(type, op)
+    if not is_identity(type):
+        raise error_at(op, f"cannot allocate {type}: allocate the identity layout and take a view")
+    element = _element_bytes(type.element_type)
+    static = element * math.prod(size for size in type.shape if size >= 0)
+    if static >= 1 << 63:
+        raise error_at(op, f"the size of {type} overflows 64 bits")
+    size = word(static)
+    for dimension in sizes:
+        size = runtime.call("flowir_scale_size", [size, cast(dimension, i64())], i64())
+    asked = op.attributes["alignment"].value if "alignment" in op.attributes else 0
+    alignment = word(max(asked, element & -element))
+    block = runtime.call("flowir_allocate", [size, alignment], pointer())
+    return [memref_at(type, llvm.LoadOp(pointer(), block).result, sizes, block=block)]
+
+
+def _block(op: ir.Operation) -> ir.Value:
+    if not isinstance(op.operands[0].type, ir.MemRefType):
+        raise error_at(op, "unranked memrefs are not supported")
+    return Descriptor(op.operands[0]).block()
+
+
+def _retain(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
+    runtime.call("flowir_retain", [_block(op)])
+    return []
+
+
+def _release(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
+    runtime.call("flowir_release", [_block(op)])
+    return []
+
+
+def _is_unique(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
+    answer = runtime.call("flowir_is_unique", [_block(op)], i64())
+    return [arith.trunci(op.result.type, answer)]
+
+
+def _assert(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
+    message = op.attributes["msg"].value_bytes.decode(errors="replace")
+    if position := file_position(op.location):
+        message = f"{position}: {message}"
+    failed = arith.xori(op.operands[0], build.constant(1, op.operands[0].type))
+    with build.if_then(failed):
+        runtime.fail(runtime.string(message))
+    return []
+
+
+def _scope(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
+    # Upstream's lowering needs a single block, which loops inside the scope do not leave.
+    *body, end = op.regions[0].blocks[0].operations
+    top = llvm.StackSaveOp(pointer()).result
+    for inner in body:
+        inner.move_before(op)
+    llvm.StackRestoreOp(top)
+    return list(end.operands)
+
+
+_LOWERINGS = {
+    "memref.alloc": _allocate,
+    "memref.dealloc": _release,
+    "memref.alloca_scope": _scope,
+    "mem.retain": _retain,
+    "mem.release": _release,
+    "mem.is_unique": _is_unique,
+    "cf.assert": _assert,
+}

@@ -1,0 +1,6 @@
+set(sources blocks.c call.c checking.c pages.c pool.c support.c)
+flowir_add_library(flowir_runtime ${sources})
+# The pool's threads outlive any handle to the library.
+target_link_options(flowir_runtime PRIVATE -Wl,-z,nodelete)
+# `flowir-compile --emit=library` compiles the runtime into each library.
+flowir_add_files(FILES ${sources} internal.h runtime.h)
