@@ -25,6 +25,7 @@ _ON_TENSORS_BEFORE_LOWERING = {"affine.for", "affine.if", "affine.yield"}
 _UNSUPPORTED_OPS = {
     *("func.constant", "func.call_indirect", "arith.scaling_extf", "arith.scaling_truncf"),
     *("tosa.custom", "tosa.variable", "tosa.variable_read", "tosa.variable_write"),
+    "linalg_ext.winograd_transform",
 }
 
 _TENSOR_OPS_AFTER = {
@@ -107,6 +108,10 @@ def _is_entry(op: ir.Operation) -> bool:
     return "sym_visibility" not in op.attributes or op.opview.visibility.value == "public"
 
 
+def _is_from_backend(function: ir.Operation) -> bool:
+    return "flow.external" in function.attributes or "flow.codegen" in function.attributes
+
+
 def _defined_values(op: ir.Operation) -> list[ir.Value]:
     blocks = [block for region in op.regions for block in region.blocks]
     return [*op.results, *(argument for block in blocks for argument in block.arguments)]
@@ -121,7 +126,7 @@ def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
             raise error_at(op, f"op '{name}' is not supported on tensors")
     if name == "func.call":
         callee = named.get(op.opview.callee.value)
-        if callee and callee.opview.is_external and "flow.external" not in callee.attributes:
+        if callee and callee.opview.is_external and not _is_from_backend(callee):
             raise error_at(op, f"call to {op.opview.callee}, which has no body")
     if key := _DATA_ATTRIBUTES.get(name):
         if key in op.attributes and not isinstance(op.attributes[key], ir.UnitAttr):

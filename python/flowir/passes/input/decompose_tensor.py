@@ -73,7 +73,9 @@ def _times(a: build.Size, b: build.Size) -> build.Size:
 
 def _at_each_index(output: ir.Value, element: Callable[[list[ir.Value]], ir.Value]) -> ir.Value:
     rank = output.type.rank
-    return pointwise([], output, lambda: element([linalg.index(loop) for loop in range(rank)]))
+    return pointwise(
+        [], output, lambda: element([linalg.IndexOp(loop).result for loop in range(rank)])
+    )
 
 
 def _from_region(region: ir.Region, output: ir.Value) -> ir.Value:
