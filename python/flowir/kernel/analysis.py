@@ -26,7 +26,9 @@ def identity(combiner: str, type: ir.Type) -> float:
         return -limit if name == "maxsi" else limit - 1
     infinity, nan = float("inf"), float("nan")
     floats = {"addf": -0.0, "mulf": 1.0, "maximumf": -infinity, "minimumf": infinity}
-    return {**floats, "maxnumf": nan, "minnumf": nan, "muli": 1, "andi": -1, "minui": -1}.get(name, 0)
+    return {**floats, "maxnumf": nan, "minnumf": nan, "muli": 1, "andi": -1, "minui": -1}.get(
+        name, 0
+    )
 
 
 def fold_terms(stage: Reduction, row: Indices, at: Indices) -> list[tuple[str, Expr]] | None:
@@ -95,7 +97,9 @@ class Contraction:
         for loop, index in enumerate(row):
             left, right = (index.variable in factor.variables for factor in term.operands)
             groups.setdefault((left or not right, right), []).append(loop)
-        batch, m, n = (tuple(groups.get(key, ())) for key in ((True, True), (True, False), (False, True)))
+        batch, m, n = (
+            tuple(groups.get(key, ())) for key in ((True, True), (True, False), (False, True))
+        )
         return Contraction(stage, batch, m, n) if m or n else None
 
     def transposed(self) -> Contraction:

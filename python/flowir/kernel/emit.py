@@ -156,7 +156,9 @@ class Emitter:
     def compare(self, predicate: str, left: Index, right: Index | int) -> ir.Value:
         code = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), arith.CmpIPredicate[predicate])
         operands = [self.index(left), self.index(Index.of(right))]
-        return self.apply("arith.cmpi", ir.IntegerType.get_signless(1), operands, {"predicate": code})
+        return self.apply(
+            "arith.cmpi", ir.IntegerType.get_signless(1), operands, {"predicate": code}
+        )
 
     def index(self, index: Index) -> ir.Value:
         if index.constant is not None:
@@ -192,7 +194,9 @@ class Emitter:
         elif isinstance(atom, Quotient) and atom not in self.known:
             divisor = self.index(atom.divisor)
             if atom.divisor.constant is None:
-                divisor = self._arithmetic("arith.maxsi", divisor, self.constant(1, self.index_type))
+                divisor = self._arithmetic(
+                    "arith.maxsi", divisor, self.constant(1, self.index_type)
+                )
             name = "arith.floordivsi" if atom.signed else "arith.divui"
             self.known[atom] = self._arithmetic(name, self.index(atom.dividend), divisor)
         return self.known[atom]
@@ -245,7 +249,9 @@ class Emitter:
         boolean = ir.IntegerType.get_signless(1)
         condition = self.compare("sge", expr.indices[0], 0)
         for margin in expr.indices[1:]:
-            condition = self.apply("arith.andi", boolean, [condition, self.compare("sge", margin, 0)])
+            condition = self.apply(
+                "arith.andi", boolean, [condition, self.compare("sge", margin, 0)]
+            )
         wide = self.lane in expr.variables
         type = self.vector_of(expr.type) if wide else expr.type
 
@@ -294,7 +300,9 @@ class Emitter:
             if start is None:
                 origin, offsets = self.constant(0, self.index_type), self.spread(self.index(offset))
                 zeros = self.constant(0, type)
-                value = vector.GatherOp(type, buffer, [origin], offsets, self._all_lanes(), zeros).result
+                value = vector.GatherOp(
+                    type, buffer, [origin], offsets, self._all_lanes(), zeros
+                ).result
             elif self.mask is None:
                 value = create("vector.load", type, buffer, start)
             else:

@@ -169,7 +169,9 @@ class Index:
             for factor in factors:
                 if factor in left:
                     left.remove(factor)
-            if coefficient % size == 0 and len(left) + len(factors) == len(monomial):
+            if not monomial and not factors:
+                whole[()], rest[()] = divmod(coefficient, size)
+            elif coefficient % size == 0 and len(left) + len(factors) == len(monomial):
                 whole[tuple(left)] = coefficient // size
             else:
                 rest[monomial] = coefficient

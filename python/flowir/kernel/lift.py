@@ -81,7 +81,10 @@ class _Sizes:
             return
         left, right = left.substitute(self.solved), right.substitute(self.solved)
         common = math.gcd(*left.terms.values(), *right.terms.values()) or 1
-        for unknown, value in ((right // common, left // common), (left // common, right // common)):
+        for unknown, value in (
+            (right // common, left // common),
+            (left // common, right // common),
+        ):
             variable = unknown.variable
             if variable is not None and variable not in value.variables:
                 self.solved = {v: i.substitute({variable: value}) for v, i in self.solved.items()}
@@ -233,11 +236,16 @@ class _Lifter:
 
         if generic.reduced:
             order = {loop: at for at, loop in enumerate(generic.parallel)}
-            placements = [tuple(order.get(n) if n is not None else None for n in loops) for loops in generic.loops[first:]]
+            placements = [
+                tuple(order.get(n) if n is not None else None for n in loops)
+                for loops in generic.loops[first:]
+            ]
             rows = tuple(extents[loop] for loop in generic.parallel)
             depth = tuple(extents[loop] for loop in generic.reduced)
             return self.add(Reduction(rows, depth, placements, inits, step), inits)
-        carried = [(n, t) for n, t in enumerate(operands) if t and read[n] and generic.is_one_to_one(n)]
+        carried = [
+            (n, t) for n, t in enumerate(operands) if t and read[n] and generic.is_one_to_one(n)
+        ]
         return [
             Computed(
                 init.shape,
@@ -288,7 +296,7 @@ class _Lifter:
 
     def winograd(self, op: ir.Operation) -> list[Tensor]:
         source, out = (self.tensors[operand] for operand in op.operands)
-        return self.add(WinogradTransform(source, "output" in op.name), [out])
+        return self.add(WinogradTransform(source, "inverse" in op.attributes), [out])
 
 
 _RULES: dict[str, Callable[[_Lifter, ir.Operation], list[Tensor]]] = {
@@ -303,6 +311,5 @@ _RULES: dict[str, Callable[[_Lifter, ir.Operation], list[Tensor]]] = {
     "linalg.generic": _Lifter.generic,
     "linalg_ext.arg_compare": _Lifter.arg_compare,
     "linalg_ext.attention": _Lifter.attention,
-    "linalg.winograd_input_transform": _Lifter.winograd,
-    "linalg.winograd_output_transform": _Lifter.winograd,
+    "linalg_ext.winograd_transform": _Lifter.winograd,
 }

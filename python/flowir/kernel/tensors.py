@@ -83,6 +83,11 @@ class Stage:
 
     results: list[StageResult] = field(default_factory=list, init=False)
 
+    def exprs(self) -> list[Expr]:
+        """All that the stage evaluates, at new variables."""
+        operands = [value for value in vars(self).values() if isinstance(value, Tensor)]
+        return [tensor.at(tensor.probe()) for tensor in operands]
+
 
 @dataclass(eq=False)
 class Reduction(Stage):
@@ -114,6 +119,10 @@ class Reduction(Stage):
         """The next value of each accumulator."""
         return self.body(row, position, self.accumulators(row))
 
+    def exprs(self, row: Indices | None = None) -> list[Expr]:
+        row = tuple(map(loop_index, self.rows)) if row is None else row
+        return [*self.starts(row), *self.step(row, tuple(map(loop_index, self.depth)))]
+
 
 @dataclass(eq=False)
 class Attention(Stage):
@@ -129,7 +138,7 @@ class Attention(Stage):
 
 @dataclass(eq=False)
 class WinogradTransform(Stage):
-    """Upstream's transform of 6x6 tiles, into the Winograd domain or, `inverse`, out of it."""
+    """The transform of 6x6 tiles, into the Winograd domain or, `inverse`, out of it."""
 
     source: Tensor
     inverse: bool

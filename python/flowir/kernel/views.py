@@ -40,7 +40,9 @@ def sliced(
     def at(indices: Indices) -> Expr:
         steps = dict(zip(kept, indices))
         return source.at(
-            tuple(o + steps.get(axis, ZERO) * s for axis, (o, s) in enumerate(zip(offsets, strides)))
+            tuple(
+                o + steps.get(axis, ZERO) * s for axis, (o, s) in enumerate(zip(offsets, strides))
+            )
         )
 
     return Computed([sizes[axis] for axis in kept], source.element, at)

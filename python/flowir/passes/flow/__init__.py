@@ -1,0 +1,26 @@
+"""The flow phase: turn a tensor graph into a host program that calls kernels."""
+
+from collections.abc import Sequence
+
+from flowir.ir import Pass
+from flowir.passes.flow.canonicalize import CanonicalizeDispatches
+from flowir.passes.flow.dead_results import DropDeadResults
+from flowir.passes.flow.deduplicate import DeduplicateExecutables
+from flowir.passes.flow.form_dispatches import FormDispatches
+from flowir.passes.flow.outline import OutlineDispatches
+from flowir.passes.flow.reuse import MarkReusableOperands
+
+
+def pipeline(layout_passes: Sequence[Pass] = (), graph_passes: Sequence[Pass] = ()) -> list[Pass]:
+    """A target's `graph_passes` run before dispatches are formed, and its `layout_passes` after."""
+    return [
+        DropDeadResults(),
+        *graph_passes,
+        FormDispatches(),
+        CanonicalizeDispatches(),
+        *layout_passes,
+        OutlineDispatches(),
+        DeduplicateExecutables(),
+        CanonicalizeDispatches(),
+        MarkReusableOperands(),
+    ]

@@ -1,0 +1,113 @@
+"""Keep the tensors between convolutions with their channels innermost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+from flowir.dialects import flow
+from flowir.ir import Pass, terminator, users, walk
+from flowir.kernel.lift import can_lift
+from flowir.kernel.structured import Generic
+from flowir.passes.input.generics import transposed
+
+Channels = dict[ir.Value, int]
+
+
+@dataclass(frozen=True)
+class ChooseLayouts(Pass, flag="cpu-choose-layouts"):
+    """Move the channel dimension of dispatch results to the end, where convolutions want it.
+
+    The producer gains a transpose and each consumer the opposite one. Both are only changes of
+    indices inside their kernels. A tensor that the host program sees keeps its layout.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        channels: Channels = {}
+        regions = walk(op, "flow.dispatch_region")
+        for region in regions:
+            _follow_channels(region, channels)
+        for region in regions:
+            result = region.results[0] if len(region.results) == 1 else None
+            if result in channels and _can_transpose(region, channels[result]):
+                _transpose_result(region, channels[result])
+
+
+def _follow_channels(region: ir.Operation, channels: Channels) -> None:
+    block = region.regions[0].blocks[0]
+    outer = dict(zip(block.arguments, region.operands))
+    channels.update((inner, channels[value]) for inner, value in outer.items() if value in channels)
+    for op in (op.operation for op in block.operations):
+        if op.name == "linalg_ext.winograd_transform" and "inverse" in op.attributes:
+            channels[op.result] = 3
+        elif op.name in ("tensor.pad", "tensor.cast", "tensor.extract_slice", "tensor.concat"):
+            source = op.operands[0]
+            if source in channels and source.type.rank == op.result.type.rank:
+                channels[op.result] = channels[source]
+        elif op.name == "linalg.generic" and len(op.results) == 1:
+            _follow_generic(op, channels, outer)
+    returned = zip(terminator(block).operands, region.results)
+    channels.update((result, channels[inner]) for inner, result in returned if inner in channels)
+
+
+def _follow_generic(op: ir.Operation, channels: Channels, outer: dict[ir.Value, ir.Value]) -> None:
+    if op.result.type.rank < 3:
+        return
+    generic = Generic(op)
+    if not generic.is_liftable:
+        return
+    inputs = range(generic.input_count)
+    loops = [
+        generic.loops[n][channels[op.operands[n]]] for n in inputs if op.operands[n] in channels
+    ]
+    if generic.is_product and None in generic.loops[0]:
+        # A convolution: the image has the window, and the filter alone has the output channels.
+        loops = list(generic.loops_read(1) & set(generic.parallel) - generic.loops_read(0))
+        summed = [axis for axis, loop in enumerate(generic.loops[0]) if loop in generic.reduced]
+        if len(summed) == 1 and op.operands[0] in outer:
+            channels.setdefault(outer[op.operands[0]], summed[0])
+    elif generic.is_product:
+        loops = []
+    for loop in loops:
+        if loop in generic.parallel:
+            channels[op.result] = generic.loops[-1].index(loop)
+            return
+
+
+def _is_plain(region: ir.Operation) -> bool:
+    """Whether kernel generators will inline a transpose that is added to `region`."""
+    if region.name != "flow.dispatch_region" or set(region.opview.tied_operands) - {flow.UNTIED}:
+        return False
+    return all(can_lift(op.operation) for op in list(region.regions[0].blocks[0].operations)[:-1])
+
+
+def _can_transpose(region: ir.Operation, axis: int) -> bool:
+    result = region.results[0]
+    moves = any(extent != 1 for extent in result.type.shape[axis + 1 :])
+    return moves and all(map(_is_plain, [region, *users(result)]))
+
+
+def _transpose_result(region: ir.Operation, axis: int) -> None:
+    result = region.results[0]
+    rank = result.type.rank
+    order = [other for other in range(rank) if other != axis] + [axis]
+    dynamic = [other for other in range(rank) if result.type.is_dynamic_dim(other)]
+    sizes = dict(zip(dynamic, region.opview.result_dims))
+    first_size = len(region.operands) - len(sizes)
+    for number, size in enumerate(sizes[other] for other in order if other in sizes):
+        region.operands[first_size + number] = size
+
+    end = terminator(region.regions[0].blocks[0])
+    with ir.InsertionPoint(end), region.location:
+        end.operands[0] = transposed(end.operands[0], order)
+    result.set_type(end.operands[0].type)
+    for use in list(result.uses):
+        block = use.owner.regions[0].blocks[0]
+        argument = block.arguments[use.operand_number]
+        reads = [(read.owner, read.operand_number) for read in argument.uses]
+        argument.set_type(result.type)
+        with ir.InsertionPoint.at_block_begin(block), region.location:
+            original = transposed(argument, [order.index(other) for other in range(rank)])
+        for reader, number in reads:
+            reader.operands[number] = original

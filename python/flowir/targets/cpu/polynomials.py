@@ -1,0 +1,99 @@
+"""`exp`, `tanh` and `erf` of f32 as polynomials, for scalars and vectors alike.
+
+The coefficients are minimax fits of the relative error. NaN gives NaN, and infinities their limits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mlir import ir
+from mlir.dialects import arith
+
+from flowir.kernel.emit import create, is_vector, same
+
+if TYPE_CHECKING:
+    from flowir.targets.cpu.emitter import CpuEmitter
+
+# Lowest degree first. For exp on |r| <= ln(2) / 2, and for f(x) / x as a ratio in x^2.
+_EXP = (1.0, 1.0, 0.499999934, 0.166665205, 0.0416683899, 0.00836873581, 0.00138145599)
+_ERF = (
+    (1.12837915, 0.190406977, 0.0527487948, 0.00376563997, 0.000284883431, 2.05008581e-06),
+    (1.0, 0.502076531, 0.114109326, 0.0149692626, 0.00116254144, 3.80917367e-05),
+)
+_TANH = (
+    (1.0, 0.133797195, 0.00349403635, 2.05835085e-05, 1.33191055e-08),
+    (1.0, 0.467130347, 0.0258710801, 0.000328309567, 7.76203408e-07),
+)
+_LN2_HIGH = 0.693359375  # Few bits, so that its product with an exponent is exact.
+_ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
+
+
+def larger(left: ir.Value, right: ir.Value) -> ir.Value:
+    """One instruction on every CPU. Gives `right` if either is NaN."""
+    return same("arith.select", arith.cmpf(arith.CmpFPredicate.OGT, left, right), left, right)
+
+
+def _smaller(left: ir.Value, right: ir.Value) -> ir.Value:
+    return same("arith.select", arith.cmpf(arith.CmpFPredicate.OLT, left, right), left, right)
+
+
+def _clamp(e: CpuEmitter, x: ir.Value, low: float, high: float) -> ir.Value:
+    return _smaller(e.constant(high, x.type), larger(e.constant(low, x.type), x))
+
+
+def _horner(e: CpuEmitter, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
+    value = e.constant(coefficients[-1], x.type)
+    for coefficient in reversed(coefficients[:-1]):
+        value = e.multiply_add(value, x, e.constant(coefficient, x.type))
+    return value
+
+
+def _reduce(e: CpuEmitter, x: ir.Value, bias: int) -> tuple[ir.Value, ir.Value]:
+    """exp(r) and an integer whose low bits are n + bias, for x = n ln(2) + r."""
+    rounder = e.constant(_ROUNDER + bias, x.type)
+    rounded = e.multiply_add(x, e.constant(1 / math.log(2), x.type), rounder)
+    n = same("arith.subf", rounded, rounder)
+    r = e.multiply_add(n, e.constant(-_LN2_HIGH, x.type), x)
+    r = e.multiply_add(n, e.constant(_LN2_HIGH - math.log(2), x.type), r)
+    integer = ir.IntegerType.get_signless(32)
+    bits = ir.VectorType.get(x.type.shape, integer) if is_vector(x) else integer
+    return _horner(e, r, _EXP), create("arith.bitcast", bits, rounded)
+
+
+def _times_power_of_two(e: CpuEmitter, value: ir.Value, biased: ir.Value) -> ir.Value:
+    power = same("arith.shli", biased, e.constant(23, biased.type))
+    return same("arith.mulf", value, create("arith.bitcast", value.type, power))
+
+
+def exp(e: CpuEmitter, x: ir.Value) -> ir.Value:
+    # Scaling in two halves reaches both infinity and the subnormal numbers.
+    value, biased = _reduce(e, _clamp(e, x, -104.5, 89.0), 2 * 127)
+    half = same("arith.shrui", biased, e.constant(1, biased.type))
+    rest = same("arith.subi", biased, half)
+    return _times_power_of_two(e, _times_power_of_two(e, value, half), rest)
+
+
+def exp_of_negative(e: CpuEmitter, x: ir.Value) -> ir.Value:
+    """For softmax weights: `x` is at most 0, and below -87.7 the result is 0."""
+    return _times_power_of_two(e, *_reduce(e, larger(e.constant(-88.0, x.type), x), 127))
+
+
+def _saturating(
+    e: CpuEmitter, x: ir.Value, limit: float, ratio: Sequence[Sequence[float]]
+) -> ir.Value:
+    """An odd function that is 1, to the last bit, from `limit` on."""
+    square = _smaller(e.constant(limit * limit, x.type), same("arith.mulf", x, x))
+    above, below = (_horner(e, square, coefficients) for coefficients in ratio)
+    # Beyond the limit the ratio is constant, so the product passes 1 and is cut off there.
+    return _clamp(e, same("arith.divf", same("arith.mulf", x, above), below), -1.0, 1.0)
+
+
+def erf(e: CpuEmitter, x: ir.Value) -> ir.Value:
+    return _saturating(e, x, 3.92, _ERF)
+
+
+def tanh(e: CpuEmitter, x: ir.Value) -> ir.Value:
+    return _saturating(e, x, 9.02, _TANH)

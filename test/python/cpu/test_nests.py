@@ -1,0 +1,134 @@
+import math
+
+import numpy as np
+import pytest
+from cpu_programs import Program, ins, normal, outs, whole_numbers
+
+import flowir
+
+ADD = "%r = arith.addf %a, %out : f32"
+both_shapes = pytest.mark.parametrize("dynamic", [False, True])
+
+
+@both_shapes
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (3, 1), (5, 7), (2, 33), (700, 129), (1, 100003), (0, 4)]
+)
+def test_broadcasting_elementwise(shape, dynamic):
+    p = Program(dynamic)
+    x, row, column = (p.argument(whole_numbers(*s)) for s in (shape, shape[1:], shape[:1]))
+    y = p.generic(x.array * row.array, "ij,j->ij", [x, row], "%r = arith.mulf %a, %b : f32")
+    z = p.generic(
+        y.array - column.array[:, None], "ij,i->ij", [y, column], "%r = arith.subf %a, %b : f32"
+    )
+    assert p.check(z)["dispatches"] <= 1
+
+
+@both_shapes
+@pytest.mark.parametrize("subscripts", ["ijk->kji", "ijk->ikj", "ijk->jik"])
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_transposes(subscripts, dtype, dynamic):
+    p = Program(dynamic)
+    x = p.argument(whole_numbers(17, 9, 26, dtype=dtype))
+    body = f"%r = arith.add{x.element[0]} %a, %a : {x.element}"
+    p.check(p.generic(2 * np.einsum(subscripts, x.array), subscripts, [x], body))
+
+
+@both_shapes
+@pytest.mark.parametrize(
+    "subscripts", ["ijk->ij", "ijk->ik", "ijk->jk", "ijk->j", "ijk->i", "ijk->", "ijk->ki"]
+)
+def test_sums(subscripts, dynamic):
+    p = Program(dynamic)
+    x = p.argument(whole_numbers(11, 5, 43))
+    p.check(p.generic(np.einsum(subscripts, x.array), subscripts, [x], ADD))
+
+
+@both_shapes
+@pytest.mark.parametrize("shape, axis", [((9, 64), 1), ((300, 77), 1), ((1, 5), 1), ((21, 19), 0)])
+def test_softmax_is_one_kernel_without_scratch(shape, axis, dynamic):
+    p = Program(dynamic)
+    x = p.argument(20 * normal(*shape))
+    doubled = p.generic(2 * x.array, "ij->ij", [x], "%r = arith.addf %a, %a : f32")
+    weights = np.exp(doubled.array - doubled.array.max(axis, keepdims=True))
+    expected = weights / weights.sum(axis, keepdims=True)
+    text = f"linalg.softmax dimension({axis}) {ins(doubled)} {outs(p.empty(expected))} -> TYPE"
+    report = p.check(p.op(expected, text), tolerance=1e-6)
+    assert (report["dispatches"], report["workspace_bytes"]) == (1, 0)
+
+
+def test_sums_of_rows_and_of_columns_meet():
+    p = Program()
+    x = p.argument(whole_numbers(20, 20))
+    rows = p.generic(x.array.sum(1), "ij->i", [x], ADD)
+    columns = p.generic(x.array.sum(0), "ij->j", [x], ADD)
+    expected = rows.array[:, None] * columns.array
+    p.check(p.generic(expected, "i,j->ij", [rows, columns], "%r = arith.mulf %a, %b : f32"))
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_concatenated_slices(axis):
+    p = Program()
+    x = p.argument(whole_numbers(6, 7, 45))
+    parts = [
+        p.op(
+            x.array[o : o + 4, 1:7:2, 2 * o : 2 * o + 19],
+            f"tensor.extract_slice {x.name}[{o}, 1, {2 * o}] [4, 3, 19] [1, 2, 1] : {x.type} to TYPE",
+        )
+        for o in range(3)
+    ]
+    names, types = (", ".join(getattr(part, key) for part in parts) for key in ("name", "type"))
+    expected = np.concatenate([part.array for part in parts], axis)
+    p.check(p.op(expected, f"tensor.concat dim({axis}) {names} : ({types}) -> TYPE"))
+
+
+@pytest.mark.parametrize("bad", [-1, 10, 2**40])
+@pytest.mark.parametrize("count", [1, 21])
+def test_a_gather_checks_its_indices(count, bad):
+    p = Program()
+    table, at = p.argument(whole_numbers(10)), p.argument(np.arange(count) % 10)
+    body = f"%i = arith.index_cast %a : i64 to index\n%r = tensor.extract {table.name}[%i] : {table.type}"
+    result = p.generic(table.array[at.array], "i->i", [at], body)
+    p.check(result)
+    at.array[-1] = bad
+    with pytest.raises(flowir.ExecutionError, match="out of range"):
+        p.check(result)
+
+
+def test_the_general_path_takes_a_body_with_a_branch():
+    p = Program()
+    x = p.argument(whole_numbers(4, 5))
+    body = f"""%i = linalg.index 1 : index
+    %z = arith.constant 0.0 : f32
+    %positive = arith.cmpf ogt, %a, %z : f32
+    %r = scf.if %positive -> f32 {{
+      %zero = arith.constant 0 : index
+      %e = tensor.extract {x.name}[%zero, %i] : {x.type}
+      scf.yield %e : f32
+    }} else {{ scf.yield %a : f32 }}"""
+    p.check(p.generic(np.where(x.array > 0, x.array[0], x.array), "ij->ij", [x], body))
+
+
+@pytest.mark.parametrize(
+    "name, reference, ulps",
+    [("exp", np.exp, 2), ("tanh", np.tanh, 7), ("erf", np.vectorize(math.erf), 7)],
+)
+def test_polynomials_keep_their_documented_error(name, reference, ulps):
+    tiny = np.geomspace(1e-37, 1, 2000)
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 88.72, 88.73, 1e30, -1e30]
+    x = np.concatenate(
+        [np.linspace(-110, 95, 50001), np.linspace(-10, 10, 200001), tiny, -tiny, special]
+    )
+    p = Program()
+    argument = p.argument(x.astype(np.float32))
+    result = p.generic(argument.array, "i->i", [argument], f"%r = math.{name} %a : f32")
+    actual = flowir.compile(p.text(result))(argument.array)
+    with np.errstate(all="ignore"):
+        exact = reference(argument.array.astype(np.float64))
+        rounded = exact.astype(np.float32)
+    ordinary = np.isfinite(rounded) & np.isfinite(x) & (x != 0)
+    assert (
+        np.abs(actual[ordinary] - exact[ordinary]) <= ulps * np.spacing(np.abs(rounded[ordinary]))
+    ).all()
+    np.testing.assert_array_equal(actual[~ordinary], rounded[~ordinary])
+    np.testing.assert_array_equal(np.signbit(actual[x == 0]), np.signbit(rounded[x == 0]))

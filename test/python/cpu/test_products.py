@@ -1,0 +1,164 @@
+import ml_dtypes
+import numpy as np
+import pytest
+from cpu_programs import Program, ins, normal, outs, whole_numbers
+from numpy.lib.stride_tricks import sliding_window_view
+
+MULTIPLY_ADD = "%p = arith.mulf %a, %b : f32\n%r = arith.addf %out, %p : f32"
+RELU = (
+    "%z = arith.constant 0.0 : f32\n%s = arith.addf %a, %b : f32\n%r = arith.maximumf %s, %z : f32"
+)
+SIZES = [(1, 7, 33), (2, 1, 16), (7, 5, 3), (13, 40, 50), (128, 96, 80), (301, 70, 130), (5, 9, 1)]
+
+
+@pytest.mark.parametrize("weights", ["argument", "constant"])
+@pytest.mark.parametrize("m, k, n", SIZES)
+def test_a_product_and_its_epilogue_are_one_kernel(m, k, n, weights):
+    p = Program()
+    a, bias = p.argument(whole_numbers(m, k)), p.argument(whole_numbers(n))
+    b = getattr(p, weights)(whole_numbers(k, n, seed=1))
+    product = p.named(a.array @ b.array, "matmul", [a, b])
+    result = p.generic(np.maximum(product.array + bias.array, 0), "mn,n->mn", [product, bias], RELU)
+    assert p.check(result)["dispatches"] == 1
+
+
+@pytest.mark.parametrize("m, k, n", [*SIZES, (0, 3, 4), (4, 0, 20), (3, 4, 0), (8, 3, 17)])
+def test_dynamic_product_adds_to_its_init(m, k, n):
+    p = Program(dynamic=True)
+    a, b, c = (p.argument(whole_numbers(*shape)) for shape in [(m, k), (k, n), (m, n)])
+    p.check(p.named(a.array @ b.array + c.array, "matmul", [a, b], init=c))
+
+
+@pytest.mark.parametrize("weights", ["argument", "constant"])
+@pytest.mark.parametrize(
+    "subscripts",
+    [
+        "km,kn->mn",
+        "mk,nk->mn",
+        "mk,kn->nm",
+        "bmk,bkn->bmn",
+        "bmk,kn->bmn",
+        "mkl,lnk->mn",
+        "mk,kbn->bmn",
+        "bk,bnk->bn",
+    ],
+)
+def test_any_contraction(subscripts, weights):
+    sizes = {"b": 3, "m": 19, "n": 41, "k": 18, "l": 5}
+    left, right = ([sizes[x] for x in side] for side in subscripts.split("->")[0].split(","))
+    p = Program()
+    a, b = p.argument(whole_numbers(*left)), getattr(p, weights)(whole_numbers(*right, seed=1))
+    p.check(p.generic(np.einsum(subscripts, a.array, b.array), subscripts, [a, b], MULTIPLY_ADD))
+
+
+@pytest.mark.parametrize("weights", ["argument", "constant"])
+@pytest.mark.parametrize(
+    "operand, result",
+    [
+        (np.float16,) * 2,
+        (ml_dtypes.bfloat16, np.float32),
+        (np.float64,) * 2,
+        (np.int8, np.int32),
+        (np.int8,) * 2,
+        (np.int64,) * 2,
+    ],
+)
+def test_element_types(operand, result, weights):
+    p = Program()
+    a = p.argument(whole_numbers(9, 21, dtype=operand))
+    b = getattr(p, weights)(whole_numbers(21, 35, dtype=operand))
+    p.check(p.named(a.array.astype(result) @ b.array.astype(result), "matmul", [a, b]))
+
+
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
+def test_other_vector_widths(cpu):
+    if "avx2" not in open("/proc/cpuinfo").read():
+        pytest.skip("needs an x86 CPU with AVX2")
+    p = Program()
+    a, b = p.argument(whole_numbers(20, 33)), p.constant(whole_numbers(33, 45))
+    p.check(p.named(a.array @ b.array, "matmul", [a, b]), cpu=cpu)
+
+
+def convolve(p, image, weights, stride=1, padding=1):
+    zero = p.scalar("0.0", "f32")
+    padded = p.op(
+        np.pad(image.array, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2]),
+        f"tensor.pad {image.name} low[0, 0, {padding}, {padding}] high[0, 0, {padding}, {padding}] "
+        f"{{ ^bb0(%i: index, %j: index, %k: index, %l: index): tensor.yield {zero} : f32 }} "
+        f": {image.type} to TYPE",
+    )
+    windows = sliding_window_view(padded.array, weights.array.shape[2:], (2, 3))
+    expected = np.einsum(
+        "nchwij,fcij->nfhw", windows[:, :, ::stride, ::stride], weights.array, optimize=True
+    )
+    strides = f"{{strides = dense<{stride}> : tensor<2xi64>}}"
+    return p.named(expected, "conv_2d_nchw_fchw", [padded, weights], strides)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("weights", ["argument", "constant"])
+def test_a_chain_of_convolutions(weights, dynamic):
+    p = Program(dynamic)
+    x = p.argument(whole_numbers(2, 3, 13, 11))
+    x = convolve(p, x, getattr(p, weights)(whole_numbers(20, 3, 3, 3)), stride=2)
+    x = convolve(p, x, getattr(p, weights)(whole_numbers(17, 20, 1, 1)), padding=0)
+    p.check(convolve(p, x, getattr(p, weights)(whole_numbers(9, 17, 3, 2))))
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 28, 28), (2, 70, 17, 22)])
+def test_winograd_stays_within_tolerance(shape):
+    p = Program()
+    x = p.argument(normal(*shape))
+    x = convolve(p, x, p.constant(normal(68, shape[1], 3, 3)))
+    x = convolve(p, x, p.constant(normal(64, 68, 3, 3)))
+    assert p.check(x, tolerance=2e-5)["dispatches"] == 6
+
+
+def test_depthwise_convolution_and_pooling():
+    p = Program()
+    x, w = p.argument(whole_numbers(2, 12, 11, 19)), p.constant(whole_numbers(3, 3, 19))
+    windows = sliding_window_view(x.array, (3, 3), (1, 2))
+    y = p.named(
+        np.einsum("nhwcij,ijc->nhwc", windows, w.array), "depthwise_conv_2d_nhwc_hwc", [x, w]
+    )
+    pooled = sliding_window_view(y.array, (2, 3), (1, 2))[:, ::2, ::2].max((4, 5))
+    window, lowest = p.empty(np.zeros((2, 3), np.float32)), p.filled(pooled, "0xFF800000")
+    strides = "{strides = dense<2> : tensor<2xi64>}"
+    p.check(p.named(pooled, "pooling_nhwc_max", [y, window], strides, lowest))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "heads, m, n, d, e",
+    [(4, 32, 32, 16, 16), (3, 61, 45, 20, 33), (1, 1, 3, 5, 2), (1, 130, 17, 8, 8)],
+)
+def test_attention(heads, m, n, d, e, dynamic):
+    p = Program(dynamic)
+    q, k, v = (
+        p.argument(normal(heads, *shape, seed=i))
+        for i, shape in enumerate([(m, d), (n, d), (n, e)])
+    )
+    bias = np.where(normal(heads, m, n) > 1, -np.inf, normal(heads, m, n, seed=4)).astype(
+        np.float32
+    )
+    bias[:, :, 0], bias[0, 0] = 0, -np.inf
+    mask = p.argument(bias)
+    weights = np.exp(0.25 * q.array.astype(np.float64) @ k.array.swapaxes(1, 2) + bias)
+    expected = (weights / np.maximum(weights.sum(2, keepdims=True), 1e-300) @ v.array).astype(
+        np.float32
+    )
+    scale, out = p.scalar(0.25, "f32"), p.empty(expected)
+    text = f"linalg_ext.attention {ins(q, k, v)} scale({scale} : f32) mask({mask.name} : {mask.type}) {outs(out)}"
+    p.check(p.op(expected, f"{text} zero_masked_rows -> TYPE"), tolerance=2e-6)
+
+
+def test_attention_keeps_nan():
+    p = Program()
+    query = normal(2, 7, 8)
+    query[1, 3, 2] = np.nan
+    q, k, v = p.argument(query), p.argument(normal(2, 20, 8)), p.argument(normal(2, 20, 4))
+    weights = np.exp(query @ k.array.swapaxes(1, 2))
+    expected = weights / weights.sum(2, keepdims=True) @ v.array
+    scale, out = p.scalar(1.0, "f32"), p.empty(expected)
+    text = f"linalg_ext.attention {ins(q, k, v)} scale({scale} : f32) {outs(out)} zero_masked_rows"
+    p.check(p.op(expected, f"{text} -> TYPE"), tolerance=1e-5)
