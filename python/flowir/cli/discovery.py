@@ -23,13 +23,13 @@ _HOMES = (
 
 
 def _failures(loaders: dict[str, Callable[[], object]]) -> list[str]:
-    failures = []
+    failures: dict[str, str] = {}  # One broken module fails all that import it: name it once.
     for name, load in loaders.items():
         try:
             load()
         except Exception as error:
-            failures.append(f"cannot load passes from {name}: {describe_exception(error)}")
-    return failures
+            failures.setdefault(describe_exception(error), name)
+    return [f"cannot load passes from {name}: {cause}" for cause, name in failures.items()]
 
 
 def import_builtin_passes() -> list[str]:

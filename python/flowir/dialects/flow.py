@@ -6,6 +6,7 @@ from itertools import islice
 from mlir import ir
 
 from flowir.dialects._flow_ops_gen import *  # noqa: F403
+from flowir.ir import walk
 
 UNTIED = -1
 """The entry of `tied_operands` for a result that gets a buffer of its own."""
@@ -29,3 +30,19 @@ def dims_by_result(op: DispatchRegionOp | DispatchOp | ExternalCallOp) -> list[l
     dims = iter(op.result_dims)
     dynamic = ir.ShapedType.get_dynamic_size()
     return [list(islice(dims, result.type.shape.count(dynamic))) for result in op.results]
+
+
+def executables(module: ir.Operation) -> list[ir.Operation]:
+    """The executables directly inside `module`."""
+    return [op for op in _children(module) if op.name == ExecutableOp.OPERATION_NAME]
+
+
+def calls(module: ir.Operation) -> list[ir.Operation]:
+    """The dispatches and launches that refer to the executables of `module`."""
+    names = (DispatchOp.OPERATION_NAME, LaunchOp.OPERATION_NAME)
+    scopes = [op for op in _children(module) if op.name != "builtin.module"]
+    return [op for scope in scopes for op in (scope, *walk(scope, names)) if op.name in names]
+
+
+def _children(op: ir.Operation) -> list[ir.Operation]:
+    return [child.operation for region in op.regions for block in region for child in block]

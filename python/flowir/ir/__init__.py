@@ -3,9 +3,10 @@
 from flowir.ir.constants import array_attribute, constant_array, constant_value, has_data
 from flowir.ir.context import new_context
 from flowir.ir.diagnostics import error_at, remark_at, reporting_errors
-from flowir.ir.editing import clone, erase, erase_dead_ops, replace
+from flowir.ir.editing import clone, erase_dead_ops, replace
+from flowir.ir.erasure import erase
 from flowir.ir.passes import Pass
-from flowir.ir.patterns import NoMatch, PatternPass, Rewrite, apply_patterns, pattern
+from flowir.ir.patterns import NoMatch, Rewrite, pattern
 from flowir.ir.pipeline import Pipeline, PipelinePass, nested, run_pipeline
 from flowir.ir.queries import (
     ancestors,
@@ -21,6 +22,7 @@ from flowir.ir.queries import (
     walk,
 )
 from flowir.ir.registry import register_passes
+from flowir.ir.rewriting import PatternPass, apply_patterns
 
 __all__ = [
     "NoMatch",

@@ -4,6 +4,7 @@ import ctypes
 from functools import cache
 
 from mlir import ir
+from mlir.dialects import _ods_common
 
 from flowir.ir.bridge import Handle
 from flowir.native import library_paths
@@ -12,6 +13,8 @@ from flowir.native import library_paths
 @cache
 def register_dialects() -> None:
     """Add FlowIR's dialects to the registry that every later `mlir.ir.Context` starts from."""
+    # The bindings give an op its generated class only if they can import its dialect by name.
+    _ods_common._cext.globals.append_dialect_search_prefix("flowir.dialects")
     for path in library_paths("flowir_dialect_"):
         register = ctypes.PyDLL(str(path)).flowirRegisterDialect
         register.restype, register.argtypes = None, [Handle]

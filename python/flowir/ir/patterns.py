@@ -1,15 +1,10 @@
-"""Rewrite patterns in Python, applied by the greedy driver of `mlir.rewrite`."""
+"""Rewrite patterns: functions that say what an op should become."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from mlir import ir
-
-from flowir.ir.diagnostics import error_at
-from flowir.ir.editing import erase_dead_ops, replace
-from flowir.ir.passes import Pass
-from flowir.ir.queries import AnyOp, walk
 
 
 @dataclass(frozen=True)
@@ -53,43 +48,3 @@ def pattern(*roots: type[ir.OpView] | str) -> Callable[[Callable[[Any], Rewrite]
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError("@pattern takes op classes or op names, as in @pattern(arith.AddFOp)")
     return lambda rewrite: Pattern(tuple(map(str, names)), rewrite)
-
-
-def apply_patterns(op: AnyOp, patterns: Sequence[Pattern]) -> bool:
-    """Rewrite the ops inside `op` until no pattern applies, and erase dead ops.
-
-    Returns whether any pattern applied.
-    """
-    roots = {name for each in patterns for name in each.roots}
-    for sweep in range(100):
-        changed, skip = False, set()
-        for inner in walk(op, roots):
-            if inner in skip:
-                continue
-            for each in patterns:
-                if inner.name not in each.roots:
-                    continue
-                with ir.InsertionPoint(inner), inner.location:
-                    result = each(inner.opview)
-                if isinstance(result, NoMatch):
-                    continue
-                changed = True
-                skip.update(walk(inner))
-                if isinstance(result, ir.Operation | ir.OpView):
-                    if result.operation != inner:
-                        replace(inner, list(result.results))
-                else:
-                    replace(inner, [result] if isinstance(result, ir.Value) else list(result))
-                break
-        if not changed:
-            return sweep > 0
-    raise error_at(op, "patterns do not converge")
-
-
-class PatternPass(Pass):
-    """A pass that applies `patterns` until none matches. Earlier patterns are tried first."""
-
-    patterns: ClassVar[Sequence[Pattern]] = ()
-
-    def run(self, op: ir.Operation) -> None:
-        apply_patterns(op, self.patterns)

@@ -8,6 +8,7 @@ from mlir.passmanager import PassManager
 
 from flowir.ir.context import prepare_context
 from flowir.ir.diagnostics import diagnostic_of, error_at, reporting_errors, verification_error
+from flowir.ir.erasure import check_no_pattern_runs_on, editing
 from flowir.ir.passes import PASSES, Pass
 from flowir.ir.queries import AnyOp
 from flowir.ir.registry import register_passes, reraising
@@ -22,6 +23,7 @@ def run_pipeline(op: ir.Module | AnyOp, pipeline: Pipeline) -> None:
     A failure is a `CompileError`. What a Python pass raises comes out unchanged.
     """
     op = op.operation
+    check_no_pattern_runs_on(op)
     prepare_context(op.context)
     with op.context, ir.Location.unknown():
         _run(op, pipeline)
@@ -40,7 +42,8 @@ def _run(op: ir.Operation, step: Pass | str | Pipeline) -> None:
 
 
 def _run_python(op: ir.Operation, step: Pass) -> None:
-    step.run(op)
+    with editing(op):
+        step.run(op)
     if isinstance(step, PipelinePass | _Nested):
         return  # Each of its passes was verified.
     if error := verification_error(op):

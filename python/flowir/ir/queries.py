@@ -1,16 +1,19 @@
 """Questions about IR. Ops come back as `ir.Operation`; `.opview` gives the generated class."""
 
 from collections.abc import Collection, Iterator
-from ctypes import c_bool
+from ctypes import CFUNCTYPE, c_bool, c_size_t, c_void_p, string_at
 
 from mlir import ir
 
-from flowir.ir import bridge
+from flowir.ir import bridge, identity  # noqa: F401  (ops are keys of sets here)
 
 AnyOp = ir.Operation | ir.OpView
 
 _is_pure = bridge.function("flowirIsMemoryEffectFree", c_bool, bridge.Handle)
 _is_removable = bridge.function("flowirWouldBeTriviallyDead", c_bool, bridge.Handle)
+_is_within = bridge.function("flowirIsWithin", c_bool, bridge.Handle, bridge.Handle)
+_Receiver = CFUNCTYPE(None, c_void_p, c_size_t)
+_fingerprint = bridge.function("flowirFingerprint", None, bridge.Handle, _Receiver)
 
 
 def walk(op: AnyOp | ir.Module, name: str | Collection[str] | None = None) -> list[ir.Operation]:
@@ -60,6 +63,11 @@ def ancestors(op: AnyOp) -> Iterator[ir.Operation]:
         parent = parent.parent
 
 
+def is_within(op: AnyOp, ancestor: AnyOp) -> bool:
+    """Whether `op` is `ancestor`, or at any depth inside it."""
+    return _is_within(op, ancestor)
+
+
 def terminator(block: ir.Block) -> ir.Operation:
     """The last op of a block."""
     return ir.InsertionPoint.at_block_terminator(block).ref_operation.operation
@@ -95,3 +103,18 @@ def is_pure(op: AnyOp) -> bool:
 def has_side_effects(op: AnyOp) -> bool:
     """Whether `op` must stay when its results are unused: it writes, asserts or ends a block."""
     return not _is_removable(op)
+
+
+def is_dead(op: AnyOp) -> bool:
+    """Whether `op` has no used result and no side effect."""
+    return not any(map(has_uses, op.results)) and _is_removable(op)
+
+
+def fingerprint(op: AnyOp) -> bytes:
+    """A key that two ops of one context share exactly if they are equal, bit for bit.
+
+    Locations and the op's own symbol name do not count. It costs no time for large constants.
+    """
+    received = []
+    _fingerprint(op, _Receiver(lambda data, size: received.append(string_at(data, size))))
+    return received[0]

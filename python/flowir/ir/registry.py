@@ -15,6 +15,7 @@ from mlir import ir
 from flowir.errors import FlowIRError
 from flowir.ir import bridge
 from flowir.ir.diagnostics import describe_exception, diagnostic_of
+from flowir.ir.erasure import editing
 from flowir.ir.options import options_of
 from flowir.ir.passes import PASSES, Pass
 
@@ -70,7 +71,8 @@ class _NativePass:
         succeeded = False
         with op.context, ir.Location.unknown():
             try:
-                self._instance(texts).run(op)
+                with editing(op):
+                    self._instance(texts).run(op)
                 succeeded = True
             except BaseException as error:
                 self._report(op, error)

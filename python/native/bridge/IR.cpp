@@ -90,6 +90,13 @@ bool flowirIsIsolatedFromAbove(Operation *op) {
   return op->hasTrait<OpTrait::IsIsolatedFromAbove>();
 }
 
+/// Whether `op` is `ancestor`, or at any depth inside it.
+bool flowirIsWithin(Operation *op, Operation *ancestor) {
+  return ancestor->isAncestor(op);
+}
+
+bool flowirIsInBlock(Operation *op) { return op->getBlock(); }
+
 Operation *flowirPreviousOp(Operation *op) {
   return op->getBlock() ? op->getPrevNode() : nullptr;
 }
@@ -153,6 +160,8 @@ Operation *flowirOutsideUser(Operation *op) {
 void flowirBury(Operation *op, Block *graveyard) {
   op->walk([&](Operation *inner) {
     for (OpOperand &operand : inner->getOpOperands()) {
+      if (!operand.get())
+        continue;
       Block *home = operand.get().getParentBlock();
       Operation *owner = home ? home->getParentOp() : nullptr;
       if (!owner || !op->isAncestor(owner))

@@ -50,7 +50,8 @@ public:
       : OperationPass<>(TypeID::getFromOpaquePointer(&spec)), spec(spec) {
     for (const OptionSpec &option : spec.options)
       values.emplace_back(*this, option.flag, llvm::cl::desc(option.help),
-                          llvm::cl::value_desc(option.kind));
+                          llvm::cl::value_desc(option.kind),
+                          llvm::cl::ValueOptional);
   }
 
   StringRef getName() const override { return spec.flag; }

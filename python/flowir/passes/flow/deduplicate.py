@@ -1,0 +1,34 @@
+"""Keep one of each set of equal executables."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from mlir import ir
+
+from flowir.dialects import flow
+from flowir.ir import Pass, erase
+from flowir.ir.queries import fingerprint
+
+
+@dataclass(frozen=True)
+class DeduplicateExecutables(Pass, flag="flow-deduplicate-executables"):
+    """Make the calls of equal executables call the first of them, and erase the others.
+
+    Executables are equal if their ops, wiring, types and attributes are, which covers indexing maps
+    and every bit of every constant. Names and locations do not count. Their calls must also tie the
+    same results, since a kernel may rely on computing in place.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        calls = defaultdict(list)
+        for call in flow.calls(op):
+            calls[call.attributes["callee"].value].append(call)
+        first: dict[object, str] = {}
+        for executable in flow.executables(op):
+            name = executable.attributes["sym_name"].value
+            ties = frozenset(call.attributes.get("tied_operands") for call in calls[name])
+            kept = first.setdefault((fingerprint(executable), ties), name)
+            if kept != name:
+                for call in calls[name]:
+                    call.attributes["callee"] = ir.FlatSymbolRefAttr.get(kept)
+                erase(executable)

@@ -1,0 +1,162 @@
+"""The stack guarantee: a function's allocas are static, run once, and fit a limit."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from mlir import ir
+from mlir.dialects import memref
+
+from flowir.ir import Pass, ancestors, error_at, replace, terminator, users, walk
+from flowir.passes.memory.arena.footprint import element_bytes
+
+DEFAULT_LIMIT = 16 * 1024
+
+# These run their bodies on one thread, so one buffer from outside can serve every run.
+_SEQUENTIAL = frozenset(
+    "scf.for scf.while scf.if scf.index_switch scf.execute_region memref.alloca_scope "
+    "affine.for affine.if".split()
+)
+
+
+@dataclass(frozen=True)
+class _StackPass(Pass):
+    limit: int = field(
+        default=DEFAULT_LIMIT,
+        metadata={"help": "the most bytes of allocas in one function; 0 allows no alloca"},
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limit < 0:
+            raise ValueError(f"the stack limit must be 0 or more bytes, not {self.limit}")
+
+    def allows(self, total: int) -> bool:
+        return self.limit > 0 and total <= self.limit
+
+
+@dataclass(frozen=True)
+class CheckStack(_StackPass, flag="check-stack"):
+    """Fail if a function has a dynamic alloca, one that may run twice, or too many bytes of them."""
+
+    def run(self, op: ir.Operation) -> None:
+        for function in _functions(op):
+            total = 0
+            for alloca in _allocas(function):
+                size = _static_bytes(alloca)
+                if size is None:
+                    raise error_at(alloca, "an alloca must have a static size")
+                if alloca.block != _entry(function):
+                    raise error_at(alloca, "an alloca must be in the entry block of its function")
+                total += size
+                if not self.allows(total):
+                    cause = f"allocas take {total} bytes, and the stack limit is {self.limit}"
+                    raise error_at(alloca, cause)
+
+
+@dataclass(frozen=True)
+class LimitStack(_StackPass, flag="limit-stack"):
+    """Move to the workspace each alloca that is dynamic, in a loop, or over the limit.
+
+    The smallest allocas stay, and one in a sequential loop is hoisted out of it. The others become
+    `memref.alloc`, for which `--allocate-workspace` reserves bytes, one slice for each worker of a
+    parallel loop. Ends with `--check-stack`.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        for function in _functions(op):
+            total = 0
+            for alloca in sorted(_allocas(function), key=lambda op: _static_bytes(op) or 0):
+                size = _static_bytes(alloca)
+                if size is None or not self.allows(total + size) or not _hoist(alloca, function):
+                    _move_off_stack(alloca, function)
+                else:
+                    total += size
+        CheckStack(self.limit).run(op)
+
+
+def stack_bytes(function: ir.Operation) -> int:
+    """The bytes of the static allocas in a function."""
+    return sum(_static_bytes(alloca) or 0 for alloca in _allocas(function))
+
+
+def _functions(op: ir.Operation) -> list[ir.Operation]:
+    return [op] if op.name == "func.func" else walk(op, "func.func")
+
+
+def _entry(function: ir.Operation) -> ir.Block:
+    return function.regions[0].blocks[0]
+
+
+def _allocas(function: ir.Operation) -> list[ir.Operation]:
+    """Those of the function's own stack. Inside a GPU launch, an alloca is device memory."""
+    found = walk(function, "memref.alloca")
+    return [op for op in found if all(outer.name != "gpu.launch" for outer in ancestors(op))]
+
+
+def _static_bytes(alloca: ir.Operation) -> int | None:
+    type = alloca.result.type
+    element = element_bytes(type.element_type)
+    if len(alloca.operands) or element is None:
+        return None
+    # A layout can spread a few elements over many bytes.
+    is_dense = type.layout == ir.MemRefType.get(type.shape, type.element_type).layout
+    return element * math.prod(type.shape) if is_dense else None
+
+
+def _outlives_block(alloca: ir.Operation) -> bool:
+    """Whether the buffer, or a view of it, may be used after the block of `alloca` ends."""
+    home = alloca.block
+    pending, seen = [alloca.result], {alloca.result}
+    while pending:
+        buffer = pending.pop()
+        for user in users(buffer):
+            is_inside = any(op.block == home for op in _up_to(user, home.owner.operation))
+            is_stored = user.name == "memref.store" and user.operands[0] == buffer
+            if not is_inside or is_stored or user == terminator(home):
+                return True
+            # What a nested terminator yields comes out as a result of its parent.
+            source = user.parent if user == terminator(user.block) else user
+            views = [result for result in source.results if _is_buffer(result)]
+            pending += [view for view in views if view not in seen]
+            seen.update(views)
+    return False
+
+
+def _is_buffer(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
+def _up_to(op: ir.Operation, outer: ir.Operation) -> list[ir.Operation]:
+    """`op` and its ancestors inside `outer`."""
+    return [op, *takewhile(lambda ancestor: ancestor != outer, ancestors(op))]
+
+
+def _hoist(alloca: ir.Operation, function: ir.Operation) -> bool:
+    """Move a static alloca to the entry block, if one buffer can serve each time that it runs."""
+    entry = _entry(function)
+    if alloca.block == entry:
+        return True
+    if any(op.name not in _SEQUENTIAL for op in _up_to(alloca, function)[1:]):
+        return False
+    if _outlives_block(alloca):
+        return False
+    alloca.move_before(entry.operations[0])
+    return True
+
+
+def _move_off_stack(alloca: ir.Operation, function: ir.Operation) -> None:
+    if alloca.block == _entry(function):
+        ends = [op for op in map(terminator, function.regions[0]) if op.name == "func.return"]
+    else:
+        # Without a dealloc, the workspace keeps a buffer for as long as anything uses it.
+        ends = [] if _outlives_block(alloca) else [terminator(alloca.block)]
+    view = alloca.opview
+    with alloca.location:
+        with ir.InsertionPoint(alloca):
+            buffer = memref.AllocOp(
+                view.result.type, view.dynamicSizes, view.symbolOperands, alignment=view.alignment
+            ).result
+        for end in ends:
+            memref.DeallocOp(buffer, ip=ir.InsertionPoint(end))
+    replace(alloca, [buffer])
