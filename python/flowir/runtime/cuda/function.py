@@ -1,0 +1,155 @@
+"""An entry function of a CUDA target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from flowir.runtime.arguments import shape_words
+from flowir.runtime.buffers import checks
+from flowir.runtime.cuda.arrays import DeviceArray, is_on_device
+from flowir.runtime.cuda.call import Array, Call, check_shape
+from flowir.runtime.cuda.driver import Memory, Resource
+from flowir.runtime.cuda.session import LazySession, Session
+from flowir.runtime.entry import NativeEntry, Returned
+from flowir.runtime.signature import Signature
+
+_MOST_GRAPHS = 16
+
+
+@dataclass
+class _Replay:
+    """A call in which the host program looked at nothing but its words, and so does the same again."""
+
+    returned: list[Any]
+    graph: Resource | None = None
+
+
+class CudaFunction:
+    """Results are NumPy arrays, or `DeviceArray`s if any argument is a tensor on the device.
+
+    A call returns when its work is complete. The calls of one executable take turns.
+    """
+
+    def __init__(self, session: LazySession, signature: Signature) -> None:
+        self.signature = signature
+        self._session = session
+        self._entry: NativeEntry | None = None
+        self._kept: dict[str, Memory] = {}
+        self._replays: dict[tuple[int, ...], _Replay] = {}
+
+    def __repr__(self) -> str:
+        return f"<flowir function {self.signature}>"
+
+    @cached_property
+    def _sizes(self) -> NativeEntry:
+        return NativeEntry(self._session.sizing_program, self.signature)
+
+    def workspace_size(self, *args: Any) -> int:
+        """The bytes of workspace that a call with arguments of these shapes needs."""
+        self.signature.check_count(len(args))
+        stand_ins = [
+            np.broadcast_to(np.zeros((), value.dtype), tuple(item.shape)) if is_on_device(item) and value.kind != "scalar" else item
+            for value, item in zip(self.signature.arguments, args, strict=True)
+        ]
+        words = shape_words(self.signature, tuple(stand_ins))
+        for shape in self._sizes.out_shapes(words):
+            words += (0, *shape)
+        return self._sizes.workspace_size(words)
+
+    def __call__(self, *args: Any, out: Any = None, workspace: Any = None) -> Any:
+        return self._call(args, out, workspace, lambda session, enqueue: None)
+
+    def milliseconds(self, *args: Any, repeat: int = 20) -> float:
+        """The device time of one call, by CUDA events around `repeat` of them, without copies."""
+        times = []
+
+        def measure(session: Session, enqueue: Callable[[], object]) -> None:
+            enqueue()
+            times.append(session.milliseconds(lambda: [enqueue() and None for _ in range(repeat)]))
+
+        self._call(args, None, None, measure)
+        return times[0] / repeat
+
+    def _call(
+        self,
+        args: tuple[Any, ...],
+        out: Any,
+        workspace: Any,
+        also: Callable[[Session, Callable[[], object]], None],
+    ) -> Any:
+        values = self.signature.results
+        self.signature.check_count(len(args))
+        given = out if isinstance(out, tuple | list) else (out,) if out is not None else [None] * len(values)
+        if len(given) != len(values):
+            raise ValueError(f"out must hold {len(values)} arrays, but holds {len(given)}")
+        stays = any(map(is_on_device, args))
+        with self._session.use() as session:
+            entry = self._entry = self._entry or NativeEntry(session.program, self.signature)
+            call = Call(session, self._kept)
+            for value, item in zip(self.signature.arguments, args, strict=True):
+                call.add_argument(value, item)
+            targets = [None if i is None else call.target(v, i) for v, i in zip(values, given, strict=True)]
+            positions = [number for number, value in enumerate(values) if value.out_param]
+            results: dict[int, Array] = {
+                number: call.add_out_param(values[number], shape, targets[number], stays)
+                for number, shape in zip(positions, entry.out_shapes(call.words), strict=True)
+            }
+            size = entry.workspace_size(call.words)
+            address = call.workspace(workspace, size, self.signature.workspace_alignment)
+            with session.running():
+                if checks:
+                    spans = [a.span for a in results.values() if isinstance(a, DeviceArray)]
+                    for span in filter(None, [range(address, address + size), *spans]):
+                        session.driver.call("cuMemsetD8Async", span.start, 255, len(span), session.stream)
+                returned = self._enqueue(session, call.words, address, size)
+                also(session, lambda: self._enqueue(session, call.words, address, size))
+            results |= self._returned_arrays(session, returned, stays)
+            call.write_back()
+            delivered = []
+            for number, (value, target) in enumerate(zip(values, targets, strict=True)):
+                result = results[number]
+                if target is not None:
+                    check_shape(value, target, result.shape)
+                    call.deliver(result, target)
+                elif isinstance(result, DeviceArray) and not stays:
+                    result = result.download(session.stream)
+                delivered.append(result if target is None else given[number])
+            session.driver.call("cuStreamSynchronize", session.stream)
+        return delivered[0] if len(delivered) == 1 else tuple(delivered) or None
+
+    def _enqueue(self, session: Session, words: list[int], workspace: int, size: int) -> list[Any]:
+        """Run the host program, or from the second time on a graph of what it enqueued."""
+        entry, key = self._entry, (*words, workspace, size)
+        assert entry is not None
+        replay = self._replays.pop(key, None)
+        if replay is None:
+            steps = session.host_steps
+            replay = _Replay(entry.invoke(words, workspace, size))
+            if session.host_steps != steps:
+                return replay.returned
+        else:
+            replay.graph = replay.graph or session.capture(lambda: entry.invoke(words, workspace, size))
+            session.driver.call("cuGraphLaunch", replay.graph.handle, session.stream)
+        self._replays[key] = replay
+        if len(self._replays) > _MOST_GRAPHS:
+            del self._replays[next(iter(self._replays))]
+        return replay.returned
+
+    def _returned_arrays(self, session: Session, returned: list[Any], stays: bool) -> dict[int, Array]:
+        """The results that are no out-params. One that shares its memory is copied."""
+        records = [r.block.record for r in returned if isinstance(r, Returned) and r.block]
+        others = [(n, value) for n, value in enumerate(self.signature.results) if not value.out_param]
+        arrays: dict[int, Array] = {}
+        for (number, value), item in zip(others, returned, strict=True):
+            if not isinstance(item, Returned):
+                arrays[number] = item.copy()
+                continue
+            address, shape, strides, block = item
+            arrays[number] = view = DeviceArray(session.driver, address, shape, strides, value.dtype, block)
+            if stays and (not block or records.count(block.record) > 1):
+                arrays[number] = copy = DeviceArray.empty(session.driver, shape, value.dtype)
+                copy.assign(view, session.stream)
+        return arrays

@@ -1,0 +1,30 @@
+"""The CUDA target: kernels through the `gpu` and `nvvm` dialects to PTX, and a host that drives them."""
+
+from flowir.ir import Pass, Pipeline
+from flowir.passes.memory.workspace_lowering import LowerWorkspace
+from flowir.targets.cuda.generate import GenerateKernels
+from flowir.targets.cuda.host_calls import LowerDeviceAccesses
+from flowir.targets.cuda.nvvm import ConvertToNVVM, EmitPTX, take_device_code
+from flowir.targets.cuda.offload import OffloadLoops
+from flowir.targets.cuda.outline import OutlineLaunches
+from flowir.targets.host.booleans import StoreBooleansAsBytes
+
+__all__ = ["GenerateKernels", "layout_passes", "lowering_passes", "take_device_code"]
+
+
+def layout_passes() -> list[Pass]:
+    """What to run on dispatch regions. Tiles are read in either orientation, so nothing."""
+    return []
+
+
+def lowering_passes(arch: str) -> Pipeline:
+    """From a planned host program with launches, to PTX and a host program that calls the driver."""
+    return [
+        LowerWorkspace(),
+        OffloadLoops(),
+        StoreBooleansAsBytes(),
+        OutlineLaunches(),
+        LowerDeviceAccesses(),
+        ConvertToNVVM(),
+        EmitPTX(arch),  # type: ignore[arg-type]
+    ]

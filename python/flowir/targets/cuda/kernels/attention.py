@@ -1,0 +1,178 @@
+"""Attention with an online softmax: the scores of one tile at a time, in shared memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, nvvm
+
+from flowir.dtypes import byte_size
+from flowir.kernel.analysis import is_epilogue
+from flowir.kernel.emit import Values, same
+from flowir.kernel.expr import Checked, find
+from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
+from flowir.kernel.loops import branch, fold
+from flowir.kernel.tensors import Attention, Stage
+from flowir.targets.cuda.kernels.access import Output, estimate
+from flowir.targets.cuda.kernels.contraction import place_epilogue, unextended
+from flowir.targets.cuda.kernels.cores import Core, FmaCore, choose_core, tile_size
+from flowir.targets.cuda.kernels.emitter import DeviceEmitter, converted, widened
+from flowir.targets.cuda.kernels.tiles import Factor, Tile
+
+
+@dataclass(frozen=True)
+class AttentionKernel:
+    stage: Attention
+    outputs: Sequence[Output]
+    tf32: bool
+
+    @staticmethod
+    def match(stage: Stage, outputs: Sequence[Output], tf32: bool) -> AttentionKernel | None:
+        if isinstance(stage, Attention):
+            if all(is_epilogue(output.value, stage.results[0]) for output in outputs):
+                return AttentionKernel(stage, outputs, tf32)
+        return None
+
+    def _core(self) -> tuple[type[Core], ir.Type]:
+        stage, total = self.stage, self.stage.results[0].element
+        tensors = [stage.query, stage.key, stage.value, *filter(None, [stage.mask])]
+        elements = [tensor.at(tensor.probe()) for tensor in tensors]
+        # A thread that fails a check leaves the kernel, and mma.sync needs its whole warp.
+        if find(Checked, *elements, stage.scale):
+            return FmaCore, widened(total)
+        # The weights are rounded to the type of the tiles, so that must be the result's own.
+        is_uniform = all(tensor.element == total for tensor in tensors[:3])
+        factor = total if is_uniform else widened(total)
+        return choose_core(factor, factor, total, self.tf32)
+
+    def emit(self, e: DeviceEmitter) -> None:
+        stage, (result,) = self.stage, self.stage.results
+        if result.size == 0:
+            return
+        *batch, rows, width = result.shape
+        kind, element = self._core()
+        height, keys = (tile_size(estimate(n), 64) for n in (rows, stage.key.shape[-2]))
+        across = tile_size(estimate(width), 128 if byte_size(element) <= 4 else 64)
+        grid = product(batch), rows.ceildiv(height), width.ceildiv(across)
+        with e.launch(product(grid), kind.threads):
+            b, down, along = map(e.named, delinearize(e.block, grid), grid)
+            head, corner = delinearize(b, batch), (down * height, along * across)
+            cores = kind(e, element, (height, keys)), kind(e, element, (height, across))
+            _Block(e, stage, head, corner, *cores).run().write_out(
+                corner,
+                (rows, width),
+                result,
+                lambda m, n: place_epilogue(self.outputs, result, (*head, m, n)),
+                lambda m, n, value: converted(value, result.element),
+            )
+
+
+@dataclass
+class _Block:
+    """One tile of the result, which takes in the keys one tile at a time."""
+
+    e: DeviceEmitter
+    stage: Attention
+    head: Indices
+    corner: tuple[Index, Index]
+    scoring: Core
+    mixing: Core
+
+    def __post_init__(self) -> None:
+        stage, head = self.stage, self.head
+        self.key_count = stage.key.shape[-2]
+        self.queries, self.keys = (
+            Factor(lambda i, k, t=t: unextended(t.at((*head, i, k))), t.shape[-2:])  # type: ignore[misc, arg-type]
+            for t in (stage.query, stage.key)
+        )
+        self.values = Factor(
+            lambda n, k: unextended(stage.value.at((*head, k, n))),
+            (stage.value.shape[-1], self.key_count),
+        )
+        self.type = self.scoring.sum_type
+        self.height, self.step = self.scoring.shape
+        # For the softmax, each row of the tile belongs to a few neighbouring threads.
+        self.members = self.e.threads // self.height
+        self.row, self.member = self.e.thread // self.members, self.e.thread % self.members
+        self.places = self.mixing.places(True, self.values.is_k_major)
+        self.row_factors = self.e.shared(self.height, self.type)
+
+    def _number(self, value: float) -> ir.Value:
+        return self.e.constant(value, self.type)
+
+    def run(self) -> Tile:
+        e, start = self.e, [self._number(-math.inf), self._number(0), *self.mixing.zeros()]
+        _, total, *sums = fold(e, self.key_count.ceildiv(self.step), start, self._take_keys)
+        # With no key at all the result is an empty sum. A row that is all masked is 0 / 0.
+        is_empty = e.compare("eq", self.key_count, 0)
+        if self.stage.zero_masked_rows:
+            is_empty = arith.cmpf(arith.CmpFPredicate.OEQ, total, self._number(0))
+        total = arith.select(is_empty, self._number(1), total)
+        self._publish(arith.divf(self._number(1), total))
+        return self.mixing.spill(self._scaled(sums), self.places)
+
+    def _publish(self, factor: ir.Value) -> None:
+        """Pass a factor for each row from the softmax's threads to those that hold the sums."""
+        with self.e.where(self.e.compare("eq", self.member, 0)):
+            self.e.store(self.row_factors, self.row, factor)
+        self.e.barrier()
+
+    def _scaled(self, sums: Values) -> Values:
+        rows = dict.fromkeys(row for row, _ in self.places)
+        factors = {row: self.e.load(self.row_factors, row) for row in rows}
+        return [arith.mulf(value, factors[row]) for value, (row, _) in zip(sums, self.places)]
+
+    def _take_keys(self, number: Index, held: Values) -> Values:
+        e, (highest, total, *sums) = self.e, held
+        first, element = number * self.step, self.mixing.element
+        with e.shared_scope():
+            values = Tile(e, (self.mixing.shape[1], self.step), element, self.values.is_k_major)
+            values.fill(self.values, (self.corner[1], first))
+            nvvm.cp_async_commit_group()
+            scores = self.scoring.multiply(self.queries, self.keys, (self.corner[0], first))
+            weights = scores if element == self.type else Tile(e, scores.shape, element)
+
+            def score(column: Index, held: Values) -> Values:
+                value = self._score(scores.load(self.row, column), first + column)
+                scores.store(self.row, column, value)
+                return [arith.maximumf(held[0], value)]
+
+            def weigh(column: Index, held: Values) -> Values:
+                weight = same("math.exp", arith.subf(scores.load(self.row, column), shift))
+                weights.store(self.row, column, weight)
+                return [arith.addf(held[0], weight)]
+
+            (peak,) = self._over_row(score, highest, "arith.maximumf")
+            # While a row is all masked, -inf minus -inf must not turn it into NaN.
+            is_masked = arith.cmpf(arith.CmpFPredicate.OEQ, peak, self._number(-math.inf))
+            shift = arith.select(is_masked, self._number(0), peak)
+            (added,) = self._over_row(weigh, self._number(0), "arith.addf")
+            shrink = same("math.exp", arith.subf(highest, shift))
+            nvvm.cp_async_wait_group(0)
+            self._publish(shrink)
+            sums = list(self.mixing.step(weights, values, ZERO, self._scaled(sums)))
+            e.barrier()
+        return [peak, same("math.fma", total, shrink, added), *sums]
+
+    def _over_row(self, visit: Callable[[Index, Values], Values], start: ir.Value, combiner: str) -> Values:
+        part = self.e.share_out(Index.of(self.step), self.member, self.members, visit, [start], False)
+        return self.e.butterfly(part, self.members, lambda a, b: [same(combiner, a[0], b[0])])
+
+    def _score(self, dot: ir.Value, key: Index) -> ir.Value:
+        e, stage = self.e, self.stage
+        limits = (self.corner[0] + self.row, stage.query.shape[-2]), (key, self.key_count)
+
+        def inside() -> Values:
+            value = arith.mulf(dot, converted(e.value(stage.scale), self.type))
+            if stage.mask is None:
+                return [value]
+            mask = stage.mask.at((*self.head, *(e.named(*limit) for limit in limits)))
+            return [arith.addf(value, converted(e.value(mask), self.type))]
+
+        is_inside = e.below(*limits)
+        if is_inside is None:
+            return inside()[0]
+        return branch(e, is_inside, inside, lambda: [self._number(-math.inf)], [self.type])[0]

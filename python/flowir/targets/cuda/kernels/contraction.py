@@ -1,0 +1,108 @@
+"""Matrix products with their epilogues. A convolution is one whose tiles are gathered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from flowir.dtypes import byte_size
+from flowir.kernel.analysis import Contraction, carried_indices, is_epilogue
+from flowir.kernel.expr import Apply, Expr
+from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
+from flowir.kernel.tensors import Reduction, Stage, StageResult
+from flowir.targets.cuda.kernels.access import Output, Placed, destinations, distance, estimate
+from flowir.targets.cuda.kernels.cores import choose_core, tile_size
+from flowir.targets.cuda.kernels.emitter import DeviceEmitter, converted
+from flowir.targets.cuda.kernels.tiles import Factor
+
+_NARROWEST = 4
+"""A product with fewer rows or columns reuses too little for tiles: it is a row kernel."""
+_ENOUGH_BLOCKS = 96
+"""Large tiles are used only if there are about enough of them to fill a GPU."""
+
+
+def place_epilogue(outputs: Sequence[Output], result: StageResult, indices: Indices) -> Placed:
+    """Where one element of `result` goes in each output."""
+    placed = []
+    for output in outputs:
+        carried = carried_indices(output.value, result, indices)
+        assert carried is not None
+        placed.append((output, carried))
+    return placed
+
+
+def as_product(stage: Stage) -> Contraction | None:
+    """The stage as a contraction, if it is worth tiling."""
+    found = Contraction.match(stage) if isinstance(stage, Reduction) else None
+    if found and min(estimate(found.extent(loops)) for loops in (found.m, found.n)) >= _NARROWEST:
+        return found
+    return None
+
+
+def unextended(factor: Expr) -> Expr:
+    is_extension = isinstance(factor, Apply) and factor.name == "arith.extf"
+    return factor.operands[0] if is_extension else factor
+
+
+@dataclass(frozen=True)
+class ProductKernel:
+    product: Contraction
+    outputs: Sequence[Output]
+    tf32: bool
+
+    @staticmethod
+    def match(stage: Stage, outputs: Sequence[Output], tf32: bool) -> ProductKernel | None:
+        found = as_product(stage)
+        if not found or not all(is_epilogue(out.value, stage.results[0]) for out in outputs):
+            return None
+        kernel = ProductKernel(found, outputs, tf32)
+        b, m, n = (loop_index(found.extent(loops)) for loops in (found.batch, found.m, found.n))
+        stores = destinations(kernel._placed(b, m, n))
+        if distance(stores, m) < distance(stores, n):
+            return ProductKernel(found.transposed(), outputs, tf32)
+        return kernel
+
+    def _placed(self, b: Index, m: Index, n: Index) -> Placed:
+        stage = self.product.stage
+        indices = stage.indices(0, self.product.row(b, m, n))
+        return place_epilogue(self.outputs, stage.results[0], indices)
+
+    def _factors(self, b: Index) -> tuple[Factor, Factor]:
+        p, depth = self.product, self.product.stage.depth
+        return (
+            Factor(
+                lambda m, k: unextended(p.left(b, m, delinearize(k, depth))),
+                (p.extent(p.m), product(depth)),
+            ),
+            Factor(
+                lambda n, k: unextended(p.right(b, delinearize(k, depth), n)),
+                (p.extent(p.n), product(depth)),
+            ),
+        )
+
+    def emit(self, e: DeviceEmitter) -> None:
+        p, (result,) = self.product, self.product.stage.results
+        batch, rows, columns = (p.extent(loops) for loops in (p.batch, p.m, p.n))
+        if batch == 0:
+            return
+        left, right = (f.at(*map(loop_index, f.extents)).type for f in self._factors(loop_index(batch)))
+        kind, element = choose_core(left, right, result.element, self.tf32)
+        is_large = estimate(batch * rows * columns) >= _ENOUGH_BLOCKS * 128 * 128
+        largest = 128 if is_large and byte_size(element) <= 4 else 64
+        shape = tile_size(estimate(rows), largest), tile_size(estimate(columns), largest)
+        grid = batch, rows.ceildiv(shape[0]), columns.ceildiv(shape[1])
+
+        with e.launch(product(grid), kind.threads):
+            b, down, across = map(e.named, delinearize(e.block, grid), grid)
+            corner = down * shape[0], across * shape[1]
+            sums = kind(e, element, shape).multiply(*self._factors(b), corner)
+
+            def finish(m: Index, n: Index, total: ir.Value) -> ir.Value:
+                (start,) = p.stage.starts(p.row(b, m, n))
+                operands = [converted(e.value(start), sums.element), total]
+                add = "arith.addf" if isinstance(sums.element, ir.FloatType) else "arith.addi"
+                return converted(e.apply(add, sums.element, operands), result.element)
+
+            sums.write_out(corner, (rows, columns), result, lambda m, n: self._placed(b, m, n), finish)

@@ -1,0 +1,226 @@
+"""Make kernels of the loops that are left on buffers: the general path of the CUDA target."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import reduce
+
+from mlir import ir
+from mlir.dialects import arith, gpu, memref, scf, vector
+
+from flowir.ir import (
+    Pass,
+    ancestors,
+    build,
+    clone,
+    constant_value,
+    error_at,
+    is_pure,
+    replace,
+    run_pipeline,
+    symbols,
+    terminator,
+    users,
+    walk,
+)
+from flowir.targets.cuda.launches import block_size, create_launch
+from flowir.targets.host.lowering import ExpandHostOps
+
+_DEVICE_DIALECTS = ("arith.", "math.", "index.", "vector.", "scf.", "cf.", "ub.", "complex.")
+_HOST_ONLY = {f"memref.{name}" for name in ("alloc", "dealloc", "copy", "get_global", "alloca_scope")}
+_HOST_ACCESSES = ("memref.load", "memref.store")
+
+
+@dataclass(frozen=True)
+class OffloadLoops(Pass, flag="cuda-offload-loops"):
+    """Move loops over device memory into `gpu.launch` ops.
+
+    A parallel loop gets a thread for each iteration, and any other loop one thread. `linalg` ops
+    and strided copies are such loops too. A loop that allocates or launches stays on the host, where
+    each load is a copy from the device.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        for structured in walk(op, "linalg.generic"):
+            _serialize_collisions(structured)
+        for copy in walk(op, "memref.copy"):
+            if not all(map(_is_contiguous, copy.operands)) or _is_in_launch(copy):
+                _expand_copy(copy)
+        names = {inner.name for inner in walk(op)}
+        if any(name.startswith("linalg.") for name in names):
+            run_pipeline(op, ["convert-linalg-to-parallel-loops"])
+        if "scf.forall" in names:
+            run_pipeline(op, ["scf-forall-to-parallel"])
+        run_pipeline(op, [ExpandHostOps()])
+        offloader = _Offloader(symbols(op))
+        for function in walk(op, "func.func"):
+            offloader.visit(function)
+        for slot in walk(op, "memref.alloca"):
+            if not _is_in_launch(slot) and not is_host_slot(slot.result):
+                _move_to_device(slot)
+
+
+def is_host_slot(buffer: ir.Value) -> bool:
+    """Whether `buffer` is stack memory that only the host's own loads and stores touch."""
+    is_alloca = not isinstance(buffer.owner, ir.Block) and buffer.owner.name == "memref.alloca"
+    return is_alloca and all(u.name in _HOST_ACCESSES and not _is_in_launch(u) for u in users(buffer))
+
+
+def _is_in_launch(op: ir.Operation) -> bool:
+    return any(parent.name == "gpu.launch" for parent in ancestors(op))
+
+
+def _is_contiguous(buffer: ir.Value) -> bool:
+    type = buffer.type
+    if isinstance(type.layout, ir.AffineMapAttr):
+        return type.layout.value == ir.AffineMap.get_identity(type.rank)
+    inner: int | None = 1
+    for size, stride in reversed(list(zip(type.shape, type.get_strides_and_offset()[0]))):
+        if size != 1 and stride != inner:
+            return False
+        inner = inner * size if inner and size >= 0 else None
+    return True
+
+
+def _serialize_collisions(op: ir.Operation) -> None:
+    """Iterations that may write one element must run in order, whatever their iterator type."""
+    kinds = list(op.attributes["iterator_types"])
+    reduction = ir.Attribute.parse("#linalg.iterator_type<reduction>")
+    for attribute in list(op.attributes["indexing_maps"])[len(op.opview.inputs) :]:
+        own = {e.position for e in attribute.value.results if isinstance(e, ir.AffineDimExpr)}
+        kinds = [kind if loop in own else reduction for loop, kind in enumerate(kinds)]
+    op.attributes["iterator_types"] = ir.ArrayAttr.get(kinds)
+
+
+def _expand_copy(op: ir.Operation) -> None:
+    source, target = op.operands
+    with ir.InsertionPoint(op), op.location, ExitStack() as stack:
+        position: Sequence[ir.Value] = []
+        if rank := source.type.rank:
+            loop = scf.ForallOp([0] * rank, build.dims(source), [1] * rank)
+            stack.enter_context(ir.InsertionPoint(loop.body))
+            stack.callback(scf.InParallelOp)
+            position = list(loop.body.arguments)
+        memref.store(memref.load(source, position), target, position)
+    op.erase()
+
+
+def _move_to_device(slot: ir.Operation) -> None:
+    with ir.InsertionPoint(slot), slot.location:
+        buffer = memref.AllocOp(slot.result.type, list(slot.opview.dynamicSizes), []).result
+        # With several blocks it may be used later on. The end of the call frees it then.
+        if len(slot.block.region.blocks) == 1:
+            memref.DeallocOp(buffer, ip=ir.InsertionPoint(terminator(slot.block)))
+    replace(slot, [buffer])
+
+
+def _is_word(type: ir.Type) -> bool:
+    return isinstance(type, ir.IndexType | ir.IntegerType | ir.FloatType) and getattr(type, "width", 64) <= 64
+
+
+def _touches_memory(op: ir.Operation) -> bool:
+    has_buffer = any(isinstance(value.type, ir.MemRefType) for value in op.operands)
+    return has_buffer and op.name.startswith(("memref.", "vector.")) and not is_pure(op)
+
+
+class _Offloader:
+    def __init__(self, functions: dict[str, ir.Operation]) -> None:
+        self._functions = functions
+
+    def _runs_on_device(self, op: ir.Operation) -> bool:
+        if op.name == "func.call":
+            callee = self._functions[op.attributes["callee"].value]
+            body = walk(callee)
+            return bool(body) and all(map(_is_plain_arithmetic, body))
+        if op.name == "memref.alloca":
+            return op.result.type.has_static_shape
+        is_known = op.name.startswith((*_DEVICE_DIALECTS, "memref.", "builtin."))
+        return is_known and op.name not in _HOST_ONLY and op.name != "vector.print"
+
+    def visit(self, parent: ir.Operation) -> None:
+        blocks = [block for region in parent.regions for block in region.blocks]
+        for op in [op.operation for block in blocks for op in block.operations]:
+            with ir.InsertionPoint(op), op.location:
+                if op.name != "gpu.launch" and not self._offload(op):
+                    self.visit(op)
+
+    def _offload(self, op: ir.Operation) -> bool:
+        if op.name in ("scf.parallel", "scf.for", "scf.while"):
+            inner = walk(op)
+            if not any(map(_touches_memory, inner)) or not all(map(self._runs_on_device, inner)):
+                return False
+            if op.name == "scf.parallel" and not op.results:
+                _launch_parallel(op)
+                return True
+            has_threads = any(each.name == "scf.parallel" for each in inner)
+            if has_threads or not all(_is_word(result.type) for result in op.results):
+                return False
+        elif not _touches_memory(op) or op.name in _HOST_ONLY:
+            return False
+        elif op.name in _HOST_ACCESSES:
+            buffer = op.operands[op.name == "memref.store"]
+            if _is_word(buffer.type.element_type):
+                return False
+        _launch_alone(op)
+        return True
+
+
+def _is_plain_arithmetic(op: ir.Operation) -> bool:
+    is_known = op.name.startswith((*_DEVICE_DIALECTS, "func.return")) and op.name != "cf.assert"
+    return is_known and not any(isinstance(value.type, ir.MemRefType) for value in op.operands)
+
+
+def _launch_parallel(op: ir.Operation) -> None:
+    view, zero = op.opview, build.index(0)
+    loops = list(zip(view.lowerBound, view.upperBound, view.step))
+    known = [[constant_value(value) for value in loop] for loop in loops]
+    counts = [
+        arith.maxsi(arith.ceildivsi(arith.subi(stop, start), step), zero)
+        if None in numbers
+        else build.index(len(range(*numbers)))
+        for (start, stop, step), numbers in zip(loops, known)
+    ]
+    static = None if any(None in n for n in known) else math.prod(len(range(*n)) for n in known)
+    total, threads = reduce(arith.muli, counts), min(block_size(static), static or block_size(None))
+    launch = create_launch(arith.ceildivsi(total, build.index(threads)), threads)
+    with ir.InsertionPoint.at_block_begin(launch.regions[0].blocks[0]):
+        first = arith.muli(gpu.block_id(gpu.Dimension.x), build.index(threads))
+        rest = arith.addi(first, gpu.thread_id(gpu.Dimension.x))
+        with build.if_then(arith.cmpi(arith.CmpIPredicate.ult, rest, total)):
+            body = op.regions[0].blocks[0]
+            mapping = {}
+            for variable, (start, _, step), count in reversed(list(zip(body.arguments, loops, counts))):
+                at, rest = arith.remui(rest, count), arith.divui(rest, count)
+                mapping[variable] = arith.addi(start, arith.muli(at, step))
+            for inner in list(body.operations)[:-1]:
+                clone(inner, mapping)
+    op.erase()
+
+
+def _launch_alone(op: ir.Operation) -> None:
+    """Run `op` in one thread. Its results come back through device memory."""
+    slots = []
+    for type in op.results.types:
+        is_vector = isinstance(type, ir.VectorType) and type.rank == 1
+        element = type.element_type if is_vector else type
+        if not _is_word(element):
+            raise error_at(op, f"'{op.name}' cannot bring a {type} from the device to the host")
+        slots.append(memref.AllocOp(ir.MemRefType.get(type.shape if is_vector else [], element), [], []))
+    with ir.InsertionPoint.at_block_begin(create_launch(1, 1).regions[0].blocks[0]):
+        for result, slot in zip(clone(op, {}).results, slots):
+            if slot.result.type.rank:
+                vector.store(result, slot, [build.index(0)])
+            else:
+                memref.store(result, slot, [])
+    results = []
+    for type, slot in zip(op.results.types, slots):
+        if slot.result.type.rank:
+            lanes = [memref.load(slot, [build.index(lane)]) for lane in range(type.shape[0])]
+            results.append(vector.from_elements(type, lanes))
+        else:
+            results.append(memref.load(slot, []))
+        memref.DeallocOp(slot)
+    replace(op, results)
