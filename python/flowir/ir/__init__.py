@@ -1,5 +1,6 @@
 """The API for writing passes in Python: patterns, passes, pipelines and helpers."""
 
+from flowir.ir import identity  # noqa: F401  (makes ops safe as keys)
 from flowir.ir.constants import array_attribute, constant_array, constant_value, has_data
 from flowir.ir.context import new_context
 from flowir.ir.diagnostics import error_at, remark_at, reporting_errors

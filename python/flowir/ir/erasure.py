@@ -34,16 +34,18 @@ class Edits:
         self.root = root
         self.by_patterns = by_patterns
         self.graveyard = ir.Module.create(ir.Location.unknown(root.context))
+        self.buried: list[ir.Operation] = []
         self.touched: list[ir.Operation] = []
         """For patterns: ops that lost a use or got a new operand, and may match now."""
         self.fence: int | None = None
         """For patterns: the address of the last old op before the matched one."""
 
-    def check_unused(self) -> None:
-        """Refuse to go on if the program has come to use an erased op."""
-        if address := _outside_user(self.graveyard.operation):
-            user = bridge.operation_at(address)
-            raise error_at(user, f"'{user.name}' uses a value of an op that was erased")
+    def check_unused(self, start: int = 0) -> None:
+        """Refuse to go on if the program has come to use an op of `buried[start:]`."""
+        for op in self.buried[start:]:
+            if address := _outside_user(op):
+                user = bridge.operation_at(address)
+                raise error_at(user, f"'{user.name}' uses a value of an op that was erased")
 
 
 _edits: ContextVar[Edits | None] = ContextVar("edits", default=None)
@@ -98,6 +100,7 @@ def erase(op: AnyOp) -> None:
         if bridge.pointer(op) == edits.fence:
             edits.fence = previous_address(op)
     _bury(op, edits.graveyard.body)
+    edits.buried.append(op)
 
 
 def _detach_from_parent(op: AnyOp) -> ir.OpView:

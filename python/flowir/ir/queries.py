@@ -5,7 +5,7 @@ from ctypes import CFUNCTYPE, c_bool, c_size_t, c_void_p, string_at
 
 from mlir import ir
 
-from flowir.ir import bridge, identity  # noqa: F401  (ops are keys of sets here)
+from flowir.ir import bridge
 
 AnyOp = ir.Operation | ir.OpView
 

@@ -1,4 +1,4 @@
-"""Python passes in MLIR's own registry, where pipeline strings and `mlir-opt`'s driver find them."""
+"""Python passes in MLIR's own registry, where pipeline strings and `flowir-opt` find them."""
 
 import ctypes
 import gc

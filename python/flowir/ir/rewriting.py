@@ -96,8 +96,9 @@ class _Driver:
                 erase(neighbour)
             else:
                 self._rewrite(neighbour)
-        for erased in list(edits.graveyard.body.operations):
-            rewriter.erase_op(erased.operation)  # Takes it off upstream's worklist too.
+        edits.check_unused()
+        while edits.buried:
+            rewriter.erase_op(edits.buried.pop())  # Takes it off upstream's worklist too.
         return not changed
 
     def _rewrite(self, op: ir.Operation) -> bool:
@@ -123,11 +124,11 @@ class _Driver:
 
     def _apply(self, each: Pattern, op: ir.Operation) -> bool:
         """Try one pattern on one op, and check everything that it did."""
-        self.edits.fence = previous_address(op)
+        self.edits.fence, buried = previous_address(op), len(self.edits.buried)
         with ir.InsertionPoint(op), op.location:
             result = each(op.opview)
-        self.edits.check_unused()
-        if not is_within(op, self.root):
+        self.edits.check_unused(buried)
+        if len(self.edits.buried) > buried and not is_within(op, self.root):
             raise CompileError("the matched op was erased; return its replacement, or [], instead")
         built = self._built_before(op)
         if isinstance(result, NoMatch):

@@ -37,7 +37,7 @@ class _StackPass(Pass):
 
 @dataclass(frozen=True)
 class CheckStack(_StackPass, flag="check-stack"):
-    """Fail if a function has a dynamic alloca, one that may run twice, or too many bytes of them."""
+    """Fail if a function has a dynamic alloca, one that may run twice, or too many bytes."""
 
     def run(self, op: ir.Operation) -> None:
         for function in _functions(op):
