@@ -195,3 +195,22 @@ LogicalResult ScatterOp::verifyRegions() {
   Type type = element(getOriginal());
   return verifyBody(*this, {element(getUpdates()), type}, {type});
 }
+
+LogicalResult WinogradTransformOp::verify() {
+  Value image = getInverse() ? getOutput() : getSource();
+  Value tiles = getInverse() ? getSource() : getOutput();
+  ArrayRef<int64_t> sizes = shaped(image).getShape();
+  if (sizes.size() != 4)
+    return emitOpError("expects an image of rank 4");
+  int64_t any = ShapedType::kDynamic;
+  if (failed(verifyShape(*this, "the tiles", tiles,
+                         {sizes[0], any, any, 6, 6, sizes[3]}, element(image))))
+    return failure();
+  for (int axis : {1, 2}) {
+    int64_t count = shaped(tiles).getDimSize(axis);
+    if (getInverse() && ShapedType::isStatic(count) &&
+        exceeds(sizes[axis], 4 * count))
+      return emitOpError("has too few tiles to cover the image");
+  }
+  return success();
+}

@@ -192,6 +192,34 @@ def LinalgExt_ScatterOp : LinalgExt_RegionOp<"scatter", [
   }];
 }
 
+def LinalgExt_WinogradTransformOp : LinalgExt_Op<"winograd_transform", [
+    Pure, AllTypesMatch<["output", "result"]>]> {
+  let summary = "Image tiles into or out of the domain of Winograd's F(4x4, 3x3)";
+  let description = [{
+    Takes an `N x H x W x C` image to `N x tH x tW x 6 x 6 x C` tiles. Tile
+    `(i, j)` is `transpose(B) * d * B`, where `d` is the 6x6 window at
+    `(4i, 4j)`, zero beyond the image, and `B` is for the points 0, 1, -1, 2, -2
+    and infinity. With `inverse` it takes tiles `m` to the image that is made of
+    the 4x4 blocks `transpose(A) * m * A`, cropped. The contents of `output` are
+    ignored.
+
+    The CPU target makes this op. A source program may not have it.
+
+    ```mlir
+    %tiles = linalg_ext.winograd_transform ins(%x : tensor<1x10x10x8xf32>)
+        outs(%o : tensor<1x2x2x6x6x8xf32>) -> tensor<1x2x2x6x6x8xf32>
+    ```
+  }];
+  let arguments = (ins RankedTensorOf<[F32]>:$source,
+                       RankedTensorOf<[F32]>:$output, UnitAttr:$inverse);
+  let results = (outs RankedTensorOf<[F32]>:$result);
+  let assemblyFormat = [{
+    (`inverse` $inverse^)? `ins` `(` $source `:` type($source) `)`
+    `outs` `(` $output `:` type($output) `)` attr-dict `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def LinalgExt_YieldOp : LinalgExt_Op<"yield", [
     Pure, Terminator,
     ParentOneOf<["ArgCompareOp", "TopkOp", "ScanOp", "ScatterOp"]>]> {

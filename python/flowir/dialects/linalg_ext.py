@@ -13,6 +13,7 @@ from flowir.dialects._linalg_ext_ops_gen import (
     ScanOp,
     ScatterOp,
     TopkOp,
+    WinogradTransformOp,
     YieldOp,
 )
 
@@ -22,6 +23,7 @@ __all__ = [
     "ScanOp",
     "ScatterOp",
     "TopkOp",
+    "WinogradTransformOp",
     "YieldOp",
     "arg_compare",
     "attention",

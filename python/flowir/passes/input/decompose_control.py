@@ -47,7 +47,9 @@ def _inline_results(block: ir.Block, arguments: Sequence[ir.Value] = ()) -> list
 
 
 def _loop_nest(
-    ranges: Sequence[tuple[build.Size, ...]], carried: list[ir.Value], step: _Step
+    ranges: Sequence[tuple[build.Size, build.Size, build.Size]],
+    carried: list[ir.Value],
+    step: _Step,
 ) -> Sequence[ir.Value]:
     if not ranges:
         return step([], carried)
@@ -75,8 +77,9 @@ def serialize_forall(op: ir.OpView) -> Rewrite:
         for write in terminator(block).regions[0].blocks[0].operations:
             view = Slice(write.operation)
             number = shared.index(view.whole)
-            columns = map(renamed, (view.offsets, view.sizes, view.strides))
-            outputs[number] = insert_slice(*renamed([view.part]), outputs[number], *columns)
+            offsets, sizes, strides = map(renamed, (view.offsets, view.sizes, view.strides))
+            part = mapping.get(view.part, view.part)
+            outputs[number] = insert_slice(part, outputs[number], offsets, sizes, strides)
         return outputs
 
     ranges = zip(

@@ -94,10 +94,10 @@ class Evaluator:
             if inner.name != "linalg.index":
                 values.update(zip(inner.results, scalar_op(inner, lookup), strict=True))
         return [
-            np.broadcast_to(self._shrunk(lookup(value)), sizes).transpose(access)
-            for value, access in zip(
-                generic.yielded, generic.accesses[generic.input_count :], strict=True
+            np.broadcast_to(self._shrunk(lookup(value)), sizes).transpose(
+                [expr.position for expr in output.results]
             )
+            for value, output in zip(generic.yielded, outputs, strict=True)
         ]
 
     def _shrunk(self, array: Array) -> Array:

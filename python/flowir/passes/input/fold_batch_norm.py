@@ -71,8 +71,9 @@ def _fold(product: Generic) -> None:
 
     weights = constant_of(product.inputs[number])
     scale = along_loops(line.scale, output_loops, product.loop_count)
-    others = [loop for loop in range(product.loop_count) if loop not in weight_loops]
-    scale = scale.transpose([*weight_loops, *others])[(..., *[0] * len(others))]
+    scale = np.einsum(
+        scale, list(range(product.loop_count)), list(weight_loops)
+    )  # Drops unit axes only.
     scaled, shift = (weights * scale).astype(weights.dtype), line.shift.astype(weights.dtype)
     if not (np.isfinite(scaled).all() and np.isfinite(shift).all()):
         raise NotConstant

@@ -80,7 +80,7 @@ def tensor_constant(array: Array, element: ir.Type) -> ir.Value:
 
 
 def repeated_constant(array: Array, element: ir.Type) -> Operand:
-    """An operand that reads like `array`, which has an axis for each loop, but stores no repeats."""
+    """An operand that reads like `array`, which has an axis for each loop, and has no repeats."""
     stored = compact(array)
     axes = tuple(axis for axis, size in enumerate(stored.shape) if size != 1)
     return tensor_constant(stored.reshape([stored.shape[axis] for axis in axes]), element), axes
@@ -136,7 +136,7 @@ def _uniform_element(value: ir.Value) -> ir.Value | None:
 def _inline_uniform_inputs(generic: Generic) -> None:
     if not len(generic.op.results):
         return
-    dropped = set()
+    dropped: set[int] = set()
     for number, value in enumerate(generic.inputs):
         # A product keeps both its operands, so that it is still recognized as one.
         if generic.reads(number) and not (generic.reductions and len(generic.maps[number].results)):

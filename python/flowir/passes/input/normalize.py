@@ -37,7 +37,7 @@ _INDEX_TO_ARITH = {
 
 @dataclass(frozen=True)
 class Normalize(Pass, flag="input-normalize"):
-    """Rewrite TOSA, affine, index and named ops, and the rarer tensor and loop ops, as simpler ones.
+    """Rewrite TOSA, affine, index, named and the rarer tensor and loop ops as simpler ones.
 
     Work on tensors becomes `linalg.generic` ops, slices and reshapes. A parallel loop around
     tensors becomes `scf.for`, since the kernels inside it use the threads.

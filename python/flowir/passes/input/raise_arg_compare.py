@@ -48,7 +48,8 @@ def _index_update(generic: Generic, index: int) -> tuple[ir.Value, bool] | None:
 
 def _raised(generic: Generic, index: int, axis: int, condition: ir.Value, negated: bool) -> Rewrite:
     candidate, best = generic.arguments[0], generic.arguments[2 - index]
-    needed, ops = {generic.yielded[1 - index], condition}, []
+    needed = {generic.yielded[1 - index], condition}
+    ops: list[ir.Operation] = []
     for op in reversed(generic.body):
         if needed.intersection(op.results):
             ops.insert(0, op)

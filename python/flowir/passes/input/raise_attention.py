@@ -154,7 +154,7 @@ def _scale(factor: ir.Value, op: ir.Operation) -> float | ir.Value:
 def _before_batch_reshapes(value: ir.Value, matcher: SoftmaxMatcher) -> ir.Value:
     """Look through reshapes that keep the last two dimensions."""
     while operands := operands_of(value, *RESHAPES):
-        op, source = defining_op(value), operands[0]
+        op, source = value.owner.operation, operands[0]
         require(source.type.rank >= 2 and value.type.rank >= 2, "a reshape flattens the scores")
         if op.name != "tensor.cast":
             ends = source.type.shape[-2:]

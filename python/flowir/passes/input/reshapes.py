@@ -1,4 +1,4 @@
-"""Any reshape as a `tensor.collapse_shape` and a `tensor.expand_shape`, which fusion sees through."""
+"""Any reshape as `tensor.collapse_shape` and `tensor.expand_shape`, which fusion sees through."""
 
 import math
 from collections.abc import Sequence

@@ -55,7 +55,7 @@ class SoftmaxMatcher:
     def _all_masked(self, condition: ir.Value, score: ir.Value) -> None:
         comparison = self.reduced(condition, True, "arith.andi")
         left, right = self.operands(comparison, "arith.cmpf")
-        is_equality = defining_op(comparison).attributes["predicate"].value == 1  # oeq
+        is_equality = comparison.owner.attributes["predicate"].value == 1  # oeq
         if operands_of(left, "arith.extf"):
             (left,) = self.operands(left, "arith.extf")
         tests_score = is_equality and left == score and constant_value(right) == -math.inf
@@ -134,7 +134,7 @@ def _same_rows(before: ir.Value, after: ir.Value, rank: int) -> bool:
     """Whether a reshape only appends a unit dimension to the first `rank`."""
     if before.type.shape != after.type.shape[:rank]:
         return False
-    op = defining_op(after)
+    op = after.owner.operation
     if op.name != "tensor.expand_shape":
         return bool(before.type == after.type)
     # With several dynamic sizes, equal types do not show that each size stayed in its place.
