@@ -1,0 +1,1 @@
+flowir_add_dialect(sched TD SchedOps.td SOURCES SchedOps.cpp)

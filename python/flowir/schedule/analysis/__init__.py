@@ -1,0 +1,1 @@
+"""What schedules know about a loop nest: its addresses, accesses and dependences."""

@@ -1,0 +1,82 @@
+"""Names for values and text for expressions, as messages and `Schedule.get` show them."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from flowir.ir import defining_op
+from flowir.schedule.analysis.expressions import Atom, Expr, Leaf
+from flowir.schedule.analysis.lifting import CASTS, DIMS, Lifter
+from flowir.schedule.analysis.structure import enclosing, loop_of, variable_of
+
+_INFIX = {"arith.muli": "*", "arith.divui": "//", "arith.remui": "%"}
+_SHORT = {"arith.maxsi": "max", "arith.minsi": "min"}
+_RENAMINGS = ("memref.cast", "bufferization.to_buffer", "bufferization.to_tensor")
+
+
+def named(name: str, location: ir.Location) -> ir.Location:
+    """A location that gives its value a name. Locations keep names out of the printed IR."""
+    return ir.Location.name(name, location.child_loc if location.is_a_name() else location)
+
+
+def name_of(value: ir.Value) -> str:
+    op = defining_op(value)
+    if op is not None and op.name in _RENAMINGS:
+        return name_of(op.operands[0])
+    if op is not None and op.name == "memref.get_global":
+        return str(op.attributes["name"].value)
+    if value.location.is_a_name():
+        return str(value.location.name_str)
+    if loop := loop_of(value):
+        return f"i{len(enclosing(loop, 'scf.for'))}"
+    return str(value.get_name()).lstrip("%" if op is None else "")
+
+
+def loop_name(loop: ir.Operation) -> str:
+    return f"loop {name_of(variable_of(loop))}"
+
+
+def show(expression: Expr) -> str:
+    parts = [
+        _show_atom(atom) if factor == 1 else f"{_grouped(Expr({atom: 1}))} * {factor}"
+        for atom, factor in expression.terms.items()
+    ]
+    if expression.constant or not parts:
+        parts.append(str(expression.constant))
+    return " + ".join(parts).replace("+ -", "- ")
+
+
+def show_region(buffer: ir.Value, offsets: Sequence[Expr], sizes: Sequence[Expr]) -> str:
+    """A region as a Python subscript, such as `B[columns[p] * 16:columns[p] * 16 + 16, j]`."""
+    ranges = [
+        show(offset) if size.value == 1 else f"{show(offset)}:{show(offset + size)}"
+        for offset, size in zip(offsets, sizes, strict=True)
+    ]
+    return f"{name_of(buffer)}[{', '.join(ranges)}]"
+
+
+def _grouped(expression: Expr) -> str:
+    atom = expression.atom
+    is_simple = isinstance(atom, Leaf) or (atom is not None and atom.name not in _INFIX)
+    return show(expression) if is_simple or not expression.terms else f"({show(expression)})"
+
+
+def _show_atom(atom: Atom) -> str:
+    if isinstance(atom, Leaf):
+        op = defining_op(atom.value)
+        if op is not None and op.name == "memref.load":
+            indices = ", ".join(map(show, map(Lifter(), op.operands[1:])))
+            return f"{name_of(op.operands[0])}[{indices}]"
+        return name_of(atom.value)
+    if atom.name in _INFIX:
+        return f" {_INFIX[atom.name]} ".join(map(_grouped, atom.arguments))
+    if atom.name == "arith.constant":
+        return str(dict(atom.attributes)["value"].value)
+    first, *rest = map(show, atom.arguments)
+    if atom.name in CASTS:
+        return first
+    if atom.name == "memref.load":
+        return f"{first}[{', '.join(rest)}]"
+    if atom.name in DIMS:
+        return f"{first}.shape[{rest[0]}]"
+    return f"{_SHORT.get(atom.name, atom.name.split('.')[1])}({', '.join([first, *rest])})"

@@ -1,0 +1,1 @@
+"""The transformations behind `Schedule`. Each takes ops, and checks that it is legal."""
