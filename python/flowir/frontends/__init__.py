@@ -1,0 +1,6 @@
+"""Ways into the compiler: MLIR in any form, PyTorch models and ONNX files."""
+
+from flowir.frontends.pytorch import from_torch
+from flowir.frontends.sources import load_module
+
+__all__ = ["from_torch", "load_module"]

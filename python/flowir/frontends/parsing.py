@@ -1,0 +1,109 @@
+"""Parse and copy modules, with errors and locations that name the source."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+
+import numpy as np
+from mlir import ir
+
+from flowir.errors import CompileError
+from flowir.ir import array_attribute, constant_array, has_data, reporting_errors, walk
+from flowir.ir.diagnostics import verification_error
+
+# What MLIR calls a source that came from memory.
+_UNNAMED = "-"
+
+
+def parse_file(path: str, context: ir.Context) -> ir.Module:
+    with reporting_errors(context):
+        return ir.Module.parseFile(path, context)
+
+
+def parse_bytes(contents: bytes, name: str, context: ir.Context) -> ir.Module:
+    """Parse text or bytecode, as if it were a file called `name`."""
+    try:
+        with reporting_errors(context):
+            module = ir.Module.parse(contents, context)
+    except CompileError as error:
+        error.args = (re.sub(rf"(?m)^{_UNNAMED}(?=:\d)", lambda _: name, str(error)),)
+        raise
+    _name_locations(module, name)
+    return module
+
+
+def _name_locations(module: ir.Module, name: str) -> None:
+    def named(location: ir.Location) -> ir.Location:
+        if not location.is_a_file() or location.filename != _UNNAMED:
+            return location
+        return ir.Location.file(name, location.start_line, location.start_col, module.context)
+
+    for op in [module.operation, *walk(module)]:
+        op.location = named(op.location)
+        for block in (block for region in op.regions for block in region.blocks):
+            for argument in block.arguments:
+                argument.set_location(named(argument.location))
+
+
+def copy_module(module: ir.Module, context: ir.Context) -> ir.Module:
+    """A copy of `module` in any context, which shares the bytes of its weights."""
+    if error := verification_error(module.operation):
+        raise error
+    text = module.operation.get_asm(
+        binary=True, large_resource_limit=0, enable_debug_info=True, assume_verified=True
+    )
+    with reporting_errors(context):
+        copy = ir.Module.parse(text, context)
+    originals, copies = _resources(module), _resources(copy)
+    weights = {
+        _resource_name(copied): constant_array(original)
+        for original, copied in zip(originals, copies, strict=True)
+        if has_data(original)
+    }
+    attach_weights(copy, weights)
+    return copy
+
+
+def attach_weights(module: ir.Module, weights: Mapping[str, np.ndarray]) -> None:
+    """Give data, by name, to the resources of a module that was parsed without them."""
+
+    @cache
+    def with_data(resource: ir.Attribute) -> ir.Attribute:
+        array = weights.get(_resource_name(resource))
+        return resource if array is None else array_attribute(array, resource.type)
+
+    if weights:
+        _map_resources(module, with_data)
+
+
+def _resources(module: ir.Module) -> list[ir.Attribute]:
+    found: list[ir.Attribute] = []
+
+    def note(resource: ir.Attribute) -> ir.Attribute:
+        found.append(resource)
+        return resource
+
+    _map_resources(module, note)
+    return found
+
+
+def _map_resources(module: ir.Module, change: Callable[[ir.Attribute], ir.Attribute]) -> None:
+    def visit(attribute: ir.Attribute) -> ir.Attribute:
+        if isinstance(attribute, ir.DenseResourceElementsAttr):
+            return change(attribute)
+        if isinstance(attribute, ir.ArrayAttr):
+            return ir.ArrayAttr.get(list(map(visit, attribute)), module.context)
+        if isinstance(attribute, ir.DictAttr):
+            entries = [attribute[number] for number in range(len(attribute))]
+            return ir.DictAttr.get({e.name: visit(e.attr) for e in entries}, module.context)
+        return attribute
+
+    for op in [module.operation, *walk(module)]:
+        for key in list(op.attributes):
+            if (changed := visit(op.attributes[key])) != op.attributes[key]:
+                op.attributes[key] = changed
+
+
+def _resource_name(attribute: ir.Attribute) -> str:
+    # The bindings have no accessor for the name.
+    return str(attribute).removeprefix("dense_resource<").rpartition("> : ")[0]

@@ -1,0 +1,25 @@
+"""PyTorch models as sources. PyTorch itself is imported only when one is given."""
+
+from typing import Any
+
+from mlir import ir
+
+from flowir.extras import require
+from flowir.ir import new_context
+
+
+def from_torch(model: Any, example_args: Any, dynamic_shapes: Any = None) -> ir.Module:
+    """Export a model for inference, as a source for `flowir.compile` with a copy of its weights.
+
+    `model` is a `torch.nn.Module` or a function of tensors. `example_args` and `dynamic_shapes`
+    are as in `torch.export.export`. The tensors among the arguments become the arguments of
+    `@main`, and the tensors among the results its results, flattened in order.
+    """
+    require("torch", "flowir.from_torch", "torch", "torch_mlir")
+    from flowir.frontends.torch_export import export, lower_program
+    from flowir.frontends.torch_transfer import adopt
+
+    if not callable(model):
+        raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    module, weights = lower_program(export(model, example_args, dynamic_shapes))
+    return adopt(module, new_context(), weights)

@@ -1,0 +1,138 @@
+"""Tell the kinds of source apart, and read each as a module."""
+
+import codecs
+import mmap
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from mlir import ir
+
+from flowir.errors import CompileError
+from flowir.extras import require
+from flowir.frontends.isolated import crashes_the_parser, load_through_torch_mlir
+from flowir.frontends.nesting import Buffer, check_nesting
+from flowir.frontends.parsing import copy_module, parse_bytes, parse_file
+from flowir.ir.context import prepare_context
+
+_BYTECODE_MAGIC = b"ML\xefR"
+_BYTECODE_PRODUCER = re.compile(rb"MLIR(\d+)\.[\w.]*")
+_MLIR_VERSION = 22
+_TORCH_DIALECT = re.compile(r"[`'\"](tm_tensor|torch)[.'\"]")
+_HEAD_BYTES = 4096
+_ENCODINGS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def load_module(source: object, context: ir.Context) -> ir.Module:
+    """Read `source` as a new, verified module in `context`. The source is left unchanged.
+
+    A source is a path, MLIR text, text or bytecode as bytes, an `mlir.ir.Module`, a torch-mlir
+    module, or the path of an `.onnx` file.
+    """
+    prepare_context(context)
+    if isinstance(source, ir.Module):
+        return copy_module(source, context)
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
+        return _load_file(Path(os.fsdecode(source)), context)
+    if isinstance(source, str):
+        return _load_mlir(source.encode(errors="replace"), "<string>", context)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _load_mlir(bytes(source), "<bytes>", context)
+    if type(source).__module__.startswith("torch_mlir.") and hasattr(source, "operation"):
+        from flowir.frontends.torch_transfer import adopt_copy
+
+        return adopt_copy(source, context)
+    hint = "; give a PyTorch model to flowir.from_torch first" if hasattr(source, "forward") else ""
+    raise TypeError(
+        "source must be a path, MLIR text, bytes, an mlir.ir.Module or a torch-mlir module, "
+        f"not {type(source).__name__}{hint}"
+    )
+
+
+def _is_path(text: str) -> bool:
+    """A program always has a brace or a parenthesis, which few file names do."""
+    if not text or "\n" in text or "\0" in text:
+        return False
+    return not re.search(r"[{(]", text) or text.endswith(".mlir") or os.path.exists(text)
+
+
+def _load_file(path: Path, context: ir.Context) -> ir.Module:
+    name = str(path).encode(errors="replace").decode()
+    try:
+        with path.open("rb") as file:
+            if path.suffix.lower() == ".onnx":
+                require("onnx", "reading an ONNX file", "onnx", "torch_mlir")
+                return load_through_torch_mlir(path, "onnx", name, context)
+            # Pipes and empty files cannot be mapped, and MLIR opens only names in UTF-8.
+            if not path.is_file() or not path.stat().st_size or name != str(path):
+                return _load_mlir(file.read(), name, context)
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+                return _load_mlir(contents, name, context)
+    except IsADirectoryError:
+        raise CompileError(f"{name}: this is a folder, not a file") from None
+    except OSError as error:
+        raise CompileError(f"{name}: cannot read the file: {error.strerror}") from None
+
+
+def _load_mlir(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
+    head = contents[:_HEAD_BYTES]
+    if head.startswith(_BYTECODE_MAGIC):
+        return _load_bytecode(contents, name, context)
+    for mark, encoding in _ENCODINGS.items():
+        if head.startswith(mark):
+            return _load_mlir(contents[:].decode(encoding, "replace").encode(), name, context)
+    if len(contents) < _HEAD_BYTES and not head.strip():
+        raise CompileError(f"{name}:1:1: the source is empty")
+    if re.search(rb"[\x00-\x08\x0e-\x1f]", head):
+        raise CompileError(f"{name}:1:1: this is binary data, not MLIR text or bytecode")
+    check_nesting(contents, name)
+    try:
+        return _parse(contents, name, context)
+    except CompileError as error:
+        dialect = _TORCH_DIALECT.search(str(error).removeprefix(name).partition("\n")[0])
+        if dialect is None:
+            raise
+        if find_spec("torch_mlir") is None:
+            advice = f"the '{dialect[1]}' dialect is read through torch-mlir: install flowir[torch]"
+            raise CompileError(f"{error}\n{advice}") from None
+    return load_through_torch_mlir(_path_or_bytes(contents, name), "mlir", name, context)
+
+
+def _load_bytecode(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
+    source = _path_or_bytes(contents, name)
+    producer = _BYTECODE_PRODUCER.match(contents[len(_BYTECODE_MAGIC) + 1 : 64])
+    # Ops change their encoding between releases, so newer bytecode could be misread silently.
+    if producer and int(producer[1]) > _MLIR_VERSION:
+        cause = (
+            f"{name}: this bytecode is from {producer[0].decode()}, which is newer than FlowIR's "
+            f"MLIR {_MLIR_VERSION}; export the program as text"
+        )
+        if find_spec("torch_mlir") is None:
+            raise CompileError(f"{cause}, or install flowir[torch] to read it through torch-mlir")
+        try:
+            return load_through_torch_mlir(source, "mlir", name, context)
+        except CompileError as error:
+            raise CompileError(f"{cause}. torch-mlir cannot read it either:\n{error}") from None
+    try:
+        if crashes_the_parser(source):
+            raise CompileError("it is damaged")
+        return _parse(contents, name, context)
+    except CompileError as error:
+        raise CompileError(f"{name}: cannot read the bytecode: {error}") from None
+
+
+def _path_or_bytes(contents: Buffer, name: str) -> Path | bytes:
+    return Path(name) if isinstance(contents, mmap.mmap) else contents
+
+
+def _parse(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
+    if not isinstance(contents, mmap.mmap):
+        return parse_bytes(contents, name, context)
+    # MLIR maps the file again; without this, its pages would count twice towards our memory.
+    contents.madvise(mmap.MADV_DONTNEED)
+    return parse_file(name, context)

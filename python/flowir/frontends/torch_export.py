@@ -1,0 +1,110 @@
+"""Export a PyTorch model, and drive torch-mlir from there down to linalg on tensors."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind
+from torch.utils._pytree import tree_map_only
+from torch_mlir import ir as torch_ir
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks, create_mlir_tensor_type
+
+from flowir.errors import CompileError
+from flowir.frontends.torch_mlir_passes import (
+    FROM_FX,
+    TO_LINALG,
+    new_torch_context,
+    run_torch_passes,
+)
+
+_NAME = "<PyTorch model>"
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function: Any) -> None:
+        super().__init__()
+        self.forward = function
+
+
+def export(model: Any, arguments: Any, dynamic_shapes: Any) -> ExportedProgram:
+    if isinstance(arguments, torch.Tensor):
+        arguments = (arguments,)
+    if not isinstance(arguments, tuple | list):
+        raise TypeError(f"example_args must be a tuple of tensors, not {type(arguments).__name__}")
+    if not isinstance(model, torch.nn.Module):
+        model = _Function(model)
+    # One tensor given twice would be traced as one argument.
+    arguments = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), arguments)
+    try:
+        with torch.no_grad():
+            return torch.export.export(model, tuple(arguments), dynamic_shapes=dynamic_shapes)
+    except (RuntimeError, AssertionError) as error:
+        raise CompileError(f"{_NAME}: torch.export failed: {error}") from error
+
+
+def to_numpy(tensor: torch.Tensor) -> np.ndarray:
+    """A view of a tensor, also of a bfloat16 one."""
+    tensor = tensor.detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.numpy()
+
+
+class WeightRecorder(FxImporterHooks):
+    """Imports weights by one copy, and remembers them by the name of their resource.
+
+    The importer's default turns each weight into a Python list first.
+    """
+
+    def __init__(self) -> None:
+        self.weights: dict[str, np.ndarray] = {}
+        self._attributes: dict[tuple[object, ...], Any] = {}
+        self._alive: list[torch.Tensor] = []  # So that no address in a key is reused.
+
+    def resolve_literal(self, importer: Any, literal: Any, info: Any = None) -> Any:
+        # A single element keeps the default: a splat, which torch-mlir folds.
+        if not isinstance(literal, torch.Tensor) or literal.numel() == 1:
+            return None
+        # Tied weights are distinct tensors over the same memory.
+        key = (literal.data_ptr(), literal.dtype, literal.shape, literal.stride())
+        if key not in self._attributes:
+            name = f"weight_{len(self.weights)}"
+            self._alive.append(literal)
+            self.weights[name] = array = to_numpy(literal).copy()
+            self._attributes[key] = torch_ir.DenseResourceElementsAttr.get_from_buffer(
+                array.view(f"u{min(array.itemsize, 8)}"), name, create_mlir_tensor_type(literal)
+            )
+        return torch_ir.Operation.create(
+            "torch.vtensor.literal",
+            results=[importer._cc.tensor_to_vtensor_type(literal)],
+            attributes={"value": self._attributes[key]},
+        ).result
+
+
+def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]:
+    """The program as a torch-mlir module of linalg, and its weights by resource name."""
+    program = program.run_decompositions(get_decomposition_table())
+    _refuse_mutation(program)
+    # The importer looks for every buffer in the state, where non-persistent ones are not.
+    for name in program.graph_signature.non_persistent_buffers:
+        program.state_dict[name] = program.constants[name]
+    recorder = WeightRecorder()
+    importer = FxImporter(context=new_torch_context(), hooks=recorder)
+    try:
+        importer.import_frozen_program(program)
+    except (NotImplementedError, TypeError, KeyError, AssertionError, ValueError) as error:
+        raise CompileError(f"{_NAME}: torch-mlir cannot import it: {error}") from error
+    run_torch_passes(importer.module, [*FROM_FX, TO_LINALG], _NAME)
+    return importer.module, recorder.weights
+
+
+def _refuse_mutation(program: ExportedProgram) -> None:
+    for output in program.graph_signature.output_specs:
+        if output.kind != OutputKind.USER_OUTPUT:
+            raise CompileError(
+                f"the model changes '{output.target}' in place, and compiled code never changes "
+                "its inputs or weights; is the model in eval() mode?"
+            )

@@ -1,0 +1,1 @@
+flowir_add_library(flowir_blas gemm.c)
