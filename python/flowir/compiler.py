@@ -70,7 +70,7 @@ class Compilation:
         host.Machine.named(options.cpu)  # Wrong options are refused before a long parse.
         self._phases = phases_between(options, start or "input", "host")
         self._options, self._progress = options, progress
-        self._report: dict[str, Any] = {}
+        self.report: dict[str, Any] = {}
         progress.show("reading")
         self.module = source if start else load_module(source, new_context())
         with self.module.context:
@@ -98,7 +98,7 @@ class Compilation:
             with self._phase(name):
                 run_pipeline(self.module, self._phases.pop(name))
                 if name == "memory":
-                    self._report = build_report(self.module.operation)
+                    self.report = build_report(self.module.operation)
 
     def artifact(self, output: Output = "object") -> Artifact:
         """Run what is left and generate code. This uses the module up."""
@@ -110,5 +110,5 @@ class Compilation:
             attachments = [
                 item.with_byte_blobs() for item in _part("backends", "take_attachments", op)
             ]
-            fields = {"report": self._report, "attachments": attachments, "device": device}
+            fields = {"report": self.report, "attachments": attachments, "device": device}
             return host.build_artifact(op, output, **fields)

@@ -34,7 +34,9 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
     is_gpu = options.target != "cpu"
     target = "targets.cuda" if is_gpu else "targets.cpu"
     generate = _part(target, "GenerateKernels", **({"tf32": options.tf32} if is_gpu else {}))
-    flow = _part("passes.flow", "pipeline", _part(target, "layout_passes"))
+    flow = _part(
+        "passes.flow", "pipeline", _part(target, "layout_passes"), _part(target, "graph_passes")
+    )
     return {
         "input": [
             Configure(options.cpu, options.threads and thread_count(options.threads)),
@@ -42,7 +44,7 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
             _part("passes.input", "pipeline"),
         ],
         "flow": [
-            _part("backends", "pipeline", options.offload) if options.offload else [],
+            _part("backends", "pipeline", options.offload),
             [flow, CheckPhase("flow")] if generate and flow else [],
         ],
         "buffers": [

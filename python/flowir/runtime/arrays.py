@@ -18,6 +18,11 @@ _TYPE_CODE_OFFSET = {b"dltensor": 20, b"dltensor_versioned": 52}
 _UNSIGNED, _BFLOAT = 1, 4
 
 
+def capsule_address(capsule: object) -> int:
+    """The address of the structure in a DLPack capsule."""
+    return _capsule_pointer(capsule, _capsule_name(capsule))
+
+
 class _WithoutBfloat:
     """Exports a DLPack tensor with bf16 relabelled as unsigned, since NumPy refuses bf16."""
 

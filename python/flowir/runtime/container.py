@@ -43,12 +43,20 @@ def encode(artifact: Artifact) -> list[Any]:
         end = start + len(section)
         return [start, len(section)]
 
+    stored: dict[str, tuple[np.ndarray, list[int]]] = {}
+
+    def add_blob(name: str, blob: np.ndarray) -> list[int]:
+        # Back ends that share a constant know it by the same name.
+        if name not in stored or not np.array_equal(stored[name][0], blob):
+            stored[name] = blob, add(blob)
+        return stored[name][1]
+
     metadata = vars(artifact) | {
         "weights": add(artifact.weights),
         "objects": [add(code) for code in artifact.objects],
         "entries": {name: dataclasses.asdict(entry) for name, entry in artifact.entries.items()},
         "attachments": [
-            vars(item) | {"blobs": {name: add(blob) for name, blob in item.blobs.items()}}
+            vars(item) | {"blobs": {name: add_blob(name, b) for name, b in item.blobs.items()}}
             for item in artifact.attachments
         ],
     }

@@ -20,7 +20,7 @@ class Function:
 
     def __init__(self, program: Program, signature: Signature) -> None:
         self.signature = signature
-        self._program = program
+        self.program = program
         self._entry = NativeEntry(program, signature)
         self._out_positions = [n for n, value in enumerate(signature.results) if value.out_param]
         # One for each call that has run at once. `pop` and `append` need no lock, so none can be
@@ -183,7 +183,7 @@ class Function:
             (buffer, value.kind == "memref")
             for (value, _), buffer in zip(arguments.given, arguments.buffers, strict=True)
         ]
-        lenders += [(self._program.state, True), (self._program.artifact.weights, False)]
+        lenders += [(self.program.state, True), (self.program.artifact.weights, False)]
         for array, may_write in lenders:
             low, high = np.lib.array_utils.byte_bounds(array)
             if low <= address < high:

@@ -36,13 +36,6 @@ def _system_libraries() -> list[ctypes.CDLL]:
     return libraries
 
 
-def system_address(name: str) -> int:
-    """Where the runtime, libm or libc has a function, or 0."""
-    if not name.isidentifier():
-        return 0
-    return next(filter(None, (native.address(name, within) for within in _system_libraries())), 0)
-
-
 class Program:
     """Linked code with its globals, its external kernels and the options of its calls.
 
@@ -90,8 +83,9 @@ class Program:
     def _resolve(self, name: str) -> int:
         if name in self._symbols:
             return self._symbols[name]
-        if address := system_address(name):
-            return address
+        for library in _system_libraries():
+            if address := native.address(name, library):
+                return address
         raise LoadError(f"the program calls '{name}', which nothing defines")
 
     def address(self, symbol: str) -> int:

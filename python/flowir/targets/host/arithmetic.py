@@ -11,7 +11,7 @@ from flowir.targets.host.runtime_calls import Runtime
 
 _SIGNED = ("divsi", "ceildivsi", "floordivsi", "remsi", "divs", "ceildivs", "floordivs", "rems")
 _UNSIGNED = ("divui", "ceildivui", "remui", "divu", "ceildivu", "remu")
-_DIVISIONS = {f"{'arith' if n[-1] == 'i' else 'index'}.{n}" for n in _SIGNED + _UNSIGNED}
+DIVISIONS = {f"{'arith' if n[-1] == 'i' else 'index'}.{n}" for n in _SIGNED + _UNSIGNED}
 # LLVM has no intrinsic for these, and upstream's formulas for the last two lose small values.
 _LIBM = {f"math.{n}" for n in ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")}
 _CLASSES = {"math.isinf", "math.isnormal"}
@@ -28,11 +28,11 @@ class LowerArithmetic(Pass, flag="host-lower-arithmetic"):
 
     def run(self, op: ir.Operation) -> None:
         runtime = Runtime(op)
-        for found in walk(op, {*_DIVISIONS, *_LIBM, *_CLASSES, "arith.truncf"}):
+        for found in walk(op, {*DIVISIONS, *_LIBM, *_CLASSES, "arith.truncf"}):
             name = found.name
             with ir.InsertionPoint(found), found.location:
-                if name in _DIVISIONS:
-                    _guard_division(found)
+                if name in DIVISIONS:
+                    guard_division(found)
                 elif name in _LIBM:
                     replace(found, [_call_libm(name[5:], found.operands[0], runtime)])
                 elif name in _CLASSES:
@@ -49,7 +49,7 @@ def _like(type: ir.Type, element: ir.Type) -> ir.Type:
     return ir.VectorType.get(type.shape, element) if isinstance(type, ir.VectorType) else element
 
 
-def _guard_division(op: ir.Operation) -> None:
+def guard_division(op: ir.Operation) -> None:
     dividend, divisor = op.operands
     type, name = divisor.type, op.name.partition(".")[2]
     is_bit = _element(type) == ir.IntegerType.get_signless(1)

@@ -108,8 +108,9 @@ def _take_addresses(kernel: ir.Operation) -> None:
 
 def _set_type(function: ir.Operation, inputs: list[ir.Type], results: list[ir.Type]) -> None:
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
-    if "arg_attrs" in function.attributes:
-        del function.attributes["arg_attrs"]
+    for stale in ("arg_attrs", "mem.workspace", "mem.need"):  # These refer to the old arguments.
+        if stale in function.attributes:
+            del function.attributes[stale]
 
 
 def _time_kernel(kernel: ir.Operation, number: int, runtime: Runtime) -> None:

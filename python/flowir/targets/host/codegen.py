@@ -6,14 +6,13 @@ from typing import Any, Literal
 from mlir import ir
 from mlir.dialects import llvm
 
-from flowir.ir import error_at, reporting_errors, run_pipeline, symbols, walk
+from flowir.ir import error_at, reporting_errors, run_pipeline
 from flowir.ir.diagnostics import file_position
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.cpu import thread_count
-from flowir.runtime.program import system_address
 from flowir.targets.host import llvm_api
 from flowir.targets.host.calls import externals_of, kernels_of
-from flowir.targets.host.link_names import is_c_declaration, source_name
+from flowir.targets.host.link_names import source_name
 from flowir.targets.host.lowering import body_passes, check_all_llvm, interface_passes
 from flowir.targets.host.machine import Machine
 from flowir.targets.host.parts import Part, split
@@ -39,11 +38,12 @@ def build_artifact(module: ir.Operation, output: Output = "object", **fields: An
     """
     machine, entries = Machine.of(module), signatures_of(module)
     llvm_api.initialize(machine.architecture)
-    if not (fields.get("attachments") or fields.get("device")):
-        _check_declarations(module)
     run_pipeline(module, interface_passes())
     kernels = [_describe_kernel(kernel) for kernel in kernels_of(module).values()]
     externals = {name: source_name(op) for name, op in externals_of(module).items()}
+    if externals and not fields.get("attachments"):
+        first = next(iter(externals_of(module).values()))
+        raise error_at(first, f"no back end provides the external function @{source_name(first)}")
     weights = take_weights(module)
     parts = split(module) if output == "object" else [Part(module, False)]
 
@@ -69,20 +69,6 @@ def build_artifact(module: ir.Operation, output: Output = "object", **fields: An
         kernels=kernels,
         **fields,
     )
-
-
-def _check_declarations(module: ir.Operation) -> None:
-    """Refuse a call that nothing could be bound to, while its location is still known."""
-    table = symbols(module)
-    declared = {name for name, op in table.items() if is_c_declaration(op)}
-    unbound = declared | set(externals_of(module))
-    for call in walk(module, "func.call") if unbound else ():
-        name = call.attributes["callee"].value
-        takes_buffers = any(
-            isinstance(v.type, ir.ShapedType) for v in [*call.operands, *call.results]
-        )
-        if name in unbound and (takes_buffers or name not in declared or not system_address(name)):
-            raise error_at(call, f"@{name} has no body, and no back end or C library provides it")
 
 
 def _describe_kernel(kernel: ir.Operation) -> dict[str, Any]:

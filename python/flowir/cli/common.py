@@ -1,0 +1,105 @@
+"""What `flowir-compile` and `flowir-run` share: compile's flags, and how a command fails."""
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from flowir.errors import FlowIRError
+from flowir.options import EFFORTS, GPU_ARCHITECTURES, RESULT_MODES, TARGETS
+
+
+class Parser(argparse.ArgumentParser):
+    """Exits with status 1 on a mistake, as every other failure does."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(1, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def add_compile_flags(parser: Parser) -> None:
+    """Add a flag for each option of `flowir.compile`."""
+    flag = parser.add_argument_group("compilation").add_argument
+    flag("--target", choices=TARGETS)
+    flag("--threads", type=int, help="default: the cores that this process may use")
+    flag("--results", choices=RESULT_MODES, help="how buffers leave functions")
+    flag("--offload", action="append", metavar="NAME,...", help="back ends, first has priority")
+    flag("--offload-option", action="append", metavar="NAME.OPTION=VALUE", help="repeats")
+    flag("--bounds", action="append", metavar="FUNC:ARG:DIM=SIZE", help="repeats; or JSON")
+    flag("--cpu", help="another CPU than this one, such as x86-64-v3 or aarch64")
+    flag("--arch", choices=GPU_ARCHITECTURES, help="the GPU of a CUDA target")
+    flag("--tf32", action="store_true", default=None, help="f32 products on tensor cores")
+    flag("--stack-limit", type=int, metavar="BYTES", help="the most stack for one kernel")
+    flag("--effort", choices=EFFORTS, help="of the search for a small workspace")
+
+
+def compile_options(flags: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `flowir.compile` whose flags were given."""
+    plain = ("target", "threads", "results", "cpu", "arch", "tf32", "stack_limit", "effort")
+    options = {name: getattr(flags, name) for name in plain}
+    options["offload"] = _parse_offload(flags.offload or [], flags.offload_option) or None
+    options["bounds"] = flags.bounds and _parse_bounds(flags.bounds)
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _json_bounds(text: str) -> dict[str, Any]:
+    def with_numbers(pairs: list[tuple[str, Any]]) -> dict[Any, Any]:
+        return {int(key) if key.isdecimal() else key: value for key, value in pairs}
+
+    try:
+        return json.loads(text, object_pairs_hook=with_numbers)
+    except ValueError as error:
+        raise ValueError(f"--bounds has invalid JSON: {error}") from None
+
+
+def _parse_offload(lists: list[str], settings: list[str] | None) -> dict[str, Any]:
+    names = [name.strip() for text in lists for name in text.split(",") if name.strip()]
+    offload: dict[str, Any] = {name: {} for name in names}
+    if settings:
+        from flowir.backends.registry import parse_options
+
+        offload |= parse_options(settings)
+    return offload
+
+
+def _parse_bounds(texts: list[str]) -> dict[str, Any]:
+    bounds: dict[str, Any] = {}
+    for text in texts:
+        if text.lstrip().startswith("{"):
+            bounds |= _json_bounds(text)
+        elif match := re.fullmatch(r"(.+):(\d+):(\d+)=(\d+)", text):
+            argument, axis, size = map(int, match.groups()[1:])
+            bounds.setdefault(match[1], {}).setdefault(argument, {})[axis] = size
+        else:
+            raise ValueError(f"--bounds must be like main:0:1=512, or JSON, not {text!r}")
+    return bounds
+
+
+def source_named(name: str) -> Path | bytes:
+    """The source that a command's IN stands for: a file, or standard input for `-`."""
+    return sys.stdin.buffer.read() if name == "-" else Path(name)
+
+
+def run_command(name: str, command: Callable[[], int]) -> int:
+    """Run a command, and turn whatever stops it into one message and status 1."""
+    try:
+        status = command()
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        print(f"{name}: interrupted", file=sys.stderr, flush=True)
+        os._exit(1)  # An orderly exit would wait for the threads that are inside LLVM.
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (FlowIRError, TypeError, ValueError, ImportError) as error:
+        message = str(error)
+    except MemoryError:
+        message = "out of memory"
+    print(f"{name}: error: {message}", file=sys.stderr)
+    return 1

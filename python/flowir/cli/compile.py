@@ -1,0 +1,133 @@
+"""`flowir-compile`: write an artifact, a shared library, or what a phase leaves."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from flowir.cli.common import Parser, add_compile_flags, compile_options, run_command, source_named
+from flowir.memory import render
+from flowir.options import CompileOptions
+from flowir.progress import Progress
+from flowir.runtime.container import encode
+from flowir.runtime.cpu import thread_count
+from flowir.runtime.files import atomic_write
+
+if TYPE_CHECKING:
+    from flowir.compiler import Compilation
+
+_PHASES = ("input", "flow", "buffers", "kernels", "memory", "host")
+_BINARIES = ("artifact", "library")
+_REPORT_FILES = {".json": render.as_json, ".html": render.as_html}
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = Parser(prog="flowir-compile", description="Compile MLIR or ONNX with FlowIR.")
+    parser.add_argument("input", metavar="IN", help="a file, or - for standard input")
+    parser.add_argument("-o", "--output", metavar="OUT", help="text goes to stdout by default")
+    parser.add_argument(
+        "--emit",
+        choices=(*_BINARIES, *_PHASES, "llvm", "asm", "ptx"),
+        default="artifact",
+        help="what to write: a .flowir file, a shared library and its header, IR or code",
+    )
+    parser.add_argument(
+        "--report",
+        action="append",
+        nargs="?",
+        metavar="FILE.json|FILE.html",
+        default=[],
+        help="explain the memory plan, as a table or in a file",
+    )
+    parser.add_argument("--cc", help="the C compiler that links a library")
+    add_compile_flags(parser)
+    # A bare --report must not take IN as its file.
+    for position, word in enumerate(argv):
+        following = "".join(argv[position + 1 : position + 2])
+        if word == "--report" and Path(following).suffix.lower() not in _REPORT_FILES:
+            argv[position] = "--report="
+    flags = parser.parse_args(argv)
+    for name in filter(None, flags.report):
+        if Path(name).suffix.lower() not in _REPORT_FILES:
+            parser.error(f"--report writes a .json or .html file, not {name!r}")
+    if flags.output is None and (flags.emit == "library" or not (flags.report or _is_text(flags))):
+        parser.error("say where the output goes with -o")
+    if flags.emit == "ptx" and flags.target in (None, "cpu"):
+        parser.error("--emit=ptx needs --target=cuda")
+    for name in filter(None, [flags.output, *flags.report]):
+        if not Path(name).absolute().parent.is_dir() or Path(name).is_dir():
+            parser.error(f"cannot write {name}: it is a folder, or its folder does not exist")
+        if (
+            Path(name).is_file()
+            and Path(flags.input).exists()
+            and os.path.samefile(name, flags.input)
+        ):
+            parser.error(f"{name} is the input, and would be overwritten")
+    return flags
+
+
+def _is_text(flags: argparse.Namespace) -> bool:
+    return flags.emit not in _BINARIES
+
+
+@contextmanager
+def _opened(output: str | None) -> Iterator[BinaryIO]:
+    if output in (None, "-"):
+        yield sys.stdout.buffer
+    else:
+        with atomic_write(str(output)) as file:
+            yield file
+
+
+def _emit(compilation: "Compilation", flags: argparse.Namespace) -> list[Any]:
+    """The bytes of the output, in pieces."""
+    if flags.emit in _PHASES:
+        compilation.run_through(flags.emit)
+        return [compilation.module.operation.get_asm(binary=True)]
+    if flags.emit in ("llvm", "asm"):
+        return compilation.artifact("text" if flags.emit == "llvm" else "assembly").objects
+    artifact = compilation.artifact()
+    if flags.emit == "ptx":
+        return [text.encode() + b"\n" for text in (artifact.device or {})["ptx"].values()]
+    if flags.emit == "library":
+        from flowir.targets.host.library import write_library
+
+        write_library(artifact, Path(flags.output), thread_count(flags.threads), flags.cc)
+        return []
+    return encode(artifact)
+
+
+def _compile(flags: argparse.Namespace) -> int:
+    from flowir.compiler import Compilation
+
+    options = CompileOptions(**compile_options(flags))
+    with Progress(delay=0) as progress:
+        compilation = Compilation(source_named(flags.input), options, progress)
+        only_reports = flags.output is None and not _is_text(flags)
+        pieces = [] if only_reports else _emit(compilation, flags)
+        if flags.report:
+            compilation.run_through("memory")
+    uses_stdout = flags.output in (None, "-") and not only_reports
+    if not only_reports and flags.emit != "library":
+        with _opened(flags.output) as file:
+            file.writelines(pieces)
+    for name in flags.report:
+        if name:
+            with atomic_write(name) as file:
+                file.write(_REPORT_FILES[Path(name).suffix.lower()](compilation.report).encode())
+        else:
+            print(render.as_table(compilation.report), file=sys.stderr if uses_stdout else None)
+    return 0
+
+
+def main(argv: list[str] | None = None) -> int:
+    """The command. Its status is 0 or 1."""
+    flags = _parse(list(sys.argv[1:] if argv is None else argv))
+    return run_command("flowir-compile", lambda: _compile(flags))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,158 @@
+"""`flowir-run`: call a function of a source or an artifact, and check, time or profile it."""
+
+import argparse
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import flowir
+from flowir.cli.common import Parser, add_compile_flags, compile_options, run_command, source_named
+from flowir.cli.values import difference, format_value, parse_value
+from flowir.runtime import profile
+from flowir.runtime.container import MAGIC
+from flowir.runtime.files import atomic_write
+from flowir.runtime.signature import Signature
+
+_LEAST_RUNS = 5
+
+
+def _parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = Parser(prog="flowir-run", description="Run MLIR, ONNX or a .flowir artifact.")
+    flag = parser.add_argument
+    flag("source", metavar="IN", help="a source, an artifact, or - for standard input")
+    flag("--function", help="default: main, or the only public function")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    flag("--input", **repeated, help="each argument: 3.5, 2x2xf32=1,2,3,4, @x.npy or random")
+    flag("--output", **repeated, help="each result: @y.npy, or - to print it")
+    flag("--expected-output", **repeated, metavar="VALUE", help="each result, written as an input")
+    flag("--rtol", type=float, default=1e-4, help="relative tolerance (default: %(default)s)")
+    flag("--atol", type=float, default=1e-4, help="absolute tolerance (default: %(default)s)")
+    flag("--benchmark", action="store_true", help="time whole calls")
+    flag("--profile", action="store_true", help="time each kernel")
+    flag("--seconds", type=float, default=1.0, help="for either to run (default: %(default)s)")
+    add_compile_flags(parser)
+    flags = parser.parse_args(argv)
+    for output in flags.output:
+        if output != "-" and not (output.startswith("@") and output[1:]):
+            parser.error(f"--output must be @FILE.npy or -, not {output!r}")
+    return flags
+
+
+def _is_artifact(source: Path | bytes) -> bool:
+    if isinstance(source, bytes) or source.suffix == ".flowir":
+        return isinstance(source, Path)
+    if not source.is_file():
+        return False
+    with source.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def _executable(flags: argparse.Namespace) -> flowir.Executable:
+    source, options = source_named(flags.source), compile_options(flags)
+    if not _is_artifact(source):
+        return flowir.compile(source, **options)
+    if unused := sorted(options.keys() - {"threads"}):
+        raise ValueError(
+            f"--{unused[0].replace('_', '-')} is for sources, and {source!s} is compiled"
+        )
+    return flowir.load(flags.source, flags.threads)
+
+
+def _check_counts(flags: argparse.Namespace, signature: Signature) -> None:
+    if len(flags.input) != len(signature.arguments):
+        wanted = len(signature.arguments)
+        raise ValueError(f"{signature} needs {wanted} --input flags, but got {len(flags.input)}")
+    for name, given in (("--output", flags.output), ("--expected-output", flags.expected_output)):
+        if given and len(given) != len(signature.results):
+            wanted = len(signature.results)
+            raise ValueError(f"{signature} needs {wanted} {name} flags, but got {len(given)}")
+
+
+def _interruptible(work: Callable[[], Any]) -> Any:
+    """Python only sees Ctrl-C between native calls, unless they run on another thread."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(work).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _time_calls(call: Callable[[], object], seconds: float) -> list[float]:
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(times) < _LEAST_RUNS or time.perf_counter() < deadline:
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return times
+
+
+def _measure(flags: argparse.Namespace, function: Any, inputs: list[np.ndarray]) -> None:
+    def repeat() -> list[float]:
+        return _time_calls(lambda: function(*inputs), flags.seconds)
+
+    if flags.benchmark:
+        times = [1e3 * seconds for seconds in _interruptible(repeat)]
+        print(
+            f"@{function.signature.name}: median {statistics.median(times):.4g} ms, "
+            f"min {min(times):.4g} ms, max {max(times):.4g} ms, over {len(times)} calls",
+            file=sys.stderr,
+        )
+    if flags.profile:
+        with function.program.profiling() as counters:
+            times = _interruptible(repeat)
+        peak = profile.measure_peak(function.program.options.threads)
+        kernels = function.program.artifact.kernels
+        print(profile.as_table(kernels, counters, times, peak), file=sys.stderr)
+
+
+def _run(flags: argparse.Namespace) -> int:
+    executable = _executable(flags)
+    names = list(executable)
+    if flags.function is None and "main" not in names and len(names) > 1:
+        raise ValueError(f"there is no @main, so choose one of {names} with --function")
+    name = flags.function or ("main" if "main" in names else names[0])
+    function = executable[name if name in names else name.removeprefix("@")]
+    signature = function.signature
+    if flags.profile and hasattr(executable, "ptx"):
+        raise ValueError("--profile is for the cpu target")
+    _check_counts(flags, signature)
+    arguments = enumerate(zip(flags.input, signature.arguments, strict=True))
+    inputs = [parse_value(text, value, seed) for seed, (text, value) in arguments]
+    expected = [parse_value(*pair, 0) for pair in zip(flags.expected_output, signature.results)]  # noqa: B905
+
+    returned = _interruptible(lambda: function(*inputs))
+    results = list(returned or ()) if len(signature.results) != 1 else [returned]
+    is_quiet = flags.benchmark or flags.profile or expected
+    for result, output in zip(results, flags.output or ([] if is_quiet else ["-"] * len(results))):  # noqa: B905
+        if output == "-":
+            print(format_value(result))
+        else:
+            with atomic_write(output[1:]) as file:
+                np.save(file, result, allow_pickle=False)
+
+    status = 0
+    for value, result, wanted in zip(signature.results, results, expected):  # noqa: B905
+        if mismatch := difference(result, wanted, flags.rtol, flags.atol):
+            print(f"flowir-run: error: {value.label} does not match: {mismatch}", file=sys.stderr)
+            status = 1
+    if expected and not status:
+        print("all results match", file=sys.stderr)
+    _measure(flags, function, inputs)
+    return status
+
+
+def main(argv: list[str] | None = None) -> int:
+    """The command. Its status is 0 or 1."""
+    flags = _parse(argv)
+    return run_command("flowir-run", lambda: _run(flags))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+"""Arrays on the command line: `3.5`, `2x2xf32=1,2,3,4`, `2x3xf32=0`, `@x.npy` and `random`."""
+
+import math
+import re
+import tokenize
+import warnings
+
+import numpy as np
+
+from flowir.dtypes import DTYPES, type_name
+from flowir.runtime.signature import Value
+
+_TYPE = re.compile(r"((?:\d+x)*)(\w+)")
+_BOOLEANS = {"true": True, "false": False}
+_MOST_PRINTED = 1024
+
+
+def parse_value(text: str, expected: Value, seed: int) -> np.ndarray:
+    """The array that `text` stands for. What the text leaves open comes from `expected`."""
+    if text.startswith("@"):
+        return _read_npy(text[1:], expected)
+    type_text, _, elements = text.rpartition("=")
+    shape, element = expected.shape, expected.element
+    if type_text:
+        match = _TYPE.fullmatch(type_text.strip())
+        if not match or match[2] not in DTYPES:
+            raise ValueError(f"{expected.label}: {type_text!r} is not a type such as 2x3xf32")
+        shape, element = tuple(map(int, match[1].split("x")[:-1])), match[2]
+    if None in shape:
+        example = str(expected).partition("<")[2][:-1].replace("?", "4")
+        raise ValueError(
+            f"{expected.label} is a {expected}, so give its shape, as in {example}={elements:.20}"
+        )
+    dims, dtype = tuple(size or 0 for size in shape), DTYPES[element]
+    if elements.strip() == "random":
+        return _random(dims, dtype, seed)
+    scalar = Value(expected.label, "scalar", element)
+    numbers = [_number(word, scalar) for word in re.split(r"[\s,\[\]]+", elements) if word]
+    if len(numbers) == 1:
+        return np.full(dims, numbers[0], dtype)
+    if len(numbers) != math.prod(dims):
+        needed = f"{math.prod(dims)} elements, or one for all"
+        raise ValueError(f"{expected.label} needs {needed}, but {text!r:.60} has {len(numbers)}")
+    return np.array(numbers, dtype).reshape(dims)
+
+
+def _number(word: str, scalar: Value) -> np.ndarray:
+    number: object = word
+    if scalar.dtype.kind == "b":
+        number = _BOOLEANS.get(word.lower(), word)
+    if number is word:
+        try:
+            number = int(word) if scalar.dtype.kind in "biu" else float(word)
+        except ValueError:
+            number = word  # Refused just below, in the same words as for a call.
+    return scalar.from_number(number)
+
+
+def _random(shape: tuple[int, ...], dtype: np.dtype, seed: int) -> np.ndarray:
+    generator = np.random.default_rng(seed)
+    if dtype.kind in "biu":  # Integers are often indices or masks, and these are valid as both.
+        return np.asarray(generator.integers(0, 2, shape)).astype(dtype)
+    return np.asarray(generator.uniform(-1, 1, shape)).astype(dtype)
+
+
+def _read_npy(path: str, expected: Value) -> np.ndarray:
+    with open(path, "rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About headers from Python 2, which do load.
+        try:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        except (ValueError, EOFError, SyntaxError, OverflowError, tokenize.TokenError) as error:
+            raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
+    if expected.element == "bf16" and array.dtype == np.dtype("V2"):  # How NumPy saves bf16.
+        return array.view(expected.dtype)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def format_value(array: np.ndarray) -> str:
+    """An array in the syntax of `--input`. A large one is cut short."""
+    shown = array.flat[:_MOST_PRINTED]
+    if array.dtype.kind == "b":
+        shown = shown.astype(np.uint8)
+    words = [str(number).removesuffix(".0") for number in shown]
+    rest = f",... ({array.size} elements)" if array.size > _MOST_PRINTED else ""
+    dims = "".join(f"{size}x" for size in array.shape)
+    return f"{dims}{type_name(array.dtype)}={','.join(words)}{rest}"
+
+
+def difference(actual: np.ndarray, expected: np.ndarray, rtol: float, atol: float) -> str | None:
+    """How two arrays differ, if they do. Integers must be equal."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        kinds = [f"{array.dtype.name} of shape {array.shape}" for array in (actual, expected)]
+        return f"it is {kinds[0]}, but {kinds[1]} was expected"
+    if actual.dtype.kind in "biu":
+        same = actual == expected
+    else:
+        wide = [array.astype(np.float64) for array in (actual, expected)]
+        same = np.isclose(wide[0], wide[1], rtol, atol, equal_nan=True)
+    if np.all(same):
+        return None
+    first = tuple(map(int, np.unravel_index(np.argmin(same), actual.shape)))
+    return (
+        f"{actual.size - np.count_nonzero(same)} of {actual.size} elements differ; "
+        f"at {list(first)} it is {actual[first]}, but {expected[first]} was expected"
+    )
