@@ -7,6 +7,12 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="$PWD/.venv/bin:$PATH"
 
+# pip builds in an environment of its own, so .venv lacks MLIR's headers and tools at first.
+if ! compgen -G '.venv/lib/*/site-packages/mlir/bin/mlir-tblgen' >/dev/null; then
+  sed -n '/^requires = \[/,/^]/s/^  "\(.*\)",$/\1/p' pyproject.toml |
+    xargs python -m pip install --quiet cmake ninja
+fi
+
 [ $# -gt 0 ] || set -- dialects/*/CMakeLists.txt python/native/*/CMakeLists.txt
 for part in "$@"; do
   part=${part%CMakeLists.txt}

@@ -15,10 +15,18 @@ _LIBRARY_DIRS = (os.path.dirname(__file__), os.path.dirname(ir.__file__))
 _emit_remark = bridge.function("flowirEmitRemark", None, bridge.Handle, c_char_p)
 
 
+def _text(owner: object, name: str) -> str:
+    """A string of MLIR's, which need not be UTF-8: it may quote the input."""
+    try:
+        return getattr(owner, name)
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")
+
+
 def file_position(location: ir.Location) -> str | None:
     """The first `file:line:col` inside a location, which may be named, fused or a call site."""
     if location.is_a_file():
-        return f"{location.filename}:{location.start_line}:{location.start_col}"
+        return f"{_text(location, 'filename')}:{location.start_line}:{location.start_col}"
     if location.is_a_name():
         return file_position(location.child_loc)
     if location.is_a_callsite():
@@ -69,8 +77,10 @@ def diagnostic_of(error: BaseException) -> tuple[ir.Location | None, str]:
 
 
 def _error_from(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> CompileError:
-    notes = [note for note in diagnostic.notes if "see current operation" not in note.message]
-    lines = [diagnostic.message, *(_located(n.location, f"note: {n.message}") for n in notes)]
+    lines = [_text(diagnostic, "message")]
+    for note in diagnostic.notes:
+        if "see current operation" not in (message := _text(note, "message")):
+            lines.append(_located(note.location, f"note: {message}"))
     return error_at(diagnostic.location, "\n".join(lines))
 
 
@@ -80,13 +90,16 @@ def reporting_errors(context: ir.Context) -> Iterator[None]:
 
     Some upstream passes emit an error and still report success; that counts as a failure too.
     """
-    errors: list[CompileError] = []
+    errors: list[BaseException] = []
 
     def record(diagnostic: ir.Diagnostic) -> bool:
-        is_error = diagnostic.severity == ir.DiagnosticSeverity.ERROR
-        if is_error:
+        try:
+            if diagnostic.severity != ir.DiagnosticSeverity.ERROR:
+                return False
             errors.append(_error_from(diagnostic))
-        return is_error
+        except BaseException as error:  # Even Ctrl-C: the bindings abort if a handler raises.
+            errors.append(error)
+        return True
 
     handler = context.attach_diagnostic_handler(record)
     # Otherwise the bindings keep errors to themselves, and drop them if the call succeeds.

@@ -9,7 +9,16 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from flowir.errors import CompileError
-from flowir.ir import Pass, erase, error_at, nested, register_passes, run_pipeline, walk
+from flowir.ir import (
+    Pass,
+    erase,
+    error_at,
+    nested,
+    register_passes,
+    reporting_errors,
+    run_pipeline,
+    walk,
+)
 
 SOURCE = """
 func.func @f(%a: i32) -> i32 {
@@ -95,6 +104,15 @@ def test_failure_of_an_upstream_pass_is_a_compile_error(module):
 def test_error_has_the_position_and_pickles(module):
     error = pickle.loads(pickle.dumps(error_at(walk(module, "arith.muli")[0], "too slow")))
     assert str(error) == "-:5:8: too slow"
+
+
+@pytest.mark.parametrize(
+    "source", [r'"\FF"() : () -> ()', r'"func.return"() : () -> i1 loc("\FF":1:2)']
+)
+def test_diagnostic_that_is_not_utf8(source):
+    context = ir.Context()
+    with pytest.raises(CompileError, match="\ufffd"), reporting_errors(context):
+        ir.Module.parse(source, context)
 
 
 def test_wrong_options_and_steps_are_refused(module):
