@@ -103,6 +103,9 @@ static LogicalResult verifyWorkspace(FunctionOpInterface function,
   if (!workspace.getAs<FlatSymbolRefAttr>("bytes") || !inputs)
     return function.emitOpError("'mem.workspace' needs bytes: a count, or a "
                                 "size function with its inputs");
+  // Lowering keeps the attribute, but changes the arguments that it speaks of.
+  if (llvm::none_of(function.getArgumentTypes(), llvm::IsaPred<WorkspaceType>))
+    return success();
   for (Attribute input : inputs)
     if (!namesInput(input, function.getArgumentTypes()))
       return function.emitOpError()
