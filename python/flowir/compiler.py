@@ -6,12 +6,13 @@ from typing import Any
 
 from mlir import ir
 
+from flowir.backends import take_attachments
 from flowir.errors import CompileError, FlowIRError
 from flowir.frontends import load_module
 from flowir.ir import new_context, run_pipeline
-from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Offload
+from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results
 from flowir.passes.memory.report import build_report
-from flowir.pipelines import _part, phases_between
+from flowir.pipelines import phases_between
 from flowir.progress import Progress
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.executable import Executable
@@ -24,7 +25,7 @@ def compile(
     source: Any,
     target: str = "cpu",
     threads: int | None = None,
-    results: str = "auto",
+    results: Results = "auto",
     offload: Offload = (),
     bounds: Bounds | None = None,
     *,
@@ -32,7 +33,7 @@ def compile(
     arch: str | None = None,
     tf32: bool = False,
     stack_limit: int = STACK_LIMIT,
-    effort: str = "fast",
+    effort: Effort = "fast",
 ) -> Executable:
     """Compile a program. Anything wrong with it is a `CompileError`.
 
@@ -106,9 +107,9 @@ class Compilation:
         with self._phase("host"):
             op, target, device = self.module.operation, self._options.target, None
             if target != "cpu":
-                device = {**_part("targets.cuda", "take_device_code", op), "target": target}
-            attachments = [
-                item.with_byte_blobs() for item in _part("backends", "take_attachments", op)
-            ]
+                from flowir.targets.cuda import take_device_code
+
+                device = {**take_device_code(op), "target": target}
+            attachments = [item.with_byte_blobs() for item in take_attachments(op)]
             fields = {"report": self.report, "attachments": attachments, "device": device}
             return host.build_artifact(op, output, **fields)

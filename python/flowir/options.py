@@ -3,14 +3,17 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from flowir.runtime.cpu import thread_count
 
+Results = Literal["auto", "out-params", "escape", "refcount"]
+Effort = Literal["fast", "best"]
+
 TARGETS = ("cpu", "cuda", "cuda-sim")
-RESULT_MODES = ("auto", "out-params", "escape", "refcount")
+RESULT_MODES = get_args(Results)
 GPU_ARCHITECTURES = ("sm_80", "sm_90")
-EFFORTS = ("fast", "best")
+EFFORTS = get_args(Effort)
 STACK_LIMIT = 16384
 
 Bounds = Mapping[str, Mapping[int, Mapping[int, int]]]
@@ -23,14 +26,14 @@ class CompileOptions:
 
     target: str = "cpu"
     threads: int | None = None
-    results: str = "auto"
+    results: Results = "auto"
     offload: Offload = ()
     bounds: Bounds | None = None
     cpu: str | None = None
     arch: str | None = None
     tf32: bool = False
     stack_limit: int = STACK_LIMIT
-    effort: str = "fast"
+    effort: Effort = "fast"
 
     def __post_init__(self) -> None:
         _check_choice("target", self.target, TARGETS)

@@ -1,64 +1,73 @@
 """The phases from a source to the LLVM dialect, for each target."""
 
-import importlib
-import warnings
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from flowir import backends
 from flowir.ir import Pipeline, PipelinePass
-from flowir.options import STACK_LIMIT, CompileOptions
+from flowir.options import STACK_LIMIT, CompileOptions, Results
+from flowir.passes import flow
+from flowir.passes import input as input_phase
 from flowir.passes.contracts import CheckPhase
+from flowir.passes.memory.limit_stack import LimitStack
+from flowir.passes.memory.placement import PlaceBuffers
 from flowir.passes.memory.workspace import AllocateWorkspace
 from flowir.passes.memory.workspace_order import OrderDispatches
 from flowir.runtime.cpu import thread_count
+from flowir.schedule import lowering as schedule_lowering
 from flowir.targets import host
 from flowir.targets.host.configure import Configure
 
 Phase = Literal["input", "flow", "buffers", "kernels", "memory", "host"]
-Results = Literal["auto", "out-params", "escape", "refcount"]
 
 
-def _part(module: str, name: str, *args: Any, **options: Any) -> Any:
-    """Call a part of the pipeline that may not be written yet."""
-    try:
-        found = importlib.import_module(f"flowir.{module}")
-    except ImportError as error:
-        if not f"flowir.{module}".startswith(f"{error.name}.") and error.name != f"flowir.{module}":
-            warnings.warn(f"skipping {module}: {error}", stacklevel=1)
-        return []
-    return getattr(found, name)(*args, **options) if hasattr(found, name) else []
+class _Target(NamedTuple):
+    """The passes that differ between targets."""
+
+    flow: Pipeline
+    kernels: Pipeline
+    device: Pipeline = ()
+
+
+# Each target is imported when it is used, so that neither adds to the other's compile time.
+def _cpu(options: CompileOptions) -> _Target:
+    from flowir.targets import cpu
+
+    return _Target(
+        flow.pipeline(cpu.layout_passes(), cpu.graph_passes()),
+        [cpu.GenerateKernels(), LimitStack(options.stack_limit)],
+    )
+
+
+def _cuda(options: CompileOptions) -> _Target:
+    from flowir.targets import cuda
+
+    return _Target(
+        flow.pipeline(cuda.layout_passes(), cuda.graph_passes()),
+        [cuda.GenerateKernels(tf32=options.tf32)],
+        cuda.lowering_passes(options.arch or "sm_80"),
+    )
 
 
 def phases(options: CompileOptions) -> dict[str, Pipeline]:
     """The passes of each phase, in order. Any phase's output can be printed and carried on."""
     is_gpu = options.target != "cpu"
-    target = "targets.cuda" if is_gpu else "targets.cpu"
-    generate = _part(target, "GenerateKernels", **({"tf32": options.tf32} if is_gpu else {}))
-    flow = _part(
-        "passes.flow", "pipeline", _part(target, "layout_passes"), _part(target, "graph_passes")
-    )
+    target = _cuda(options) if is_gpu else _cpu(options)
     return {
         "input": [
             Configure(options.cpu, options.threads and thread_count(options.threads)),
-            _part("schedule.lowering", "pipeline", gpu=is_gpu),
-            _part("passes.input", "pipeline"),
+            schedule_lowering.pipeline(gpu=is_gpu),
+            input_phase.pipeline(),
         ],
-        "flow": [
-            _part("backends", "pipeline", options.offload),
-            [flow, CheckPhase("flow")] if generate and flow else [],
-        ],
+        "flow": [backends.pipeline(options.offload), target.flow, CheckPhase("flow")],
         "buffers": [
             OrderDispatches(),
-            _part("passes.memory.placement", "PlaceBuffers", results=options.results),
+            PlaceBuffers(results=options.results),
             CheckPhase("buffers"),
         ],
-        "kernels": [
-            generate,
-            [] if is_gpu else _part("passes.memory.limit_stack", "LimitStack", options.stack_limit),
-            CheckPhase("kernels"),
-        ],
-        "memory": [AllocateWorkspace(effort=options.effort)],  # type: ignore[arg-type]
-        "device": _part(target, "lowering_passes", options.arch or "sm_80") if is_gpu else [],
+        "kernels": [target.kernels, CheckPhase("kernels")],
+        "memory": [AllocateWorkspace(effort=options.effort)],
+        "device": target.device,
         "host": host.pipeline(),
     }
 

@@ -20,6 +20,7 @@ def compile_host(text: str, cpu: str | None = None, threads: int | None = None) 
 
 
 MODEL = Path(__file__).with_name("model.mlir")
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def model_reference(ids: np.ndarray, scale: float) -> np.ndarray:

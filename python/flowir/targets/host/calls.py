@@ -108,9 +108,8 @@ def _take_addresses(kernel: ir.Operation) -> None:
 
 def _set_type(function: ir.Operation, inputs: list[ir.Type], results: list[ir.Type]) -> None:
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
-    for stale in ("arg_attrs", "mem.workspace", "mem.need"):  # These refer to the old arguments.
-        if stale in function.attributes:
-            del function.attributes[stale]
+    if "arg_attrs" in function.attributes:
+        del function.attributes["arg_attrs"]
 
 
 def _time_kernel(kernel: ir.Operation, number: int, runtime: Runtime) -> None:

@@ -9,6 +9,8 @@ from flowir.ir import Pass, symbols, walk
 
 SOURCE_NAME = "flowir.name"
 REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
+# These refer to names and to arguments that are about to change.
+_STALE = ("mem.workspace", "mem.need", "flowir.shape_function")
 
 
 def source_name(op: ir.Operation) -> str:
@@ -37,6 +39,9 @@ class AssignLinkNames(Pass, flag="host-assign-link-names"):
                 names[name] = f"flowir{number}_{re.sub('[^A-Za-z0-9_]', '_', name[:80])}"
                 symbol.attributes[SOURCE_NAME] = ir.StringAttr.get(source_name(symbol))
                 symbol.attributes["sym_name"] = ir.StringAttr.get(names[name])
+                for stale in _STALE:
+                    if stale in symbol.attributes:
+                        del symbol.attributes[stale]
         for user in walk(op, REFERENCES):
             key = REFERENCES[user.name]
             if (name := user.attributes[key].value) in names:
