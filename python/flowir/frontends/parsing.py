@@ -89,7 +89,9 @@ def _resources(module: ir.Module) -> list[ir.Attribute]:
 
 def _map_resources(module: ir.Module, change: Callable[[ir.Attribute], ir.Attribute]) -> None:
     def visit(attribute: ir.Attribute) -> ir.Attribute:
-        if isinstance(attribute, ir.DenseResourceElementsAttr):
+        if type(attribute) in (ir.Attribute, ir.DenseResourceElementsAttr) and _is_resource(
+            attribute
+        ):
             return change(attribute)
         if isinstance(attribute, ir.ArrayAttr):
             return ir.ArrayAttr.get(list(map(visit, attribute)), module.context)
@@ -102,6 +104,15 @@ def _map_resources(module: ir.Module, change: Callable[[ir.Attribute], ir.Attrib
         for key in list(op.attributes):
             if (changed := visit(op.attributes[key])) != op.attributes[key]:
                 op.attributes[key] = changed
+
+
+def _is_resource(attribute: ir.Attribute) -> bool:
+    # The bindings do not cast this kind of attribute by themselves.
+    try:
+        ir.DenseResourceElementsAttr(attribute)
+    except ValueError:
+        return False
+    return True
 
 
 def _resource_name(attribute: ir.Attribute) -> str:

@@ -88,6 +88,7 @@ def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]
     """The program as a torch-mlir module of linalg, and its weights by resource name."""
     program = program.run_decompositions(get_decomposition_table())
     _refuse_mutation(program)
+    _avoid_gaps_of_the_importer(program)
     # The importer looks for every buffer in the state, where non-persistent ones are not.
     for name in program.graph_signature.non_persistent_buffers:
         program.state_dict[name] = program.constants[name]
@@ -99,6 +100,29 @@ def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]
         raise CompileError(f"{_NAME}: torch-mlir cannot import it: {error}") from error
     run_torch_passes(importer.module, [*FROM_FX, TO_LINALG], _NAME)
     return importer.module, recorder.weights
+
+
+def _avoid_gaps_of_the_importer(program: ExportedProgram) -> None:
+    graph, aten = program.graph, torch.ops.aten
+    # It knows only the sort that need not be stable. Ours always is.
+    for node in graph.find_nodes(op="call_function", target=aten.sort.stable):
+        options = {"dim": -1, "descending": False} | node.kwargs
+        node.target, node.kwargs = aten.sort.default, {}
+        node.args = (node.args[0], options["dim"], options["descending"])
+    # It takes no weight in a list, as in `cat([token, x])`, but it takes a copy of one.
+    weights = {
+        node
+        for node in graph.find_nodes(op="placeholder")
+        if node.name not in program.graph_signature.user_inputs
+    }
+    for node in list(graph.nodes):
+        lists = [argument for argument in node.args if isinstance(argument, list | tuple)]
+        for weight in [w for w in node.all_input_nodes if w in weights]:
+            if any(item is weight for items in lists for item in items):
+                with graph.inserting_before(node):
+                    copy = graph.call_function(aten.clone.default, (weight,))
+                copy.meta.update(weight.meta)
+                node.replace_input_with(weight, copy)
 
 
 def _refuse_mutation(program: ExportedProgram) -> None:

@@ -68,6 +68,8 @@ def run_torch_passes(module: Any, passes: list[str], name: str) -> None:
 def parse_and_lower(contents: bytes, name: str) -> Any:
     """Read text or bytecode, and lower whatever it has of the `torch` dialect."""
     context = new_torch_context()
+    # Only its passes can load the dialect tm_tensor.
+    run_torch_passes(torch_ir.Module.parse("", context), [TO_LINALG], name)
     with reporting_torch_errors(context, name):
         module = torch_ir.Module.parse(contents, context)
     for op in torch_ops(module):

@@ -22,7 +22,8 @@ def generic(name, operands, loops, sizes, body, element="f32"):
     *types, result = [tensor(own, sizes, element) for _, own in operands]
     arguments = ", ".join(f"%e{number}: {element}" for number in range(len(operands)))
     return f"""
-    {name} = linalg.generic {{indexing_maps = [{", ".join(maps)}], iterator_types = [{", ".join(kinds)}]}}
+    {name} = linalg.generic
+        {{indexing_maps = [{", ".join(maps)}], iterator_types = [{", ".join(kinds)}]}}
         ins({", ".join(inputs)} : {", ".join(types)}) outs({init} : {result}) {{
       ^bb0({arguments}):
         {body.replace("T", element)}
