@@ -72,9 +72,11 @@ class StageResult(Tensor):
     def __init__(self, stage: Stage, shape: Sequence[Index], element: ir.Type) -> None:
         super().__init__(shape, element)
         self.stage = stage
+        self.stand_in: Callable[[Indices], Expr] | None = None
+        """Where a generator that keeps only a part of the tensor has put that part."""
 
     def at(self, indices: Indices) -> Expr:
-        return Element(self, indices)
+        return Element(self, indices) if self.stand_in is None else self.stand_in(indices)
 
 
 @dataclass(eq=False)

@@ -18,6 +18,7 @@ from flowir.kernel.structured import Generic
 
 # Bounds the depth of a kernel's expressions, and the time that LLVM takes for it.
 _MOST_SCALAR_OPS = 96
+_LONG_ROW = 4096
 _WINOGRAD = "linalg_ext.winograd_transform"
 RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 
@@ -102,7 +103,7 @@ def _classify(op: ir.Operation, order: int) -> Node | None:
     elif generic is not None:
         kind = Kind.COPY if generic.is_copy else Kind.MAP
     elif op.name.startswith("tensor."):
-        kind = Kind.MAP
+        kind = Kind.COPY if "flow.inline" in op.attributes else Kind.MAP
     else:
         kind = Kind.REDUCTION if op.name == "linalg_ext.arg_compare" else Kind.HEAVY
     return Node(op, kind, order, generic)
@@ -150,6 +151,20 @@ def _continues_epilogue(user: Node, operand: int) -> bool:
     return generic.is_one_to_one(operand) and keeps_order and not user.asserts
 
 
+def _reduces_long_rows(user: Node, operands: list[int], heavy: Node) -> bool:
+    """Whether `user` reduces the rows of a product that is too wide to be worth storing."""
+    if user.kind is not Kind.REDUCTION or heavy.generic is None or operands != [0]:
+        return False
+    source = user.op.operands[0]
+    if user.generic is None:
+        is_last = user.op.attributes["dimension"].value == source.type.rank - 1
+    else:
+        is_last = (
+            user.generic.is_one_to_one(0) and user.generic.loops[0][-1:] == user.generic.reduced
+        )
+    return is_last and source.type.shape[-1] >= _LONG_ROW
+
+
 def _epilogue(heavy: Node, claimed: Container[Node]) -> list[Node]:
     """`heavy` and the longest run of its consumers that ends in a single value."""
     chain, best, weight = [heavy], 1, 0
@@ -159,6 +174,8 @@ def _epilogue(heavy: Node, claimed: Container[Node]) -> list[Node]:
         weight += user.weight
         operands = [number for number, source in user.inputs.items() if source in chain]
         fits = all(_is_ignored(user, n) or _continues_epilogue(user, n) for n in operands)
+        if waiting == {user} and user not in claimed and _reduces_long_rows(user, operands, heavy):
+            return [*chain, user]
         if user in claimed or not fits or user.kind is Kind.HEAVY or weight > _MOST_SCALAR_OPS:
             break
         if user.kind in (Kind.REDUCTION, Kind.OPAQUE) or len(user.op.results) != 1:
@@ -218,7 +235,7 @@ def _joins(node: Node, group: Group, access: Access) -> bool:
 
 
 def group_ops(ops: list[ir.Operation]) -> list[Group]:
-    """The dispatches for the ops of a function, given in order. Members are in order too."""
+    """The dispatches for the ops of a function, given in order."""
     nodes = _graph(ops)
     claimed: dict[Node, Node] = {}
     for node in nodes:
@@ -262,8 +279,23 @@ def group_ops(ops: list[ir.Operation]) -> list[Group]:
             if node.kind is Kind.REDUCTION:
                 group.rows = _extents(node.op.results[0])
     for group in groups:
-        group.members.reverse()
+        group.members = _in_operand_order(group)
     return groups[::-1]
+
+
+def _in_operand_order(group: Group) -> list[Node]:
+    """An order that depends on the wiring alone, so that equal layers make equal dispatches."""
+    waiting, ordered = set(group.members), []
+
+    def visit(node: Node) -> None:
+        waiting.remove(node)
+        for source in node.inputs.values():
+            if source in waiting:
+                visit(source)
+        ordered.append(node)
+
+    visit(group.root)
+    return ordered
 
 
 def ignored_operands(node: Node) -> list[int]:

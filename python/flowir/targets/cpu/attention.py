@@ -10,9 +10,9 @@ from mlir.dialects import arith
 
 from flowir.kernel.emit import Values, same
 from flowir.kernel.expr import Expr, Load
-from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, product
+from flowir.kernel.index import ONE, ZERO, Index, delinearize, product
 from flowir.kernel.loops import loop
-from flowir.kernel.tensors import Attention
+from flowir.kernel.tensors import Attention, Buffer
 from flowir.targets.cpu.emitter import CpuEmitter, widened
 from flowir.targets.cpu.polynomials import exp_of_negative, larger
 from flowir.targets.cpu.tasks import share, tasks
@@ -45,7 +45,7 @@ class AttentionKernel:
     def emit(self) -> None:
         e, threads, rows = self.e, self.e.machine.threads, self.e.machine.tile_rows
 
-        def scratch(*shape: Index | int):  # type: ignore[no-untyped-def]
+        def scratch(*shape: Index | int) -> Buffer:
             return e.new_buffer([threads, *shape], self.element)
 
         self.packed_keys = scratch(self.key_panels, self.depth, self.width)
@@ -71,44 +71,24 @@ class AttentionKernel:
                 self._mix(first, height)
 
     def _pack(self) -> None:
-        e, stage, width = self.e, self.stage, self.width
-        with loop(e, self.key_panels) as panel:
-            start = self.packed_keys.offset((self.worker, panel, ZERO, ZERO))
-            pack_panel(
-                e,
-                self.packed_keys,
-                start,
-                self.depth,
-                panel * width,
-                self.keys,
-                width,
-                lambda k, n: stage.key.at((*self.head, n, k)),
-            )
-        with loop(e, self.value_panels) as panel:
-            start = self.packed_values.offset((self.worker, panel, ZERO, ZERO))
-            pack_panel(
-                e,
-                self.packed_values,
-                start,
-                self.keys,
-                panel * width,
-                self.features,
-                width,
-                lambda k, n: stage.value.at((*self.head, k, n)),
-            )
+        e, stage = self.e, self.stage
 
-    def _multiply(
-        self, height: Index, depth: Index, left, right: Callable[[Indices, Index], Expr]
-    ) -> Values:
+        def pack(scratch: Buffer, columns: Index, source: Callable[[Index, Index], Expr]) -> None:
+            with loop(e, scratch.shape[1]) as panel:
+                pack_panel(e, scratch, (self.worker, panel), panel * self.width, columns, source)
+
+        pack(self.packed_keys, self.keys, lambda k, n: stage.key.at((*self.head, n, k)))
+        pack(self.packed_values, self.features, lambda k, n: stage.value.at((*self.head, k, n)))
+
+    def _multiply(self, height: Index, left: Buffer, right: Buffer, panel: Index) -> Values:
         def tile(rows: list[Index]) -> Values:
             return multiply_tile(
                 self.e,
                 rows,
-                self.width,
-                [depth],
-                self.element,
+                self.vector,
+                [right.shape[2]],
                 lambda row, k: left.at((self.worker, row, *k)),
-                right,
+                lambda k, lane: right.at((self.worker, panel, *k, lane)),
             )
 
         return self.row_tiles.multiply(self.e, ZERO, height, tile, self.vector)
@@ -123,12 +103,7 @@ class AttentionKernel:
 
             for_vectors(e, self.depth, self.width, copy)
         with loop(e, self.key_panels) as panel:
-            sums = self._multiply(
-                height,
-                self.depth,
-                self.queries,
-                lambda k, lane: self.packed_keys.at((self.worker, panel, *k, lane)),
-            )
+            sums = self._multiply(height, self.queries, self.packed_keys, panel)
             with e.lanes(self.width) as lane:
                 for number, value in enumerate(sums):
                     e.store(
@@ -145,7 +120,9 @@ class AttentionKernel:
         e, stage, element = self.e, self.stage, self.element
         spare = self.key_panels * self.width
 
-        def fold(start: float, step, combine) -> ir.Value:  # type: ignore[no-untyped-def]
+        def fold(
+            start: float, step: Callable[[Index], ir.Value], combine: Callable[..., ir.Value]
+        ) -> ir.Value:
             (lanes,) = fold_vectors(
                 e,
                 self.keys,
@@ -201,12 +178,7 @@ class AttentionKernel:
     def _mix(self, first: Index, height: Index) -> None:
         e = self.e
         with loop(e, self.value_panels) as panel:
-            sums = self._multiply(
-                height,
-                self.keys,
-                self.scores,
-                lambda k, lane: self.packed_values.at((self.worker, panel, *k, lane)),
-            )
+            sums = self._multiply(height, self.scores, self.packed_values, panel)
 
             def store(feature: Index, row: Index, total: ir.Value) -> None:
                 inverse = e.value(

@@ -7,15 +7,16 @@ factor is read where it lies, one broadcast element at a time, so a convolution 
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from mlir import ir
 
 from flowir.dtypes import byte_size
 from flowir.kernel.analysis import Contraction
 from flowir.kernel.emit import Values
-from flowir.kernel.expr import Apply, Expr, Load
+from flowir.kernel.expr import Apply, Checked, Expr, Guarded, Load, find
 from flowir.kernel.index import (
     ZERO,
     Index,
@@ -26,15 +27,18 @@ from flowir.kernel.index import (
     loop_index,
     product,
 )
+from flowir.kernel.loops import loop
 from flowir.kernel.rows import RowPlan
 from flowir.kernel.structured import CASTS
-from flowir.kernel.tensors import Computed
+from flowir.kernel.tensors import Buffer, Computed
+from flowir.targets.cpu.blocking import Blocking
 from flowir.targets.cpu.emitter import CpuEmitter, widened
 from flowir.targets.cpu.machine import CACHE_LINE
 from flowir.targets.cpu.nests import Nest
-from flowir.targets.cpu.tasks import GRAIN, share, tasks
+from flowir.targets.cpu.tasks import share, tasks
 from flowir.targets.cpu.tiles import (
     Epilogue,
+    Panel,
     RowTiles,
     as_type,
     for_columns,
@@ -43,9 +47,7 @@ from flowir.targets.cpu.tiles import (
     pack_panel,
     unroll_factor,
 )
-from flowir.targets.cpu.vectors import mergeable
-
-_TASKS_PER_THREAD = 4
+from flowir.targets.cpu.vectors import is_regular, mergeable
 
 
 def _plain_load(expr: Expr) -> Load | None:
@@ -70,6 +72,9 @@ class Product:
         self.depth = product(self.stage.depth)
         self.order = list(range(len(self.stage.depth)))
         self.is_packed = self._find_panels()
+        self.shape = [self.stage.depth[loop] for loop in self.order]
+        self.vector = ir.VectorType.get([self.width], self.element)
+        self.left_copy: Buffer | None = None
 
     @staticmethod
     def choose(e: CpuEmitter, contraction: Contraction, epilogue: Epilogue) -> Product | None:
@@ -110,152 +115,133 @@ class Product:
         """The stage's inner loops from indices in the order in which they run here."""
         return tuple(ordered[self.order.index(loop)] for loop in range(len(self.order)))
 
-    def emit(self) -> None:
-        e, contraction = self.e, self.contraction
-        shape = [self.stage.depth[loop] for loop in self.order]
-        left = self._left_in_memory(shape)
+    @property
+    def needs_scratch(self) -> bool:
+        return not (self.is_packed and self._is_left_plain())
+
+    def _left(self, b: Index, m: Index, k: Indices) -> Expr:
+        if self.left_copy is not None:
+            return self.left_copy.at((b, m, *k))
+        return self.contraction.left(b, m, self._k(k))
+
+    def _is_left_plain(self) -> bool:
+        """Whether an element of the left factor costs no more than a load."""
+        k = tuple(map(loop_index, self.shape))
+        load = _plain_load(self._left(loop_index(self.batches), loop_index(self.rows), k))
+        return load is not None and all(is_regular([load], index.variable) for index in k)
+
+    def _copy_left(self) -> None:
+        shape = (self.batches, self.rows, *self.shape)
+        element = self._left(ZERO, ZERO, (ZERO,) * len(self.shape)).type
+        copy = self.e.new_buffer(shape, element)
+        value = Computed(shape, element, lambda at: self._left(at[0], at[1], at[2:]))
+        Nest(self.e, [value], [copy], RowPlan(value.probe(), tuple(range(len(shape))), [])).emit()
+        self.left_copy = copy
+
+    def _merge_loops(self) -> None:
+        """Run as one loop the innermost loops along which both factors are contiguous."""
 
         def factors(k: Indices) -> list[Expr]:
             b, m, n = map(loop_index, (self.batches, self.rows, self.columns))
-            return [
-                left(b, m, k),
-                *([contraction.right(b, self._k(k), n)] if self.is_packed else []),
-            ]
+            right = [self.contraction.right(b, self._k(k), n)] if self.is_packed else []
+            return [self._left(b, m, k), *right]
 
-        merged = mergeable(shape, factors)
-        loops = [*shape[:-merged], product(shape[-merged:])]
+        outer = len(self.shape) - mergeable(self.shape, factors)
+        self.loops = [*self.shape[:outer], product(self.shape[outer:])]
 
-        def unmerged(at: Indices) -> Indices:
-            return (*at[:-1], *delinearize(at[-1], shape[-merged:]))
+    def _unmerged(self, at: Indices) -> Indices:
+        return (*at[:-1], *delinearize(at[-1], self.shape[len(at) - 1 :]))
 
-        size = self.depth * self.width
-        scratch = None if self.is_packed else e.new_buffer([e.machine.threads, size], self.element)
-        row_blocks, column_blocks = self._blocks()
+    def emit(self) -> None:
+        e, tiles = self.e, self.row_tiles.tiles
+        if not self._is_left_plain():
+            self._copy_left()
+        self._merge_loops()
+        shape = [e.machine.threads, self.depth, self.width]
+        scratch = None if self.is_packed else e.new_buffer(shape, self.element)
+        tile_bytes = self.depth * e.machine.tile_rows * byte_size(self.element)
+        work = self.batches * self.rows * self.columns * self.depth
+        blocking = Blocking(self.batches, tiles, self.panels, tile_bytes, work, self.is_packed)
+        row_blocks, column_blocks = blocking.choose(e)
         grid = (self.batches, column_blocks, row_blocks)
         with tasks(e, product(grid), scratch is not None) as (task, worker):
             b, column_block, row_block = delinearize(task, grid)
             b = e.bind(e.index(b), self.batches) if b != 0 else b
             with share(e, self.panels, column_block, column_blocks) as panel:
-                first_column = panel * self.width
-
-                def source(k: Index, n: Index) -> Expr:
-                    return contraction.right(b, self._k(delinearize(k, shape)), n)
-
-                def right(at: Indices, lane: Index) -> Expr:
-                    if scratch is None:
-                        return contraction.right(b, self._k(unmerged(at)), first_column + lane)
-                    return Load(scratch, worker * size + linearize(at, loops) * self.width + lane)
-
-                if scratch is not None:
-                    pack_panel(
-                        e,
-                        scratch,
-                        worker * size,
-                        self.depth,
-                        first_column,
-                        self.columns,
-                        self.width,
-                        source,
-                    )
-                tiles = self.row_tiles.tiles
+                right = self._panel(b, panel, scratch, worker)
                 with share(e, tiles, row_block, row_blocks) as tile:
-                    first, height = self.row_tiles.span(e, tile)
-                    turn = tile - row_block * tiles // row_blocks
+                    turn, turns = tile - row_block * tiles // row_blocks, tiles // row_blocks
+                    prefetch = partial(self._prefetch_next_panel, right, turn, turns)
+                    self._tile(b, tile, panel, right, prefetch)
 
-                    def prefetch(trip: Indices) -> None:
-                        if scratch is None:
-                            panel_start = _plain_load(right((ZERO,) * len(loops), ZERO))
-                            self._prefetch_next_panel(
-                                panel_start, loops, trip, turn, tiles // row_blocks
-                            )
+    def _panel(self, b: Index, panel: Index, scratch: Buffer | None, worker: Index) -> Panel:
+        """Pack a panel if it is not stored as one. The result gives its element at `(k, lane)`."""
+        first = panel * self.width
 
-                    def multiply(rows: list[Index]) -> Values:
-                        return multiply_tile(
-                            e,
-                            rows,
-                            self.width,
-                            loops,
-                            self.element,
-                            lambda m, at: left(b, m, unmerged(at)),
-                            right,
-                            prefetch,
-                        )
+        def source(k: Indices, n: Index) -> Expr:
+            return self.contraction.right(b, self._k(k), n)
 
-                    type = ir.VectorType.get([self.width], self.element)
-                    sums = self.row_tiles.multiply(e, first, height, multiply, type)
-                    self._finish(b, first, height, panel, sums)
+        if scratch is None:
+            return lambda at, lane: source(self._unmerged(at), first + lane)
+        pack_panel(
+            self.e,
+            scratch,
+            (worker,),
+            first,
+            self.columns,
+            lambda k, n: source(delinearize(k, self.shape), n),
+        )
+        return lambda at, lane: scratch.at((worker, linearize(at, self.loops), lane))
 
-    def _left_in_memory(self, shape: Sequence[Index]):  # type: ignore[no-untyped-def]
-        """The left factor at `(b, m, k)`, copied to scratch first if reading it is not cheap."""
-
-        def left(b: Index, m: Index, k: Indices) -> Expr:
-            return self.contraction.left(b, m, self._k(k))
-
-        k = tuple(map(loop_index, shape))
-        sample = left(loop_index(self.batches), loop_index(self.rows), k)
-        load = _plain_load(sample)
-        if load is not None and all(
-            load.offset.stride(i.variable) is not None for i in k if i.variable
-        ):
-            return left
-        copy = self.e.new_buffer([self.batches, self.rows, *shape], sample.type)
-        value = Computed(copy.shape, sample.type, lambda at: left(at[0], at[1], at[2:]))
-        Nest(
-            self.e, [value], [copy], RowPlan(value.probe(), tuple(range(len(copy.shape))), [])
-        ).emit()
-        return lambda b, m, k: copy.at((b, m, *k))
-
-    def _blocks(self) -> tuple[Index, Index]:
-        """Into how many blocks to cut the row tiles and the panels. A pair of blocks is a task."""
-        e, machine, tiles = self.e, self.e.machine, self.row_tiles.tiles
-        wanted = _TASKS_PER_THREAD * machine.threads
-        # The rows of a block are read once for each panel, so they should stay in the L2 cache.
-        tile_bytes = self.depth * machine.tile_rows * byte_size(self.element)
-        fitting = Index.of(machine.l2_bytes * _L2_SHARE // 16) // (tile_bytes + 1)
-        least = tiles.ceildiv(fitting + (_LEAST_TILES if self.is_packed else 64))
-        sizes = [n.constant for n in (self.batches, tiles, self.panels, least, self.depth)]
-        work = self.batches * self.rows * self.columns * self.depth
-        if None in sizes:
-            limit = e.minimum(work // (4 * GRAIN) + 1, wanted)
-            row_blocks = e.bind(e.index(least))
-            column_blocks = e.minimum(limit.ceildiv(self.batches * row_blocks), self.panels)
-            spare = limit // (self.batches * column_blocks)
-            more = e.minimum(spare, tiles)
-            return row_blocks + more - e.minimum(row_blocks, more), e.bind(e.index(column_blocks))
-        batches, tile_count, panels, fewest, _ = (max(1, size or 0) for size in sizes)
-        wanted = min(wanted, (work.constant or 0) // (4 * GRAIN) + 1)
-
-        def finish_time(blocks: tuple[int, int]) -> float:
-            rows, columns = blocks
-            count = batches * rows * columns
-            largest = (math.ceil(tile_count / rows) + (0.2 if self.is_packed else 2)) * math.ceil(
-                panels / columns
-            )
-            mean = (tile_count / rows + (0.2 if self.is_packed else 2)) * panels / columns
-            rounds = math.ceil(count / machine.threads)
-            imbalance = 1 + 0.02 * abs(math.log2(count / wanted))
-            return (mean * (rounds - 1) + largest) * imbalance if wanted > 1 else count
-
-        choices = [
-            (rows, columns)
-            for rows in range(fewest, min(tile_count, fewest + wanted) + 1)
-            for columns in range(1, min(panels, 2 * wanted) + 1)
-        ]
-        rows, columns = min(choices, key=finish_time)
-        return Index.of(rows), Index.of(columns)
-
-    def _prefetch_next_panel(
-        self, start: Load | None, loops: Sequence[Index], trip: Indices, turn: Index, turns: Index
+    def _tile(
+        self, b: Index, tile: Index, panel: Index, right: Panel, prefetch: Callable[[Indices], None]
     ) -> None:
+        e = self.e
+        first, height = self.row_tiles.span(e, tile)
+
+        def left(m: Index, at: Indices) -> Expr:
+            return self._left(b, m, self._unmerged(at))
+
+        def multiply(rows: list[Index]) -> Values:
+            return multiply_tile(e, rows, self.vector, self.loops, left, right, prefetch)
+
+        self._prefetch_epilogue(b, first, height, panel * self.width)
+        sums = self.row_tiles.multiply(e, first, height, multiply, self.vector)
+        self._finish(b, first, height, panel, sums)
+
+    def _prefetch_next_panel(self, right: Panel, turn: Index, turns: Index, trip: Indices) -> None:
         """Spread the fetch of the next panel from memory over the tiles that use this one."""
-        if start is None or self.panels == 1 or turns == 1:
+        start = _plain_load(right((ZERO,) * len(self.loops), ZERO))
+        if start is None or not self.is_packed or self.panels == 1 or turns == 1:
             return
-        unroll = unroll_factor(loops[-1])
-        trips = [*loops[:-1], loops[-1] // unroll]
+        unroll = unroll_factor(self.loops[-1])
+        trips = [*self.loops[:-1], self.loops[-1] // unroll]
         line = CACHE_LINE // byte_size(start.type)
         step = self.e.minimum(Index.of(unroll * self.width).ceildiv(turns), line)
         ahead = self.depth * self.width + (turn * product(trips) + linearize(trip, trips)) * step
         self.e.prefetch(start.tensor, start.offset + ahead, level=2)
+
+    def _prefetch_epilogue(self, b: Index, first: Index, height: Index, column: Index) -> None:
+        """Fetch the result's lines, and those of a residual, while the tile is being summed."""
+        e, line = self.e, CACHE_LINE // byte_size(self.element)
+        if os.environ.get("NOPF"):
+            return
+        with loop(e, height) as row:
+            m, lane = e.bind(e.index(first + row), self.rows), Var(Index.of(self.width))
+            loops = self.contraction.row(b, m, column + Index.of(lane))
+            indices = self.stage.indices(0, loops)
+            exprs = [self.epilogue.expr(indices), *self.stage.starts(loops)]
+            store = Load(self.epilogue.buffer, self.epilogue.offset(indices))
+            for access in [*find(Load, *exprs, skip=(Guarded, Checked)), store]:
+                if access.offset.stride(lane) == 1 and m.variable in access.variables:
+                    for at in range(0, self.width, line):
+                        offset = access.offset - Index.of(lane) + at
+                        e.prefetch(
+                            access.tensor,
+                            offset,
+                            level=int(os.environ.get("PL", 1)),
+                            to_write=access is store,
+                        )
 
     def _finish(self, b: Index, first: Index, height: Index, panel: Index, sums: Values) -> None:
         e, result = self.e, self.epilogue.result
@@ -278,9 +264,3 @@ class Product:
             )
 
         for_columns(e, panel, self.width, self.columns, rows)
-
-
-import os
-
-_L2_SHARE = int(os.environ.get("L2", 8))
-_LEAST_TILES = int(os.environ.get("LT", 16))

@@ -106,6 +106,6 @@ class CpuEmitter(Emitter):
                 tensor, each, vector.extract(value, [], [lane]) if is_vector(value) else value
             )
 
-    def prefetch(self, tensor: Tensor, offset: Index, level: int) -> None:
+    def prefetch(self, tensor: Tensor, offset: Index, level: int, to_write: bool = False) -> None:
         """Ask for a line in cache `level`. The offset may lie outside the tensor."""
-        memref.PrefetchOp(self.buffers[tensor], [self.index(offset)], False, 4 - level, True)
+        memref.PrefetchOp(self.buffers[tensor], [self.index(offset)], to_write, 4 - level, True)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from mlir import ir
 
+from flowir.dtypes import byte_size
 from flowir.kernel.emit import Values
-from flowir.kernel.expr import Element, Expr, Guarded, Load, find
+from flowir.kernel.expr import Checked, Element, Expr, Guarded, Load, find
 from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
 from flowir.kernel.rows import RowPlan, needed_rows, row_exprs
 from flowir.kernel.tensors import Computed, Reduction, Tensor
 from flowir.targets.cpu.emitter import CpuEmitter
+from flowir.targets.cpu.machine import CACHE_LINE
 from flowir.targets.cpu.reductions import contiguous_run, reduce_along, reduce_in_order
 from flowir.targets.cpu.tasks import for_all_vectors, parallel_loop
 from flowir.targets.cpu.vectors import crosswise_loads, fold_transposing, for_vectors, mergeable
@@ -38,6 +41,7 @@ class Nest:
 
     def __post_init__(self) -> None:
         self.shape = self.values[0].shape
+        self.held: dict[tuple[Tensor, Indices], ir.Value] = {}
         self.row_axes = [axis for axis in self.plan.axes if self.shape[axis] != 1]
         self.inner_axes = [
             axis for axis, n in enumerate(self.shape) if n != 1 and axis not in self.plan.axes
@@ -114,12 +118,8 @@ class Nest:
     def _hold(self, stage: Reduction, row: Indices, values: Values) -> None:
         """Make the results of a row available to the expressions that read them."""
         for result, value in zip(stage.results, values):
-            other = self.e.readers.get(result)
-
-            def read(element: Element, value: ir.Value = value, other=other) -> ir.Value:  # type: ignore[no-untyped-def]
-                return value if stage.row_of(element) == row else other(element)
-
-            self.e.readers[result] = read
+            self.held[result, row] = value
+            self.e.readers[result] = lambda read: self.held[read.tensor, stage.row_of(read)]
 
     def _rows_in_lanes(self) -> None:
         e = self.e
@@ -180,8 +180,9 @@ class Nest:
                 merged = contiguous_run(stage, row)
                 if not merged:
                     values = reduce_in_order(e, stage, row)
-                elif kept is not None and (stage, row) == needed[-1]:
-                    values = self._reduce_keeping(known, stage, row, merged, kept)
+                elif (stage, row) == needed[-1]:
+                    visit = partial(self._in_last_reduction, known, kept)
+                    values = reduce_along(e, stage, row, merged, visit)
                 else:
                     values = reduce_along(e, stage, row, merged)
                 self._hold(stage, row, values)
@@ -227,12 +228,20 @@ class Nest:
                 return shared.tensor
         return None
 
-    def _reduce_keeping(
-        self, known: dict[int, Index], stage: Reduction, row: Indices, merged: int, kept: Tensor
-    ) -> Values:
-        def keep(terms: Sequence[Expr], at: Indices) -> None:
+    def _in_last_reduction(
+        self, known: dict[int, Index], kept: Tensor | None, terms: Sequence[Expr], at: Indices
+    ) -> None:
+        """Store what is kept. The row is in the cache by now, so start fetching the next one."""
+        e, length = self.e, product(self._extents(self.inner_axes))
+        if len(at) != len(self.inner_axes) or e.lane is None:
+            return
+        place = self._in_output(self._point(known | dict(zip(self.inner_axes, at))))
+        if kept is not None:
             (shared,) = (node for node in find(Element, *terms) if node.tensor is kept)
-            place = self._in_output(self._point(known | dict(zip(self.inner_axes, at))))
-            self.e.store(place.tensor, place.offset, self.e.value(shared))
-
-        return reduce_along(self.e, stage, row, merged, keep)
+            e.store(place.tensor, place.offset, e.value(shared))
+        for access in [*find(Load, *terms, skip=(Guarded, Checked)), place]:
+            is_large = (access.tensor.size.constant or 1 << 30) * 4 > e.machine.l2_bytes
+            if is_large and access.offset == place.offset and place.offset.stride(e.lane) == 1:
+                for lane in range(0, e.width, CACHE_LINE // byte_size(access.type)):
+                    ahead = access.offset - Index.of(e.lane) + length + lane
+                    e.prefetch(access.tensor, ahead, level=1, to_write=access is place)

@@ -12,6 +12,7 @@ from flowir.targets.cpu.attention import AttentionKernel
 from flowir.targets.cpu.contraction import Product
 from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.nests import Nest
+from flowir.targets.cpu.streaming import StreamedReduction
 from flowir.targets.cpu.tiles import Epilogue
 from flowir.targets.cpu.winograd_kernels import WinogradKernel
 
@@ -37,6 +38,11 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
                     _store_stage(e, stage)
                 generator.emit()
                 return
+    for stage in reads:
+        if streamed := StreamedReduction.match(e, stage):
+            scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
+            streamed.emit(scratch)
+            _read_from(e, stage, scratch)
     while not isinstance(plan := plan_rows(values, e.buffers), RowPlan):
         _store_stage(e, plan)
     Nest(e, values, buffers, plan).emit()
@@ -64,4 +70,8 @@ def _store_stage(e: CpuEmitter, stage: Stage) -> None:
     if stage.results[0] not in e.buffers:
         scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
         store_values(e, stage.results, scratch)
-        e.buffers.update((r, e.buffers[buffer]) for r, buffer in zip(stage.results, scratch))
+        _read_from(e, stage, scratch)
+
+
+def _read_from(e: CpuEmitter, stage: Stage, scratch: Sequence[Tensor]) -> None:
+    e.buffers.update((r, e.buffers[buffer]) for r, buffer in zip(stage.results, scratch))

@@ -16,6 +16,8 @@ from flowir.kernel.tensors import StageResult, Tensor
 from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.vectors import fold_transposing, for_vectors
 
+Panel = Callable[[Indices, Index], Expr]
+
 
 @dataclass(frozen=True)
 class Epilogue:
@@ -60,15 +62,14 @@ def unroll_factor(count: Index) -> int:
 def multiply_tile(
     e: CpuEmitter,
     rows: Sequence[Index],
-    width: int,
+    vector: ir.VectorType,
     depth: Sequence[Index],
-    element: ir.Type,
     left: Callable[[Index, Indices], Expr],
-    right: Callable[[Indices, Index], Expr],
+    right: Panel,
     each_trip: Callable[[Indices], None] = lambda trip: None,
 ) -> Values:
     """For each row, the vector of sums over `depth` of `left(row, k) * right(k, lane)`."""
-    unroll = unroll_factor(depth[-1])
+    (width,), element, unroll = vector.shape, vector.element_type, unroll_factor(depth[-1])
 
     def trip(at: Indices, sums: Values) -> Values:
         each_trip(at)
@@ -82,7 +83,7 @@ def multiply_tile(
                 ]
         return sums
 
-    zeros = [e.constant(0, ir.VectorType.get([width], element))] * len(rows)
+    zeros = [e.constant(0, vector)] * len(rows)
     return fold_nest(e, [*depth[:-1], depth[-1] // unroll], zeros, trip)
 
 
@@ -163,20 +164,20 @@ def for_columns(
 def pack_panel(
     e: CpuEmitter,
     scratch: Tensor,
-    start: Index,
-    depth: Index,
+    slot: Indices,
     first: Index,
     columns: Index,
-    width: int,
     source: Callable[[Index, Index], Expr],
 ) -> None:
-    """Write `source(k, first + j)` at `start + k * width + j`. Columns past the end get zeros."""
-    element = scratch.element
+    """Write `source(k, first + j)` at `scratch[*slot, k, j]`. Columns past the end get zeros."""
+    element, depth, width = scratch.element, scratch.shape[-2], scratch.shape[-1].constant or 0
 
     def copy(column: Index) -> None:
         def step(k: Index, _: Values) -> Values:
             e.store(
-                scratch, start + k * width + column, as_type(e, source(k, first + column), element)
+                scratch,
+                scratch.offset((*slot, k, column)),
+                as_type(e, source(k, first + column), element),
             )
             return []
 
@@ -192,7 +193,7 @@ def pack_panel(
     def partial() -> None:
         def clear(k: Index, _: Values) -> Values:
             with e.lanes(width) as lane:
-                e.store(scratch, start + k * width + lane, e.constant(0, element))
+                e.store(scratch, scratch.offset((*slot, k, lane)), e.constant(0, element))
             return []
 
         fold(e, depth, [], clear)
