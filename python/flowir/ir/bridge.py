@@ -67,3 +67,18 @@ def function(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
         return native
 
     return lambda *values: resolve()(*values)
+
+
+_Receiver = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
+
+
+def bytes_function(name: str) -> Callable[[Any], bytes]:
+    """A function of the bridge that takes one object, and hands bytes to a callback."""
+    native = function(name, None, Handle, _Receiver)
+
+    def call(wrapper: Any) -> bytes:
+        parts = []
+        native(wrapper, _Receiver(lambda data, size: parts.append(ctypes.string_at(data, size))))
+        return b"".join(parts)
+
+    return call

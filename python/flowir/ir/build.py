@@ -5,11 +5,12 @@ Everything is built at the current insertion point. Where a size is wanted, an i
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import arith, func, memref, scf, tensor
 
-Size = int | ir.Value
+Size: TypeAlias = int | ir.Value
 
 
 def constant(value: float, type: ir.Type) -> ir.Value:

@@ -32,7 +32,7 @@ def _raw_bytes(attribute: ir.Attribute) -> np.ndarray | None:
         return np.empty(0, np.uint8)
     memory = (ctypes.c_uint8 * size.value).from_address(address.value)
     memory.__dict__["owner"] = attribute  # The bytes live as long as the attribute's context.
-    return np.frombuffer(memory, np.uint8)
+    return np.frombuffer(memoryview(memory), np.uint8)
 
 
 def has_data(attribute: ir.Attribute) -> bool:
@@ -74,7 +74,7 @@ def array_attribute(array: np.ndarray, type: ir.Type) -> ir.Attribute:
         stride for stride, size in zip(array.strides, array.shape, strict=True) if size > 1
     ):
         array = array.flat[:1]  # A broadcast of one element becomes a splat.
-    raw = np.require(array, dtype, "CA").reshape(-1).view(np.uint8)
+    raw = np.require(array, dtype, ["C", "A"]).reshape(-1).view(np.uint8)
     if raw.size > _LARGEST_DENSE_BYTES:
         alignment = math.gcd(raw.ctypes.data, _ALIGNMENT)
         return ir.DenseResourceElementsAttr.get_from_buffer(

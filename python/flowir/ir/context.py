@@ -6,7 +6,7 @@ from functools import cache
 from mlir import ir
 from mlir.dialects import _ods_common
 
-from flowir.ir.bridge import Handle
+from flowir.ir.bridge import pointer
 from flowir.native import library_paths
 
 
@@ -17,8 +17,8 @@ def register_dialects() -> None:
     _ods_common._cext.globals.append_dialect_search_prefix("flowir.dialects")
     for path in library_paths("flowir_dialect_"):
         register = ctypes.PyDLL(str(path)).flowirRegisterDialect
-        register.restype, register.argtypes = None, [Handle]
-        register(ir.get_dialect_registry())
+        register.restype, register.argtypes = None, [ctypes.c_void_p]
+        register(pointer(ir.get_dialect_registry()))
 
 
 def prepare_context(context: ir.Context) -> None:

@@ -12,28 +12,21 @@ from flowir.errors import CompileError
 from flowir.ir import bridge
 
 _LIBRARY_DIRS = (os.path.dirname(__file__), os.path.dirname(ir.__file__))
+_file_position = bridge.bytes_function("flowirFilePosition")
 _emit_remark = bridge.function("flowirEmitRemark", None, bridge.Handle, c_char_p)
-
-
-def _text(owner: object, name: str) -> str:
-    """A string of MLIR's, which need not be UTF-8: it may quote the input."""
-    try:
-        return getattr(owner, name)
-    except UnicodeDecodeError as error:
-        return error.object.decode(errors="replace")
 
 
 def file_position(location: ir.Location) -> str | None:
     """The first `file:line:col` inside a location, which may be named, fused or a call site."""
-    if location.is_a_file():
-        return f"{_text(location, 'filename')}:{location.start_line}:{location.start_col}"
-    if location.is_a_name():
-        return file_position(location.child_loc)
-    if location.is_a_callsite():
-        return file_position(location.callee) or file_position(location.caller)
-    if location.is_a_fused():
-        return next(filter(None, map(file_position, location.locations)), None)
-    return None
+    # The bindings' own accessor aborts on a file name that is not UTF-8.
+    return _file_position(location).decode(errors="replace") or None
+
+
+def _message(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> str:
+    try:
+        return diagnostic.message
+    except UnicodeDecodeError as error:  # It may quote any bytes of the input.
+        return error.object.decode(errors="replace")
 
 
 def _located(location: ir.Location, cause: str) -> str:
@@ -77,9 +70,9 @@ def diagnostic_of(error: BaseException) -> tuple[ir.Location | None, str]:
 
 
 def _error_from(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> CompileError:
-    lines = [_text(diagnostic, "message")]
+    lines = [_message(diagnostic)]
     for note in diagnostic.notes:
-        if "see current operation" not in (message := _text(note, "message")):
+        if "see current operation" not in (message := _message(note)):
             lines.append(_located(note.location, f"note: {message}"))
     return error_at(diagnostic.location, "\n".join(lines))
 

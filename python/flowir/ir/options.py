@@ -1,10 +1,11 @@
 """The typed options of a pass: its dataclass fields, as the command line sees them."""
 
 import dataclasses
+import inspect
+import sys
 import types
 import typing
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal
 
 _BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
@@ -88,14 +89,22 @@ def _parse(text: str, annotation: Any) -> object:
     return _BOOLEANS[text.lower()] if annotation is bool else annotation(text)
 
 
-@cache
-def options_of(pass_class: Any) -> tuple[Option, ...]:
+def _annotation(pass_class: Any, field: dataclasses.Field) -> Any:
+    """The type of a field; None if it is written with a name that only type checkers import."""
+    owner = next(cls for cls in pass_class.__mro__ if field.name in inspect.get_annotations(cls))
+    holder = types.SimpleNamespace(__annotations__={field.name: field.type})
+    namespace = getattr(sys.modules.get(owner.__module__), "__dict__", {})
+    try:
+        return typing.get_type_hints(holder, namespace)[field.name]
+    except NameError:
+        return None
+
+
+def options_of(pass_class: Any) -> list[Option]:
     """The options of a pass. A field of any other type can only be set from Python."""
-    if not dataclasses.is_dataclass(pass_class):
-        return ()
-    hints = typing.get_type_hints(pass_class)
-    return tuple(
-        Option(field.name, hints[field.name], field.default, field.metadata.get("help", ""))
-        for field in dataclasses.fields(pass_class)
-        if field.init and _describe(hints[field.name])
-    )
+    fields = dataclasses.fields(pass_class) if dataclasses.is_dataclass(pass_class) else ()
+    return [
+        Option(field.name, annotation, field.default, field.metadata.get("help", ""))
+        for field in fields
+        if field.init and _describe(annotation := _annotation(pass_class, field))
+    ]

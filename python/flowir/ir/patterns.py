@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from mlir import ir
 
@@ -14,7 +14,7 @@ class NoMatch:
     reason: str = ""
 
 
-Rewrite = NoMatch | ir.Value | Sequence[ir.Value | None] | ir.Operation | ir.OpView
+Rewrite: TypeAlias = NoMatch | ir.Value | Sequence[ir.Value | None] | ir.Operation | ir.OpView
 """What a pattern returns.
 
 * `NoMatch`: it does not apply.

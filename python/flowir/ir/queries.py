@@ -1,19 +1,19 @@
 """Questions about IR. Ops come back as `ir.Operation`; `.opview` gives the generated class."""
 
 from collections.abc import Collection, Iterator
-from ctypes import CFUNCTYPE, c_bool, c_size_t, c_void_p, string_at
+from ctypes import c_bool
+from typing import TypeAlias
 
 from mlir import ir
 
 from flowir.ir import bridge
 
-AnyOp = ir.Operation | ir.OpView
+AnyOp: TypeAlias = ir.Operation | ir.OpView
 
 _is_pure = bridge.function("flowirIsMemoryEffectFree", c_bool, bridge.Handle)
 _is_removable = bridge.function("flowirWouldBeTriviallyDead", c_bool, bridge.Handle)
 _is_within = bridge.function("flowirIsWithin", c_bool, bridge.Handle, bridge.Handle)
-_Receiver = CFUNCTYPE(None, c_void_p, c_size_t)
-_fingerprint = bridge.function("flowirFingerprint", None, bridge.Handle, _Receiver)
+_fingerprint = bridge.bytes_function("flowirFingerprint")
 
 
 def walk(op: AnyOp | ir.Module, name: str | Collection[str] | None = None) -> list[ir.Operation]:
@@ -115,6 +115,4 @@ def fingerprint(op: AnyOp) -> bytes:
 
     Locations and the op's own symbol name do not count. It costs no time for large constants.
     """
-    received = []
-    _fingerprint(op, _Receiver(lambda data, size: received.append(string_at(data, size))))
-    return received[0]
+    return _fingerprint(op)

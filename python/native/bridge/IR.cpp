@@ -101,6 +101,20 @@ Operation *flowirPreviousOp(Operation *op) {
   return op->getBlock() ? op->getPrevNode() : nullptr;
 }
 
+/// Passes `receive` the first `file:line:col` inside a location, if it has one.
+void flowirFilePosition(const void *location,
+                        void (*receive)(const void *, size_t)) {
+  auto file = Location::getFromOpaquePointer(location)
+                  ->findInstanceOf<FileLineColRange>();
+  if (!file)
+    return;
+  std::string text =
+      (file.getFilename().getValue() + ":" + Twine(file.getStartLine()) + ":" +
+       Twine(file.getStartColumn()))
+          .str();
+  receive(text.data(), text.size());
+}
+
 void flowirEmitRemark(Operation *op, const char *message) {
   emitRemark(op->getLoc(), message);
 }

@@ -107,7 +107,7 @@ def test_error_has_the_position_and_pickles(module):
 
 
 @pytest.mark.parametrize(
-    "source", [r'"\FF"() : () -> ()', r'"func.return"() : () -> i1 loc("\FF":1:2)']
+    "source", [r'"arith.\FF"() : () -> ()', r'"func.return"() : () -> i1 loc("\FF":1:2)']
 )
 def test_diagnostic_that_is_not_utf8(source):
     context = ir.Context()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from mlir import ir
 
@@ -11,7 +12,7 @@ from flowir.passes.flow.dead_results import prune, reorder_arguments
 
 _REUSABLE = "flow.reusable"
 
-Call = flow.DispatchRegionOp | flow.DispatchOp
+Call: TypeAlias = flow.DispatchRegionOp | flow.DispatchOp
 
 
 @dataclass(frozen=True)
