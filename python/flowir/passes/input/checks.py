@@ -19,7 +19,7 @@ _DIALECTS = _BUFFER_DIALECTS | {
 }
 _OTHER_OPS = {
     *("bufferization.to_tensor", "bufferization.to_buffer", "bufferization.alloc_tensor"),
-    *("bufferization.materialize_in_destination", "ub.poison"),
+    *("bufferization.materialize_in_destination", "ub.poison", "llvm.extractvalue"),
 }
 _ON_TENSORS_BEFORE_LOWERING = {"affine.for", "affine.if", "affine.yield"}
 _UNSUPPORTED_OPS = {
