@@ -10,10 +10,11 @@ from typing import Literal
 from mlir import ir
 
 from flowir.ir import Pass, erase_dead_ops, error_at
+from flowir.passes.input.normalize import Normalize
 from flowir.passes.memory.placement.constants import Constants
 from flowir.passes.memory.placement.conventions import choose, rewrite_signature
 from flowir.passes.memory.placement.counts import cancel_pairs
-from flowir.passes.memory.placement.functions import rewrite_body
+from flowir.passes.memory.placement.functions import has_ops_without_rules, rewrite_body
 from flowir.passes.memory.placement.liveness import Liveness
 from flowir.passes.memory.placement.origins import Origins
 from flowir.passes.memory.placement.placer import Placer
@@ -23,6 +24,7 @@ from flowir.passes.memory.placement.shape_functions import ShapeFunctions
 from flowir.passes.memory.placement.shape_slices import Slices
 from flowir.passes.memory.placement.shapes import Shapes
 from flowir.passes.memory.placement.source_buffers import SourceBuffers, check_returns
+from flowir.passes.memory.placement.structure import operations
 
 __all__ = ["PlaceBuffers"]
 
@@ -46,6 +48,11 @@ class PlaceBuffers(Pass, flag="place-buffers"):
     def run(self, op: ir.Operation) -> None:
         if op.name != "builtin.module":
             raise error_at(op, "buffers are placed for a whole module, since signatures change")
+        for inner in operations(op.regions[0].blocks[0]):
+            if inner.name == "builtin.module":
+                self.run(inner)
+        if has_ops_without_rules(op):
+            Normalize().run(op)
         program = Program(op)
         origins, shapes = Origins(program), Shapes(program)
         shape_functions, constants = ShapeFunctions(Slices(shapes)), Constants(program)

@@ -22,6 +22,9 @@ from flowir.passes.memory.placement.placer import Placer, placed, rule
 from flowir.passes.memory.placement.step import Step
 from flowir.passes.memory.placement.structure import BRANCHES, blocks_of, is_tensor
 
+# Past this a copy is better than holding on to so many buffers for the sake of one.
+_MOST_KEEPERS = 4
+
 
 @dataclass
 class _Arm:
@@ -38,6 +41,16 @@ class _Arm:
     def building(self) -> Iterator[None]:
         with ir.InsertionPoint(self.end), self.end.location:
             yield
+
+
+@dataclass
+class _Keeper:
+    """An extra result. A branch with no buffer to keep alive yields an empty one."""
+
+    type: ir.MemRefType
+    storage: Storage
+    sources: dict[int, Storage]
+    """By branch."""
 
 
 @rule(*BRANCHES)
@@ -74,7 +87,7 @@ class _Join:
         self.results = list(op.results)
         self.storage: dict[int, Storage] = {}
         """By the number of a result of the new op. Those past the old op's keep a choice alive."""
-        self._keepers: dict[tuple[int, Storage], Storage] = {}
+        self._keepers: list[_Keeper] = []
 
     def build(self) -> None:
         numbers = list(self.arms[0].tensors)
@@ -83,6 +96,7 @@ class _Join:
                 if number not in self.storage and (storage := decide(number)) is not None:
                     self.storage[number] = storage
                     self.after.hold(storage)
+        self._yield_keepers()
         # A buffer that is the same value on every path need not be yielded.
         first, *others = (arm.values for arm in self.arms)
         outside = {
@@ -139,8 +153,9 @@ class _Join:
         return storage.kind in (Kind.OWNED, Kind.COUNTED) and not self.after.holders(storage)
 
     def _parts(self, storage: Storage) -> list[Storage]:
-        """What `storage` may be, looking into only those choices that end with this op."""
-        return list(storage.leaves(until=lambda each: self.after.holders(each) > 0))
+        """What `storage` keeps alive, looking into only those choices that end with this op."""
+        leaves = storage.leaves(until=lambda each: self.after.holders(each) > 0)
+        return [each for each in leaves if not each.is_borrowed]
 
     def _choose(self, number: int) -> Storage | None:
         tensors = [arm.tensors[number] for arm in self.arms]
@@ -150,6 +165,7 @@ class _Join:
             if (
                 self.placer.routes.counts
                 or self.results[number] in self.placer.routes.consumed
+                or max(map(len, parts)) > _MOST_KEEPERS
                 or all(arm.step.is_alone(tensor, Kind.OWNED) for arm, tensor in pairs)
             ):
                 return None
@@ -162,19 +178,29 @@ class _Join:
 
     def _keeper(self, place: int, storage: Storage) -> Storage:
         """Carry a buffer out of one branch in a result of its own, only to be freed later."""
-        if (place, storage) not in self._keepers:
-            source = storage.buffer.type
-            shape = [ir.ShapedType.get_dynamic_size()] * source.rank
-            type = ir.MemRefType.get(shape, source.element_type)
-            keeper = self._keepers[place, storage] = Storage(storage.kind)
-            self.storage[len(self.arms[0].values)] = keeper
-            for other, arm in enumerate(self.arms):
+        source = storage.buffer.type
+        type = ir.MemRefType.get(
+            [ir.ShapedType.get_dynamic_size()] * source.rank, source.element_type
+        )
+        found = [each for each in self._keepers if each.sources.get(place) is storage]
+        found += [each for each in self._keepers if each.type == type and place not in each.sources]
+        if not found:
+            found.append(_Keeper(type, Storage(Kind.OWNED), {}))
+            self._keepers += found
+        found[0].sources[place] = storage
+        if storage.kind is Kind.COUNTED:
+            found[0].storage.start_counting()
+        return found[0].storage
+
+    def _yield_keepers(self) -> None:
+        for keeper in self._keepers:
+            self.storage[len(self.arms[0].values)] = keeper.storage
+            for place, arm in enumerate(self.arms):
                 with arm.building():
-                    if other == place:
-                        arm.values.append(memref.CastOp(type, storage.buffer).result)
+                    if (source := keeper.sources.get(place)) is not None:
+                        arm.values.append(memref.CastOp(keeper.type, source.buffer).result)
                     else:
-                        arm.values.append(buffers.allocate(type, [0] * source.rank))
-        return self._keepers[place, storage]
+                        arm.values.append(buffers.allocate(keeper.type, [0] * keeper.type.rank))
 
     def _hand_over(self, number: int) -> Storage:
         is_owned = all(arm.step.is_alone(arm.tensors[number], Kind.OWNED) for arm in self.arms)

@@ -5,7 +5,7 @@ from mlir import ir
 from mlir.dialects import func, linalg, memref
 
 from flowir.dialects import flow
-from flowir.ir import build, defining_op, error_at, terminator
+from flowir.ir import build, error_at, terminator
 from flowir.ir.build import Size
 from flowir.passes.memory.placement import buffers, structure
 from flowir.passes.memory.placement.buffers import buffer_type
@@ -61,8 +61,10 @@ def _reuse(
             return in_goal[0]
         if step.is_vacant(goal):
             return None
-    # Lent storage is left for the tensor that is headed there.
-    return next((tensor for tensor in free if tensor.storage.kind is Kind.OWNED), None)
+    # Lent storage is left for the tensor that is headed there. If the buffer from a loop went on to
+    # escape, every trip would have to allocate from the heap.
+    spare = [t for t in free if t.storage.kind is Kind.OWNED and not t.storage.is_from_loop]
+    return spare[0] if spare else None
 
 
 @rule(*DISPATCHES)
@@ -145,18 +147,17 @@ def _concat(placer: Placer, op: ir.Operation, step: Step) -> None:
         offsets[axis] = buffers.total([offsets[axis], part.sizes[axis]])
 
 
+def padding_of(pad: ir.Operation) -> ir.Value | None:
+    """The value that a `tensor.pad` fills in, if it is one value from outside its region."""
+    body = structure.blocks_of(pad)[0]
+    padding = terminator(body).operands[0]
+    return padding if len(body.operations) == 1 and padding not in list(body.arguments) else None
+
+
 @rule("tensor.pad")
 def _pad(placer: Placer, op: ir.Operation, step: Step) -> None:
-    source, body = placer.tensors[op.operands[0]], structure.blocks_of(op)[0]
-    padding = terminator(body).operands[0]
-    if (
-        (maker := defining_op(padding)) is not None
-        and maker.block == body
-        and not len(maker.operands)
-    ):
-        maker.move_before(op)
-        padding = maker.clone().result
-    elif len(body.operations) > 1 or padding in list(body.arguments):
+    source, padding = placer.tensors[op.operands[0]], padding_of(op)
+    if padding is None:
         raise error_at(op, "cannot place buffers for a 'tensor.pad' that computes its padding")
     low, high = mixed(op, "static_low", op.opview.low), mixed(op, "static_high", op.opview.high)
     sizes = [buffers.total(each) for each in zip(low, source.sizes, high, strict=True)]

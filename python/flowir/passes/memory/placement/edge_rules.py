@@ -90,4 +90,5 @@ def _loop(placer: Placer, op: ir.Operation, step: Step) -> None:
     values = placer.rebuild(op, operands, [result for result, _ in kept])
     for (result, argument), value in zip(kept, values, strict=True):
         if is_tensor(result.type):
-            placer.bind(result, placed(value, placer.routes.carrier(argument), _BORROWED))
+            storage = Storage(placer.routes.carrier(argument), value, _BORROWED, is_from_loop=True)
+            placer.bind(result, placed(value, storage))

@@ -2,18 +2,42 @@
 
 from mlir import ir
 
-from flowir.ir import error_at
+from flowir.ir import error_at, symbols, walk
 
 # Importing these registers their rules.
-from flowir.passes.memory.placement import branch_rules, compute_rules, memref_rules  # noqa: F401
+from flowir.passes.memory.placement import branch_rules, memref_rules  # noqa: F401
 from flowir.passes.memory.placement.buffers import buffer_type
 from flowir.passes.memory.placement.call_rules import finish_return
+from flowir.passes.memory.placement.compute_rules import padding_of
 from flowir.passes.memory.placement.edge_rules import finish_edge, receive
 from flowir.passes.memory.placement.liveness import Values
 from flowir.passes.memory.placement.ownership import Kind, Ledger
-from flowir.passes.memory.placement.placer import Placer, placed
-from flowir.passes.memory.placement.program import successors
+from flowir.passes.memory.placement.placer import RULES, Placer, placed
+from flowir.passes.memory.placement.program import blocks_after
 from flowir.passes.memory.placement.structure import handoff, is_tensor
+
+_TERMINATORS = ("func.return", "scf.yield", "scf.condition", "cf.br", "cf.cond_br", "cf.switch")
+
+
+def has_ops_without_rules(module: ir.Operation) -> bool:
+    """Whether some function works on tensors in a way that must first be put more simply."""
+
+    def lacks_rule(op: ir.Operation) -> bool:
+        name = op.name
+        if name == "arith.select":
+            return is_tensor(op.operands[0].type)
+        if name == "tensor.pad":
+            return padding_of(op) is None
+        if (
+            name in RULES
+            or name in _TERMINATORS
+            or (name.startswith("linalg.") and len(op.regions))
+        ):
+            return False
+        return any(map(is_tensor, (value.type for value in [*op.operands, *op.results])))
+
+    functions = [op for op in symbols(module).values() if op.name == "func.func"]
+    return any(lacks_rule(op) for function in functions for op in walk(function))
 
 
 def rewrite_body(placer: Placer) -> None:
@@ -21,7 +45,7 @@ def rewrite_body(placer: Placer) -> None:
     blocks, uses = placer.function.blocks, placer.liveness.blocks
     # Each edge of a fork has a block of its own, which frees what only the other edges need.
     alive: dict[ir.Block, Values] = {
-        target: uses[block].live_out for block in blocks for target in successors(block)
+        target: uses[block].live_out for block in blocks for target in blocks_after(block)
     }
     may_share = placer.routes.counts or any(
         placer.conventions[placer.program.callee(op)].returned_arguments

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from flowir.ir import defining_op, producer
-from flowir.passes.memory.placement.program import Function, successors
+from flowir.passes.memory.placement.program import Function, blocks_after
 from flowir.passes.memory.placement.structure import BRANCHES, blocks_of, is_tensor, operations
 
 Values = dict[ir.Value, None]
@@ -82,7 +82,7 @@ class Liveness:
             results = [value for value in op.results if is_tensor(value.type)]
             if self.managed:
                 operands += [self.managed[v] for v in op.operands if v in self.managed]
-                results += [v for v in op.results if self.managed.get(v) == v]
+                results += [v for v in op.results if v in self.managed and self.managed[v] == v]
             inner = [self._scan(each) for each in blocks_of(op)]
             if not (operands or results or any(map(self.has_work, inner)) or op is ops[-1]):
                 continue
@@ -107,7 +107,7 @@ class Liveness:
         """Make each tensor live from its reads back up to its definition."""
         before: dict[ir.Block, list[ir.Block]] = {block: [] for block in blocks}
         for block in blocks:
-            for successor in successors(block):
+            for successor in blocks_after(block):
                 before[successor].append(block)
         work = [(block, value) for block in blocks for value in self.blocks[block].live_in]
         while work:

@@ -27,6 +27,11 @@ class Origin:
         )
 
     @property
+    def is_borrowed(self) -> bool:
+        """Whether it is always a view of an argument or a constant, with no reference counted."""
+        return not self.fresh and not self.through_call
+
+    @property
     def may_be_borrowed(self) -> bool:
         return self.constant or bool(self.arguments)
 

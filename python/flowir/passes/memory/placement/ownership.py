@@ -40,6 +40,7 @@ class Storage:
     what: str = ""
     """What a borrowed buffer is, for remarks."""
     choices: tuple["Storage", ...] = ()
+    is_from_loop: bool = False
 
     def __post_init__(self) -> None:
         self.is_borrowed: bool = self.kind is Kind.BORROWED or (

@@ -8,8 +8,8 @@ from typing import TypeVar
 from mlir import ir
 from mlir.dialects import cf
 
-from flowir.ir import error_at, identity, symbols, terminator, walk  # noqa: F401
-from flowir.passes.memory.placement.structure import attributes_of, blocks_of, is_tensor
+from flowir.ir import error_at, symbols, terminator, walk
+from flowir.passes.memory.placement.structure import attributes_of, blocks_of, is_tensor, successors
 
 Node = TypeVar("Node")
 
@@ -22,7 +22,7 @@ class Function:
     name: str
     type: ir.FunctionType
     blocks: list[ir.Block]
-    """Each after its dominators. Empty for a declaration."""
+    """Each after its dominators, wherever tensors or sizes are at stake."""
     ops: list[ir.Operation]
     """All that are inside, in pre-order."""
     has_tensors: bool
@@ -45,6 +45,9 @@ class Program:
             for name, op in self.symbols.items()
             if op.name == "func.func"
         }
+        for function in self._named.values():
+            if len(function.blocks) > 1 and (function.has_tensors or self.has_dynamic_shapes):
+                function.blocks, function.ops = _tidy_blocks(function.op), walk(function.op)
         callees = {
             function: [self.callee(op) for op in function.ops if op.name == "func.call"]
             for function in self._named.values()
@@ -92,10 +95,6 @@ class Program:
                 cause = "a tensor needs a rank, and no encoding, to be given a buffer"
                 raise error_at(where, f"{cause}: {each}")
             self.has_dynamic_shapes |= not each.has_static_shape
-        if len(blocks) > 1:
-            del ops  # Some may be erased.
-            blocks = _tidy_blocks(op) if tensors else _reachable(blocks[0])
-            ops = walk(op)
         return Function(op, name, type, blocks, ops, bool(tensors))
 
     def _refuse_addresses(self, function: Function) -> None:
@@ -126,12 +125,12 @@ def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]
     return order
 
 
-def successors(block: ir.Block) -> list[ir.Block]:
-    return list(terminator(block).successors)
+def blocks_after(block: ir.Block) -> list[ir.Block]:
+    return successors(terminator(block))
 
 
 def _reachable(entry: ir.Block) -> list[ir.Block]:
-    return post_order([entry], lambda block: reversed(successors(block)))[::-1]
+    return post_order([entry], lambda block: reversed(blocks_after(block)))[::-1]
 
 
 def _tidy_blocks(function: ir.Operation) -> list[ir.Block]:
@@ -155,7 +154,7 @@ def _split_edges(block: ir.Block) -> None:
     flag, *operands = fork.operands
     edges = [block]
     with fork.location:
-        for target in fork.successors:
+        for target in successors(fork):
             count = len(target.arguments)
             edges.append(edges[-1].create_after())
             cf.BranchOp(operands[:count], target, ip=ir.InsertionPoint(edges[-1]))

@@ -26,8 +26,12 @@ from flowir.passes.memory.placement.structure import (
     is_tensor,
     received,
 )
+from flowir.passes.memory.placement.terms import Term
 
 _VIEWS = RESHAPES | {"tensor.extract_slice", "arith.select"}
+
+_Read = tuple[ir.Value, ir.Operation]
+"""A tensor, and an op that has it as an operand."""
 
 
 @dataclass(eq=False)
@@ -69,16 +73,23 @@ class Routes:
             for op in liveness.reads
             if (outputs := structure.outputs_of(op, self._program.symbols)) is not None
         }
+        self._shared = {
+            receiver
+            for op in liveness.reads
+            if self.counts and (edge := handoff(op))
+            for value, receiver in zip(edge.passed, edge.receivers, strict=True)
+            if is_tensor(value.type) and not self._is_last_holder(value, op)
+        }
         loops = [op for op in function.ops if op.name in LOOPS and op in liveness.reads]
         for loop in reversed(loops):
             self._pin(loop)
-        for op in function.returns:
-            for number, goal in self.out_params.items():
-                self._steer(op.operands[number], goal)
-        for edge in (handoff(terminator(block)) for loop in loops for block in blocks_of(loop)):
+        for number, goal in self.out_params.items():
+            self._steer([(op.operands[number], op) for op in function.returns], goal)
+        for end in (terminator(block) for loop in loops for block in blocks_of(loop)):
+            edge = handoff(end)
             for value, receiver in zip(edge.passed, edge.receivers, strict=True) if edge else ():
                 if receiver in self.pins:
-                    self._steer(value, self.pins[receiver])
+                    self._steer([(value, end)], self.pins[receiver])
         self.consumed = set(post_order(self._consumed(function), self._chosen_from))
         """The tensors that are overwritten or given away, so are best held alone."""
 
@@ -88,44 +99,61 @@ class Routes:
     def carrier(self, receiver: ir.Value) -> Kind:
         """The kind of storage that a block argument without a pin is given."""
         origin = self._origins.of(receiver)
-        if not origin.fresh and not origin.through_call:
+        if origin.is_borrowed:
             return Kind.BORROWED
-        return Kind.COUNTED if self.counts else Kind.OWNED
+        may_be_shared = origin.may_be_borrowed or origin.through_call or receiver in self._shared
+        return Kind.COUNTED if self.counts and may_be_shared else Kind.OWNED
 
-    def _steer(self, value: ir.Value, goal: Goal) -> None:
-        for each in self._trace(value)[0]:
-            self.goals[each] = goal
+    def _steer(self, reads: list[_Read], goal: Goal) -> None:
+        """Head the tensors that end up as one of `reads` for `goal`."""
+        sizes = [self._shapes.sizes(value) for value, _ in reads]
+        is_certain = all(each == sizes[0] for each in sizes)
+        for read in reads:
+            for value in self._trace(read, sizes[0] if is_certain else None)[0]:
+                self.goals[value] = goal
 
-    def _trace(self, value: ir.Value) -> tuple[list[ir.Value], list[ir.Value]]:
-        """The tensors that can take turns in one buffer up to `value`, and the first ones."""
+    def _heads(self, value: ir.Value, reader: ir.Operation) -> list[ir.Value]:
+        return self._trace((value, reader), self._shapes.sizes(value))[1]
+
+    def _trace(
+        self, last: _Read, sizes: list[Term] | None
+    ) -> tuple[list[ir.Value], list[ir.Value]]:
+        """The tensors that can take turns in one buffer of `sizes`, and the first ones of those."""
         chain: dict[ir.Value, None] = {}
-        heads, work = [], [(value, False)]
+        heads, work = [], [(last, False)]
         while work:
-            value, overwritten = work.pop()
-            if value not in chain and value not in self.goals:
-                chain[value] = None
-                earlier = list(self._predecessors(value, overwritten))
-                work.extend(earlier)
-                if not earlier:
-                    heads.append(value)
-        return list(chain), heads
+            (value, reader), overwritten = work.pop()
+            if value in chain or value in self.goals:
+                continue
+            op = defining_op(value)
+            # If another path may be taken, the buffer may have been sized for that one.
+            if op is None or (op.block != reader.block and self._shapes.sizes(value) != sizes):
+                heads.append(value)
+                continue
+            chain[value] = None
+            earlier = list(self._predecessors(op, value, overwritten))
+            work.extend(earlier)
+            if not earlier:
+                heads.append(value)
+        return list(chain), list(dict.fromkeys(heads))
 
-    def _predecessors(self, value: ir.Value, overwritten: bool) -> Iterator[tuple[ir.Value, bool]]:
-        if (op := defining_op(value)) is None:
-            return
+    def _predecessors(
+        self, op: ir.Operation, value: ir.Value, overwritten: bool
+    ) -> Iterator[tuple[_Read, bool]]:
+        """What may precede `value` in its buffer, and whether it is then written over."""
         number = ir.OpResult(value).result_number
         if op.name in RESHAPES:
             if not overwritten or self._is_last_holder(op.operands[0], op):
-                yield op.operands[0], overwritten
+                yield (op.operands[0], op), overwritten
         elif op.name in BRANCHES:
             for end in map(terminator, blocks_of(op)):
                 if self._is_last_holder(end.operands[number], end):
-                    yield end.operands[number], overwritten
+                    yield (end.operands[number], end), overwritten
         elif op.name == "bufferization.to_tensor" and op.operands[0] in self._liveness.managed:
-            yield op.operands[0], overwritten
+            yield (op.operands[0], op), overwritten
         elif value in self.pins:
             if self._is_last_holder(self.pins[value].initial, op):
-                yield self.pins[value].initial, True
+                yield (self.pins[value].initial, op), True
         elif op in self._outputs:
             output, operands = self._outputs[op][number], op.operands
             allowed = [operands[n] for n in (output.tied, *output.reusable) if n is not None]
@@ -134,9 +162,10 @@ class Routes:
                     not _is_empty(source)
                     and structure.is_like(source.type, value.type)
                     and source not in self.goals
+                    and not self._origins.of(source).is_borrowed
                     and self._is_last_holder(source, op, allowed.count(source))
                 ):
-                    yield source, True
+                    yield (source, op), True
                     return
 
     def _is_last_holder(self, value: ir.Value, op: ir.Operation, times: int = 1) -> bool:
@@ -171,7 +200,10 @@ class Routes:
             forwarded = list(terminator(first).operands)[1:]
             routes = {}
             for value, pair in reversed(list(zip(forwarded, exits, strict=True))):
-                if is_tensor(value.type) and len(heads := self._trace(value)[1]) == 1:
+                if (
+                    is_tensor(value.type)
+                    and len(heads := self._heads(value, terminator(first))) == 1
+                ):
                     routes[heads[0]] = pair
         for initial, argument, last in zip(entry.passed, entry.receivers, back.passed, strict=True):
             if not is_tensor(argument.type) or argument not in routes:
@@ -189,7 +221,7 @@ class Routes:
 
     def _stays_in_place(self, argument: ir.Value, last: ir.Value, body: ir.Block) -> bool:
         """Whether the body can leave its next value in the buffer of the one before."""
-        heads = self._trace(last)[1]
+        heads = self._heads(last, terminator(body))
         if self.counts and heads != [argument] and self._origins.of(argument).may_be_borrowed:
             return False
         for head in heads:

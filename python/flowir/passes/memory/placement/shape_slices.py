@@ -63,10 +63,10 @@ class Slices:
         else:
             work = [term(op.operands[number], axis) for op in function.returns]
             for end in map(terminator, function.blocks):
-                if len(end.successors) > 1:
-                    if not function.has_tensors:  # Its edges are not split, so it is not analysed.
-                        return Slice(data=end)
-                    work.append(term(end.operands[0]))
+                if (edge := handoff(end)) is not None:
+                    work.extend(map(term, edge.control))
+                elif end.name != "func.return":
+                    return Slice(data=end)
         seen: set[Term] = set()
         while work and found.data is None:
             if (each := work.pop()) in seen:

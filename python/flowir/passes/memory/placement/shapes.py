@@ -78,8 +78,7 @@ class Shapes:
         for number, argument in enumerate(function.blocks[0].arguments):
             for axis in axes_of(argument.type):
                 self._terms[argument, axis] = Input(number, axis)
-        if len(function.blocks) == 1 or function.has_tensors:  # Only then are edges split.
-            self._blocks(function.blocks)
+        self._blocks(function.blocks)
         changed, returns = False, function.returns
         for answer in answers_of(function):
             _, number, axis = answer

@@ -12,6 +12,7 @@ from flowir.ir import build
 from flowir.ir.build import Size
 from flowir.passes.memory.placement import buffers
 from flowir.passes.memory.placement.ownership import UNDEFINED, Kind, Ledger, Placed, Storage
+from flowir.passes.memory.placement.structure import dynamic_axes
 
 
 def is_dense(tensor: Placed) -> bool:
@@ -58,13 +59,15 @@ class Step:
         if goal is None or not self.is_vacant(goal):
             buffer = buffers.allocate(type, sizes)
             return self.hold(Placed(type, sizes, buffer, Storage(Kind.OWNED, buffer)))
-        if not (type.has_static_shape and goal.type.has_static_shape):
-            # A bad reshape further on would be found only after the write had overrun the goal.
-            counts = buffers.product(sizes), buffers.product(goal.sizes)
-            buffers.assert_equal(*counts, "a tensor is reshaped to another number of elements")
-        return self.hold(
-            Placed(type, sizes, buffers.reshape(goal.buffer, type, sizes), goal.storage)
-        )
+        # A bad reshape further on would be found only after the write had overrun the goal.
+        message = "a tensor is reshaped to another number of elements"
+        if type == goal.type and len(axes := dynamic_axes(type)) <= 1 and 0 not in type.shape:
+            for axis in axes:
+                buffers.assert_equal(sizes[axis], goal.sizes[axis], message)
+            return self.hold(replace(goal, sizes=sizes))
+        buffers.assert_equal(buffers.product(sizes), buffers.product(goal.sizes), message)
+        view = buffers.reshape(goal.buffer, type, sizes)
+        return self.hold(Placed(type, sizes, view, goal.storage))
 
     def is_vacant(self, goal: Placed) -> bool:
         return self.ledger.holders(goal.storage) == 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import linalg
 
-from flowir.ir import has_uses
+from flowir.ir import has_uses, terminator
 
 RESHAPES = frozenset(
     {"tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape"}
@@ -38,6 +38,11 @@ def operations(block: ir.Block) -> list[ir.Operation]:
 
 def blocks_of(op: ir.Operation) -> list[ir.Block]:
     return [block for region in op.regions for block in region.blocks]
+
+
+def successors(op: ir.Operation) -> list[ir.Block]:
+    """The blocks that `op` may branch to. Those of `op.successors` take `op` for their owner."""
+    return [terminator(block).block for block in op.successors]
 
 
 def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
@@ -86,7 +91,7 @@ def handoff(op: ir.Operation) -> Handoff | None:
     if name in LOOPS:
         steering, receivers = 3 * (name == "scf.for"), received(blocks_of(op)[0])
     elif name == "cf.br":
-        steering, receivers = 0, received(op.successors[0])
+        steering, receivers = 0, received(successors(op)[0])
     elif name == "scf.condition":
         steering, receivers = 1, received(blocks_of(op.parent)[1])
     elif name == "scf.yield" and op.parent.name in LOOPS:

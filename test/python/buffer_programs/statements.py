@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from random_programs.writer import (
+from buffer_programs.writer import (
     FLAT,
+    LOG,
     OPEN,
     ROW,
     SHAPES,
@@ -16,6 +17,19 @@ from random_programs.writer import (
     types_of,
 )
 
+_OBSERVER = """func.func private @{name}(%x: {type}, %log: memref<1xi32>) {{
+  %c0 = arith.constant 0 : index
+  %old = memref.load %log[%c0] : memref<1xi32>
+  %factor = arith.constant 31 : i32
+  %scaled = arith.muli %old, %factor : i32
+  %start = tensor.from_elements %scaled : tensor<i32>
+  %sum = linalg.reduce {{ arith.addi }} ins(%x : {type}) outs(%start : tensor<i32>)
+      dimensions = {axes}
+  %new = tensor.extract %sum[] : tensor<i32>
+  memref.store %new, %log[%c0] : memref<1xi32>
+  return
+}}"""
+
 
 class Statements(Writer):
     def __init__(self, seed: int) -> None:
@@ -23,6 +37,15 @@ class Statements(Writer):
         self.reads_data = self.rng.random() < 0.5
         choices = [[SQUARE], [OPEN], [SQUARE, FLAT, ROW], [SQUARE, FLAT, ROW, OPEN, OPEN]]
         self.types = self.rng.choice(choices)
+        self.observers: dict[str, str] = {}
+
+    def observe(self, tensor: Var) -> None:
+        name, log = f"observe{tensor.type[7:-5].replace('?', 'n')}", self.scope[0]
+        self.observers[name] = _OBSERVER.format(
+            name=name, type=tensor.type, axes=[0, 1] if tensor.type == SQUARE else [0]
+        )
+        mlir = f"func.call @{name}({tensor}, {log}) : ({tensor.type}, {LOG}) -> ()"
+        self.write(mlir, f"observe({tensor.name}, {log.name})")
 
     def add(self) -> None:
         left = self.pick(type := self.rng.choice(self.types))

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from random_programs.statements import Statements
-from random_programs.writer import (
+from buffer_programs.statements import Statements
+from buffer_programs.writer import (
+    LOG,
     OPEN,
     Program,
     Signature,
@@ -25,6 +26,7 @@ class _Generator(Statements):
         for name in [*(f"f{n}" for n in range(self.rng.randrange(3))), "main"]:
             self.function(Signature(name, self.some_types(), self.some_types()))
         may_be_data = self.reads_data and any(OPEN in each.results for each in self.functions)
+        self.mlir += self.observers.values()
         texts = ("\n".join(lines) + "\n" for lines in (self.mlir, self.python))
         return Program(*texts, self.functions[-1], may_be_data)
 
@@ -38,11 +40,11 @@ class _Generator(Statements):
         return [self.fresh(value.type) for value in values]
 
     def function(self, signature: Signature) -> None:
-        arguments = [self.fresh(type) for type in ["index", "index", *signature.inputs]]
+        arguments = [self.fresh(type) for type in [LOG, "index", "index", *signature.inputs]]
         visibility = "" if signature.name == "main" else "private "
         head = f"@{signature.name}({declared(arguments)}) -> ({listed(signature.results)})"
         self.write(f"func.func {visibility}{head} {{", f"def {signature.name}({names(arguments)}):")
-        self.signature, self.fuel = signature, arguments[0]
+        self.signature, self.fuel = signature, arguments[1]
         self.may_recurse = self.rng.random() < 0.25
         with self.inside(*arguments):
             self.statements(6 if signature.name == "main" else 3, blocks=self.rng.random() < 0.3)
@@ -62,7 +64,13 @@ class _Generator(Statements):
         jumps = [self.diamond, self.jump_loop, self.early_return] * 2 * blocks
         choices: list[Callable[[], None]] = plain + calls + (nested + jumps) * (self.depth < 3)
         for _ in range(self.rng.randint(most // 2, most)):
+            outer = len(self.scope)
             self.rng.choice(choices)()
+            # What the statement made, and an old value, which it may have read or written.
+            for some in (self.scope[outer:], self.scope[:outer]):
+                tensors = [value for value in some if value.type.startswith("tensor")]
+                if tensors and self.rng.random() < 0.3:
+                    self.observe(self.pick(self.rng.choice(tensors).type, among=some))
 
     def body(self, types: Sequence[Var], blocks: bool = False) -> list[Var]:
         self.statements(self.rng.choice([1, 3]), blocks)
@@ -70,7 +78,12 @@ class _Generator(Statements):
 
     def call(self, callee: Signature | None = None, fuel: Var | None = None) -> list[Var]:
         callee = callee or self.rng.choice(self.functions)
-        given = [fuel or self.below(2), self.pick("index"), *map(self.pick, callee.inputs)]
+        given = [
+            self.scope[0],
+            fuel or self.below(2),
+            self.pick("index"),
+            *map(self.pick, callee.inputs),
+        ]
         results = [self.fresh(type) for type in callee.results]
         type = f"({types_of(given)}) -> ({types_of(results)})"
         self.write(
@@ -100,8 +113,9 @@ class _Generator(Statements):
         pairs = listed([f"{each} = {value}" for each, value in zip(carried, initial, strict=True)])
         bounds = f"{self.number(0)} to {trips} step {self.number(1)}"
         self.assign(carried, initial)
+        loop = f"scf.for {step} = {bounds} iter_args({pairs}) -> ({types_of(results)})"
         self.write(
-            f"{listed(results)} = scf.for {step} = {bounds} iter_args({pairs}) -> ({types_of(results)}) {{",
+            f"{listed(results)} = {loop} {{",
             f"for {step.name} in range({trips.name}):",
         )
         with self.inside(step, *carried):

@@ -10,12 +10,16 @@ import numpy as np
 
 SQUARE, FLAT, ROW, OPEN = "tensor<4x4xi32>", "tensor<16xi32>", "tensor<4xi32>", "tensor<?xi32>"
 SHAPES = {SQUARE: (4, 4), FLAT: (16,), ROW: (4,)}
+LOG = "memref<1xi32>"
 
 _PRELUDE = """
 def put(x, where, part):
     x = x.copy()
     x[where] = part
     return x
+
+def observe(x, log):
+    log[:] = log * 31 + x.sum(dtype=np.int32)
 """
 
 
@@ -52,13 +56,16 @@ def names(values: Sequence[Var]) -> str:
 class Signature:
     name: str
     inputs: list[str]
-    """The tensors, which follow two index arguments."""
+    """The tensors, which follow the log and two indices."""
     results: list[str]
 
 
 @dataclass(frozen=True)
 class Program:
-    """`@main` takes two indices and some tensors."""
+    """`@main` takes a log, two indices and some tensors.
+
+    The log is a checksum of tensors seen on the way, which a wrong write would otherwise spare.
+    """
 
     mlir: str
     python: str
@@ -70,7 +77,7 @@ class Program:
         rng = np.random.default_rng(seed)
         shapes = [SHAPES.get(type) or (rng.choice([0, 1, 4, 7]),) for type in self.main.inputs]
         tensors = [rng.integers(-9, 10, shape, dtype=np.int32) for shape in shapes]
-        return [int(rng.integers(0, 3)), int(rng.integers(0, 12)), *tensors]
+        return [np.zeros(1, np.int32), int(rng.integers(0, 3)), int(rng.integers(0, 12)), *tensors]
 
     def reference(self, *inputs: Any) -> tuple[np.ndarray, ...]:
         scope: dict[str, Any] = {"np": np}
@@ -117,9 +124,9 @@ class Writer:
     def number(self, value: int) -> Var:
         return self.let("index", f"arith.constant {value} : index", str(value), visible=False)
 
-    def pick(self, type: str) -> Var:
+    def pick(self, type: str, among: Sequence[Var] = ()) -> Var:
         """A value in scope: mostly a recent one, so that values die and buffers are reused."""
-        found = [value for value in self.scope if value.type == type]
+        found = [value for value in among or self.scope if value.type == type]
         if not found:
             return self.constant(type)
         return self.rng.choice(found[-2:] if self.rng.random() < 0.7 else found)

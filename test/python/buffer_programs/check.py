@@ -1,18 +1,19 @@
 """Run a program under the checking allocator, and compare it with its reference."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from mlir import ir
 
 import flowir
+from buffer_programs.writer import Program
 from flowir.compiler import build
 from flowir.ir import new_context, run_pipeline
 from flowir.options import CompileOptions
 from flowir.passes.memory.placement import PlaceBuffers
 from flowir.runtime import allocation_stats, checking
-from random_programs.writer import Program
 
 MODES = ("auto", "out-params", "escape", "refcount")
 
@@ -57,6 +58,7 @@ def check(program: Program, mode: str, make: Callable[[str, str], Any] = place_o
             return False
         raise
     for seed in range(5):
-        inputs = program.inputs(seed)
-        check_call(executable, inputs, program.reference(*inputs))
+        (log, *inputs), (expected_log, *_) = program.inputs(seed), program.inputs(seed)
+        check_call(partial(executable, log), inputs, program.reference(expected_log, *inputs))
+        np.testing.assert_array_equal(log, expected_log, "a tensor was wrong on the way")
     return True
