@@ -1,6 +1,5 @@
 """What a compiled program needs, read off the IR after `--allocate-workspace`."""
 
-import math
 from collections import Counter
 from typing import Any
 
@@ -10,14 +9,14 @@ from flowir.ir import users, walk
 from flowir.ir.diagnostics import file_position
 from flowir.passes.memory.arena.aliasing import Aliasing, is_buffer
 from flowir.passes.memory.arena.calls import CallGraph, callee_of, has_body, is_public
-from flowir.passes.memory.arena.footprint import element_bytes
 from flowir.passes.memory.arena.rewrite import HEAP, SLOT
+from flowir.passes.memory.limit_stack import stack_bytes
 from flowir.passes.memory.workspace_contract import SIZE_FUNCTION, Workspace, workspace_of
 
 
 def build_report(module: ir.Module | ir.Operation) -> dict[str, Any]:
     """The dictionary that `Executable.report` returns; `docs/memory.md` describes its keys."""
-    with module.context:
+    with module.context, ir.Location.unknown():
         graph = CallGraph(module.operation)
         aliasing = Aliasing(graph)
         functions = graph.functions
@@ -50,20 +49,11 @@ def _entry(name: str, graph: CallGraph, aliasing: Aliasing) -> dict[str, Any]:
         ),
         "workspace_bytes": workspace.bytes,
         "workspace_lower_bound_bytes": workspace.lower_bound,
-        "stack_bytes": max((_stack_bytes(kernel, graph) for kernel in kernels), default=0),
+        "stack_bytes": max((stack_bytes(graph.functions[k]) for k in kernels), default=0),
         "heap_allocations": len(heap),
         "buffers": _buffers(graph.functions[name]),
         "heap": heap,
     }
-
-
-def _stack_bytes(kernel: str, graph: CallGraph) -> int:
-    types = (alloca.result.type for alloca in graph.ops(kernel, "memref.alloca"))
-    return sum(
-        math.prod(type.shape) * (element_bytes(type.element_type) or 0)
-        for type in types
-        if type.has_static_shape
-    )
 
 
 def _heap_sites(

@@ -7,7 +7,7 @@ from mlir import ir
 from flowir.ir import symbols, walk
 from flowir.passes.memory.arena.control import postorder
 
-_SITES = ("func.call", "func.constant", "memref.alloc", "memref.realloc", "memref.alloca")
+_SITES = ("func.call", "func.constant", "memref.alloc", "memref.realloc")
 
 
 def callee_of(call: ir.Operation) -> str:

@@ -8,7 +8,7 @@ from mlir.dialects import arith
 
 from flowir.ir import build
 from flowir.memory.evaluation import postorder
-from flowir.memory.sizes import Atom, Kind, Size
+from flowir.memory.sizes import Atom, Kind, Size, polynomial
 
 INDEX_MAX = 2**63 - 1
 
@@ -53,7 +53,7 @@ class SizeCode:
     def _term(self, atoms: tuple[Atom, ...], factor: int) -> _Checked:
         if (atoms, factor) not in self._terms:
             factors = [self._atoms[atom] for atom in atoms]
-            if abs(factor) > INDEX_MAX:
+            if not -INDEX_MAX - 1 <= factor <= INDEX_MAX:
                 true = build.constant(1, ir.IntegerType.get_signless(1)) if self._checked else None
                 factors.append((self._constant(-1), true))
             elif factor != 1 or not factors:
@@ -64,6 +64,8 @@ class SizeCode:
     def _atom(self, atom: Atom) -> _Checked:
         if atom.kind is Kind.INPUT:
             return self._input(*atom.label), None
+        if atom.kind is Kind.IF_NEGATIVE:
+            return self._choose(*atom.operands)
         operands = [self._polynomial(operand) for operand in atom.operands]
         values, flags = [value for value, _ in operands], [flag for _, flag in operands]
         match atom.kind:
@@ -79,17 +81,26 @@ class SizeCode:
                 return values[0], _any(
                     [*flags, self._is_negative(values[0]) if self._checked else None]
                 )
-            case Kind.IF_NEGATIVE:
-                test = self._is_negative(values[0])
-                # An overflow in the way not taken does no harm.
-                ways = (
-                    (test, arith.xori(test, build.constant(1, test.type)))
-                    if flags[1] or flags[2]
-                    else (test, test)
-                )
-                taken = [f and arith.andi(f, way) for f, way in zip(flags[1:], ways, strict=True)]
-                return arith.select(test, *values[1:]), _any([flags[0], *taken])
         raise ValueError(f"a size with a {atom.kind.name} atom cannot be computed from shapes")
+
+    def _choose(self, test: Size, *ways: Size) -> _Checked:
+        # Compare the two sides: their difference would overflow next to the extreme integers.
+        left = polynomial(term for term in test.terms if term[0] and term[1] > 0)
+        if left.value == 0:
+            left = polynomial(term for term in test.terms if not term[0])
+        right = left - test
+        if right.low > INDEX_MAX or left.high < -INDEX_MAX - 1:
+            return self._polynomial(ways[0])
+        if left.low > INDEX_MAX or right.high < -INDEX_MAX - 1:
+            return self._polynomial(ways[1])
+        sides = [self._polynomial(side) for side in (left, right)]
+        is_less = arith.cmpi(_Predicate.slt, sides[0][0], sides[1][0])
+        values, flags = zip(*map(self._polynomial, ways), strict=True)
+        taken = None  # An overflow in the way that is not taken does no harm.
+        if any(flag is not None for flag in flags):
+            false = build.constant(0, is_less.type)
+            taken = arith.select(is_less, *(false if flag is None else flag for flag in flags))
+        return arith.select(is_less, *values), _any([sides[0][1], sides[1][1], taken])
 
     def _divide(self, atom: Atom, a: ir.Value, b: ir.Value) -> _Checked:
         positive = atom.operands[1].low > 0
