@@ -85,6 +85,13 @@ def fold_index_width(op: ir.OpView) -> Rewrite:
     return build.index(64)
 
 
+@pattern("math.clampf")
+def expand_clamp(op: ir.OpView) -> Rewrite:
+    """Upstream's own expansion swaps the two bounds."""
+    value, low, high = op.operands
+    return arith.maximumf(arith.minimumf(value, high), low)
+
+
 @pattern("ub.poison")
 def define_poison(op: ir.OpView) -> Rewrite:
     type = op.result.type
@@ -96,7 +103,13 @@ def define_poison(op: ir.OpView) -> Rewrite:
     return NoMatch("only host code has values of other types")
 
 
-_PATTERNS = (index_to_arith, index_comparison_to_arith, fold_index_width, define_poison)
+_PATTERNS = (
+    index_to_arith,
+    index_comparison_to_arith,
+    fold_index_width,
+    expand_clamp,
+    define_poison,
+)
 
 
 @dataclass(frozen=True)
