@@ -216,9 +216,11 @@ def _follows_reduction(node: Node, depth: int = 8) -> bool:
 
 def _joins(node: Node, group: Group, access: Access) -> bool:
     """Whether `node` is worth computing inside `group`."""
+    if Access.WHOLE in access:
+        return node.op.name in ("tensor.empty", "arith.constant")
     if node.is_source:
         return True
-    if Access.WHOLE in access or node.kind in (Kind.HEAVY, Kind.OPAQUE):
+    if node.kind in (Kind.HEAVY, Kind.OPAQUE):
         return False
     if node.kind in (Kind.VIEW, Kind.COPY):
         return len(group.members) < _MOST_SCALAR_OPS

@@ -14,7 +14,7 @@ from flowir.kernel.index import ONE, ZERO, Index, delinearize, product
 from flowir.kernel.loops import loop
 from flowir.kernel.tensors import Attention, Buffer
 from flowir.targets.cpu.emitter import CpuEmitter, widened
-from flowir.targets.cpu.polynomials import exp_of_negative, larger
+from flowir.targets.cpu.polynomials import larger, softmax_weight
 from flowir.targets.cpu.tasks import share, tasks
 from flowir.targets.cpu.tiles import (
     Epilogue,
@@ -146,7 +146,7 @@ class AttentionKernel:
             offset = self._score_at(row, key)
             shifted = same("arith.subf", e.load(self.scores, offset), e.spread(top))
             is_single = isinstance(element, ir.F32Type)
-            weight = exp_of_negative(e, shifted) if is_single else same("math.exp", shifted)
+            weight = softmax_weight(e, shifted, False) if is_single else same("math.exp", shifted)
             self._store_whole(offset, weight)
             return weight
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 from dataclasses import dataclass
 
 from flowir.kernel.index import Index
@@ -12,6 +11,7 @@ from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.tasks import GRAIN
 
 _TASKS_PER_THREAD = 4
+_TILES_PER_FETCH, _TILES_PER_PACK = 10, 64
 _MULTIPLY_ADDS_PER_TASK = 4 * GRAIN
 
 
@@ -29,16 +29,13 @@ class Blocking:
         """Into how many blocks to cut the row tiles, and into how many the panels."""
         # A block's rows are read once for each panel, so they should stay in the L2 cache. But each
         # block fetches or packs its panels anew, so it needs enough tiles to pay for that.
-        fitting = Index.of(e.machine.l2_bytes * int(os.environ.get("L2", 8)) // 16) // (
-            self.tile_bytes + 1
-        )
+        fitting = Index.of(e.machine.l2_bytes // 16) // (self.tile_bytes + 1)
         fewest = self.tiles.ceildiv(
-            fitting + (int(os.environ.get("LT", 16)) if self.is_packed else 64)
+            fitting + (_TILES_PER_FETCH if self.is_packed else _TILES_PER_PACK)
         )
         threads = e.machine.threads
         wanted = e.minimum(
-            self.multiply_adds // _MULTIPLY_ADDS_PER_TASK + 1,
-            int(os.environ.get("TT", 4)) * threads,
+            self.multiply_adds // _MULTIPLY_ADDS_PER_TASK + 1, _TASKS_PER_THREAD * threads
         )
         sizes = [n.constant for n in (self.batches, self.tiles, self.panels, fewest, wanted)]
         if None not in sizes:

@@ -7,7 +7,6 @@ factor is read where it lies, one broadcast element at a time, so a convolution 
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -224,8 +223,6 @@ class Product:
     def _prefetch_epilogue(self, b: Index, first: Index, height: Index, column: Index) -> None:
         """Fetch the result's lines, and those of a residual, while the tile is being summed."""
         e, line = self.e, CACHE_LINE // byte_size(self.element)
-        if os.environ.get("NOPF"):
-            return
         with loop(e, height) as row:
             m, lane = e.bind(e.index(first + row), self.rows), Var(Index.of(self.width))
             loops = self.contraction.row(b, m, column + Index.of(lane))
@@ -239,7 +236,7 @@ class Product:
                         e.prefetch(
                             access.tensor,
                             offset,
-                            level=int(os.environ.get("PL", 1)),
+                            level=1,
                             to_write=access is store,
                         )
 

@@ -9,14 +9,16 @@ from functools import partial
 from mlir import ir
 
 from flowir.dtypes import byte_size
+from flowir.kernel.analysis import fold_terms
 from flowir.kernel.emit import Values
-from flowir.kernel.expr import Checked, Element, Expr, Guarded, Load, find
+from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, find
 from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
 from flowir.kernel.rows import RowPlan, needed_rows, row_exprs
-from flowir.kernel.tensors import Computed, Reduction, Tensor
+from flowir.kernel.tensors import Computed, Reduction, StageResult, Tensor
 from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.machine import CACHE_LINE
+from flowir.targets.cpu.polynomials import softmax_weight, times_reciprocal
 from flowir.targets.cpu.reductions import contiguous_run, reduce_along, reduce_in_order
 from flowir.targets.cpu.tasks import for_all_vectors, parallel_loop
 from flowir.targets.cpu.vectors import crosswise_loads, fold_transposing, for_vectors, mergeable
@@ -28,6 +30,23 @@ def cost_of(exprs: Sequence[Expr]) -> int:
     """Roughly the scalar operations for one element."""
     costly = [node for node in find(Element, *exprs) if node.operands]
     return len(find(Expr, *exprs)) + _COSTLY_OP_WEIGHT * len(costly) + 1
+
+
+def _below_maximum(expr: Expr, depth: Sequence[Index], at: Indices) -> Expr | None:
+    """The argument of an f32 `exp(x - max(x))`."""
+    match expr:
+        case Apply(name="math.exp", operands=(Apply(name="arith.subf") as difference,)):
+            x, top = difference.operands
+        case _:
+            return None
+    if not (isinstance(top, Element) and isinstance(top.tensor, StageResult)):
+        return None
+    stage = top.tensor.stage
+    if not (isinstance(stage, Reduction) and list(stage.depth) == depth):
+        return None
+    terms = fold_terms(stage, stage.row_of(top), at)
+    is_maximum = terms in ([("arith.maximumf", x)], [("arith.maxnumf", x)])
+    return difference if is_maximum and isinstance(x.type, ir.F32Type) else None
 
 
 @dataclass
@@ -192,7 +211,7 @@ class Nest:
             def store(column: Index) -> None:
                 point = self._point(known | self._split(outer, inner) | self._split(lanes, column))
                 if kept is not None:
-                    e.readers[kept] = lambda _: e.value(self._in_output(point))
+                    self._read_kept(kept, point)
                 self._store(point)
 
             with loop(e, product(self._extents(outer))) as inner:
@@ -200,6 +219,17 @@ class Nest:
 
     def _in_output(self, point: Indices) -> Load:
         return Load(self.buffers[0], self.buffers[0].offset(point))
+
+    def _read_kept(self, kept: Tensor, point: Indices) -> None:
+        """A kept value is only approximate, so dividing it by a row's sum may be as well."""
+        e = self.e
+        e.readers[kept] = lambda _: e.value(self._in_output(point))
+        for node in find(Apply, *self._exprs(point), skip=(Guarded, Checked)):
+            if node.name == "arith.divf" and isinstance(node.type, ir.F32Type):
+                value, divisor = node.operands
+                is_kept = isinstance(value, Element) and value.tensor is kept
+                if is_kept and e.lane not in divisor.variables:
+                    e.known[node] = times_reciprocal(e, e.value(value), e.value(divisor))
 
     def _worth_keeping(
         self, known: dict[int, Index], stage: Reduction, row: Indices
@@ -238,6 +268,10 @@ class Nest:
         place = self._in_output(self._point(known | dict(zip(self.inner_axes, at))))
         if kept is not None:
             (shared,) = (node for node in find(Element, *terms) if node.tensor is kept)
+            if (
+                difference := _below_maximum(shared.operands[0], self._extents(self.inner_axes), at)
+            ) is not None:
+                e.known[shared] = softmax_weight(e, e.value(difference), subnormals=True)
             e.store(place.tensor, place.offset, e.value(shared))
         for access in [*find(Load, *terms, skip=(Guarded, Checked)), place]:
             is_large = (access.tensor.size.constant or 1 << 30) * 4 > e.machine.l2_bytes

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flowir.targets.cpu.emitter import CpuEmitter
 
 # Lowest degree first. For exp on |r| <= ln(2) / 2, and for f(x) / x as a ratio in x^2.
+_SHORT_EXP = (1.0, 1.0, 0.499992307, 0.166671151, 0.0418902744, 0.00831250822)
 _EXP = (1.0, 1.0, 0.499999934, 0.166665205, 0.0416683899, 0.00836873581, 0.00138145599)
 _ERF = (
     (1.12837915, 0.190406977, 0.0527487948, 0.00376563997, 0.000284883431, 2.05008581e-06),
@@ -27,7 +28,8 @@ _TANH = (
     (1.0, 0.133797195, 0.00349403635, 2.05835085e-05, 1.33191055e-08),
     (1.0, 0.467130347, 0.0258710801, 0.000328309567, 7.76203408e-07),
 )
-_LN2_HIGH = 0.693359375  # Few bits, so that its product with an exponent is exact.
+# The first part has few bits, so that its product with an exponent is exact.
+_LN2_PARTS = (0.693359375, math.log(2) - 0.693359375)
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 
 
@@ -51,16 +53,18 @@ def _horner(e: CpuEmitter, x: ir.Value, coefficients: Sequence[float]) -> ir.Val
     return value
 
 
-def _reduce(e: CpuEmitter, x: ir.Value, bias: int) -> tuple[ir.Value, ir.Value]:
-    """exp(r) and an integer whose low bits are n + bias, for x = n ln(2) + r."""
+def _reduce(
+    e: CpuEmitter, x: ir.Value, bias: int, ln2_parts: Sequence[float]
+) -> tuple[ir.Value, ir.Value]:
+    """r and an integer whose low bits are n + bias, for x = n ln(2) + r."""
     rounder = e.constant(_ROUNDER + bias, x.type)
     rounded = e.multiply_add(x, e.constant(1 / math.log(2), x.type), rounder)
     n = same("arith.subf", rounded, rounder)
-    r = e.multiply_add(n, e.constant(-_LN2_HIGH, x.type), x)
-    r = e.multiply_add(n, e.constant(_LN2_HIGH - math.log(2), x.type), r)
+    for part in ln2_parts:
+        x = e.multiply_add(n, e.constant(-part, x.type), x)
     integer = ir.IntegerType.get_signless(32)
     bits = ir.VectorType.get(x.type.shape, integer) if is_vector(x) else integer
-    return _horner(e, r, _EXP), create("arith.bitcast", bits, rounded)
+    return x, create("arith.bitcast", bits, rounded)
 
 
 def _times_power_of_two(e: CpuEmitter, value: ir.Value, biased: ir.Value) -> ir.Value:
@@ -70,15 +74,34 @@ def _times_power_of_two(e: CpuEmitter, value: ir.Value, biased: ir.Value) -> ir.
 
 def exp(e: CpuEmitter, x: ir.Value) -> ir.Value:
     # Scaling in two halves reaches both infinity and the subnormal numbers.
-    value, biased = _reduce(e, _clamp(e, x, -104.5, 89.0), 2 * 127)
+    r, biased = _reduce(e, _clamp(e, x, -104.5, 89.0), 2 * 127, _LN2_PARTS)
     half = same("arith.shrui", biased, e.constant(1, biased.type))
     rest = same("arith.subi", biased, half)
-    return _times_power_of_two(e, _times_power_of_two(e, value, half), rest)
+    return _times_power_of_two(e, _times_power_of_two(e, _horner(e, r, _EXP), half), rest)
 
 
-def exp_of_negative(e: CpuEmitter, x: ir.Value) -> ir.Value:
-    """For softmax weights: `x` is at most 0, and below -87.7 the result is 0."""
-    return _times_power_of_two(e, *_reduce(e, larger(e.constant(-88.0, x.type), x), 127))
+def softmax_weight(e: CpuEmitter, x: ir.Value, subnormals: bool) -> ir.Value:
+    """A cheaper `exp`, for a difference from the maximum: `x` is at most 0, and was rounded."""
+    shift = 32 if subnormals else 0
+    lowest = e.constant(-(127 + shift) * math.log(2), x.type)  # Its power of two comes out as 0.
+    parts = [math.log(2)] if e.machine.has_fma else _LN2_PARTS
+    r, biased = _reduce(e, larger(lowest, x), 127 + shift, parts)
+    return _times_power_of_two(e, _horner(e, r, [c / 2**shift for c in _SHORT_EXP]), biased)
+
+
+def times_reciprocal(e: CpuEmitter, value: ir.Value, divisor: ir.Value) -> ir.Value:
+    """`value / divisor` within 1.5 units in the last place, for a scalar `divisor`."""
+    size, type = same("math.absf", divisor), divisor.type
+    # Scaling both keeps the reciprocal a normal number.
+    scale = e.constant(1, type)
+    for beyond, limit in (
+        (arith.CmpFPredicate.OLT, 2.0**-100),
+        (arith.CmpFPredicate.OGT, 2.0**100),
+    ):
+        is_extreme = arith.cmpf(beyond, size, e.constant(limit, type))
+        scale = same("arith.select", is_extreme, e.constant(limit**-0.5, type), scale)
+    reciprocal = same("arith.divf", e.constant(1, type), same("arith.mulf", divisor, scale))
+    return e.apply("arith.mulf", type, [e.apply("arith.mulf", type, [value, scale]), reciprocal])
 
 
 def _saturating(
