@@ -8,21 +8,36 @@ Row = tuple[Mapping[int, int], int]
 
 _Key = tuple[tuple[int, int], ...]
 _System = dict[_Key, int]
+_Bounds = dict[int, list[tuple[int, _Key]]]
 _MAX_ROWS = 400
+_MAX_CASES = 64
 
 
 class _Contradiction(Exception):
     pass
 
 
-def is_infeasible(rows: Iterable[Row]) -> bool:
-    """True only if no integers satisfy all the rows. False may also mean that it was too hard."""
+def is_infeasible(rows: Iterable[Row], cases: int = _MAX_CASES) -> bool:
+    """True only if no integers satisfy all the rows. False may also mean that it was too hard.
+
+    Where elimination would let fractions through, it tries up to `cases` values instead.
+    """
     system: _System = {}
     try:
         for factors, constant in rows:
             _add(system, factors, constant)
         while 0 < len(system) <= _MAX_ROWS:
-            system = _eliminate(system)
+            lower, upper = _bounds(system)
+            if equation := _solvable_equation(system):
+                variable, key = equation
+                pairs = [((1, key), row) for row in upper[variable]]
+                pairs += [(row, (1, _negated(key))) for row in lower[variable]]
+            else:
+                (is_lossy, _), variable = min((_cost(x, lower, upper), x) for x in lower | upper)
+                if is_lossy and (verdict := _by_cases(system, cases)) is not None:
+                    return verdict
+                pairs = [(a, b) for a in lower.get(variable, []) for b in upper.get(variable, [])]
+            system = _eliminate(system, variable, pairs)
     except _Contradiction:
         return True
     return False
@@ -47,33 +62,21 @@ def _negated(key: _Key) -> _Key:
     return tuple((variable, -factor) for variable, factor in key)
 
 
-def _eliminate(system: _System) -> _System:
-    """A system with one variable less that has a solution if `system` has."""
-    lower: dict[int, list[tuple[int, _Key]]] = {}
-    upper: dict[int, list[tuple[int, _Key]]] = {}
+def _bounds(system: _System) -> tuple[_Bounds, _Bounds]:
+    """For each variable, the rows that bound it from below and from above, with its factor."""
+    lower: _Bounds = {}
+    upper: _Bounds = {}
     for key in system:
         for variable, factor in key:
             (lower if factor > 0 else upper).setdefault(variable, []).append((abs(factor), key))
+    return lower, upper
 
-    def cost(variable: int) -> tuple[bool, int]:
-        below, above = lower.get(variable, []), upper.get(variable, [])
-        loses_precision = any(n > 1 for n, _ in below) and any(n > 1 for n, _ in above)
-        return loses_precision, len(below) * len(above)
 
-    if equation := _solvable_equation(system):
-        variable, key = equation
-        pairs = [((1, key), row) for row in upper[variable]]
-        pairs += [(row, (1, _negated(key))) for row in lower[variable]]
-    else:
-        variable = min(lower | upper, key=cost)
-        pairs = [(a, b) for a in lower.get(variable, []) for b in upper.get(variable, [])]
-    result = {key: constant for key, constant in system.items() if variable not in dict(key)}
-    for (below, first), (above, second) in pairs:
-        factors = {other: factor * above for other, factor in first}
-        for other, factor in second:
-            factors[other] = factors.get(other, 0) + factor * below
-        _add(result, factors, system[first] * above + system[second] * below)
-    return result
+def _cost(variable: int, lower: _Bounds, upper: _Bounds) -> tuple[bool, int]:
+    """Whether eliminating a variable lets fractions through, and how many rows it makes."""
+    below, above = lower.get(variable, []), upper.get(variable, [])
+    is_lossy = any(n > 1 for n, _ in below) and any(n > 1 for n, _ in above)
+    return is_lossy, len(below) * len(above)
 
 
 def _solvable_equation(system: _System) -> tuple[int, _Key] | None:
@@ -84,3 +87,31 @@ def _solvable_equation(system: _System) -> tuple[int, _Key] | None:
                 if factor == 1:
                     return variable, key
     return None
+
+
+def _by_cases(system: _System, cases: int) -> bool | None:
+    """Try each value of the narrowest sum that has both bounds, unless there are too many."""
+    closed = [key for key in system if _negated(key) in system]
+    ranges = {key: range(-system[key], system[_negated(key)] + 1) for key in closed}
+    few = [key for key in closed if 1 < ranges[key].stop - ranges[key].start <= cases]
+    if not few:
+        return None
+    key = min(few, key=lambda key: len(ranges[key]))
+    rows: list[Row] = [(dict(other), constant) for other, constant in system.items()]
+    return all(
+        is_infeasible([*rows, (dict(key), -n), (dict(_negated(key)), n)], cases // len(ranges[key]))
+        for n in ranges[key]
+    )
+
+
+def _eliminate(
+    system: _System, variable: int, pairs: Iterable[tuple[tuple[int, _Key], tuple[int, _Key]]]
+) -> _System:
+    """Replace the rows that have `variable` by sums of pairs of them, in which it cancels."""
+    result = {key: constant for key, constant in system.items() if variable not in dict(key)}
+    for (below, first), (above, second) in pairs:
+        factors = {other: factor * above for other, factor in first}
+        for other, factor in second:
+            factors[other] = factors.get(other, 0) + factor * below
+        _add(result, factors, system[first] * above + system[second] * below)
+    return result

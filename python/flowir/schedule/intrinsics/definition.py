@@ -28,6 +28,11 @@ class Intrinsic:
         return f"<Intrinsic {self.name}>"
 
 
+def text_of(module: ir.Module) -> str:
+    """A module as text, in the one form that keeps the names of loop variables for messages."""
+    return str(module.operation.get_asm(enable_debug_info=True, print_generic_op_form=True))
+
+
 def tile_type(shape: list[int], element: ir.Type) -> ir.Type:
     """The type of a tile anywhere in a row-major buffer."""
     unknown = ir.ShapedType.get_dynamic_stride_or_offset()
@@ -44,7 +49,7 @@ class LoadedIntrinsic:
     def __init__(self, intrinsic: Intrinsic) -> None:
         self.name = intrinsic.name
         texts = (intrinsic.description, intrinsic.implementation)
-        self._modules = [sources.load(text, ir.Context.current) for text in texts]
+        self._modules = [sources.load(text.encode(), ir.Context.current) for text in texts]
         self.description = self._only_function(self._modules[0], "description")
         self.implementation = self._only_function(self._modules[1], "implementation")
         self._check_arguments()

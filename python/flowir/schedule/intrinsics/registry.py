@@ -5,7 +5,7 @@ from mlir import ir
 from flowir.errors import ScheduleError
 from flowir.ir import new_context
 from flowir.schedule import sources
-from flowir.schedule.intrinsics.definition import Intrinsic, LoadedIntrinsic
+from flowir.schedule.intrinsics.definition import Intrinsic, LoadedIntrinsic, text_of
 from flowir.schedule.intrinsics.tiles import BUILT_IN_NAMES, built_in
 
 _registered: dict[str, Intrinsic] = {}
@@ -24,8 +24,7 @@ def register_intrinsic(name: str, description: object, implementation: object) -
         raise ScheduleError(f"'{name}' is the name of a built-in intrinsic")
     with new_context() as context, ir.Location.unknown():
         modules = [sources.load(source, context) for source in (description, implementation)]
-        texts = [module.operation.get_asm(enable_debug_info=True) for module in modules]
-        intrinsic = Intrinsic(name, *texts)
+        intrinsic = Intrinsic(name, *map(text_of, modules))
         LoadedIntrinsic(intrinsic)
     _registered[name] = intrinsic
     return intrinsic

@@ -14,7 +14,7 @@ from flowir.schedule.analysis.expressions import Expr, expr
 from flowir.schedule.analysis.lifting import Emitter
 from flowir.schedule.analysis.names import named
 from flowir.schedule.analysis.structure import KIND
-from flowir.schedule.intrinsics.definition import Intrinsic, tile_type
+from flowir.schedule.intrinsics.definition import Intrinsic, text_of, tile_type
 
 BUILT_IN_NAMES = ("fma_f32_MxNxK", "mma_f16_MxNxK")
 
@@ -58,7 +58,7 @@ def _function(types: list[ir.Type], body: _Builder) -> str:
         for argument, name in zip(function.arguments, "ABC", strict=True):
             argument.set_location(named(name, argument.location))
         body(*function.arguments)
-    return str(module.operation.get_asm(enable_debug_info=True))
+    return text_of(module)
 
 
 def _product(a: ir.Value, b: ir.Value, c: ir.Value) -> None:
