@@ -49,13 +49,16 @@ def shape_words(signature: Signature, arguments: tuple[Any, ...]) -> list[int]:
 class Arguments:
     """The words of a call, and the arrays that they point into."""
 
-    __slots__ = ("buffers", "given", "staged", "words")
+    __slots__ = ("buffers", "given", "sizes", "staged", "words")
 
     def __init__(self, signature: Signature, arguments: tuple[Any, ...]) -> None:
         values = signature.arguments
         if len(arguments) != len(values):
             signature.check_count(len(arguments))
-        self.words = words = []  # type: list[int]
+        words: list[int] = []
+        self.words = words
+        self.sizes: list[object] = []
+        """The shapes and the scalars, which settle the sizes of the results and the workspace."""
         self.given: list[tuple[Value, np.ndarray]] = []
         """The caller's arrays."""
         self.buffers: list[np.ndarray] = []
@@ -65,19 +68,21 @@ class Arguments:
         for value, array in zip(values, arguments):  # noqa: B905
             if value.kind == "scalar":
                 words.append(scalar_word(value, array))
+                self.sizes.append(words[-1])
                 continue
-            if type(array) is not np.ndarray or array.dtype is not value.dtype:
+            is_plain = type(array) is np.ndarray and array.dtype is value.dtype
+            if not (is_plain and (array.shape == value.shape or value.admits(array.shape))):
                 array = checked_array(value, array)
-            elif array.shape != value.shape:
-                value.check(array.shape, array.dtype)
             self.given.append((value, array))
             if value.kind == "memref":
                 array = self._memref_buffer(value, array)
-            elif not (is_dense(array) and array.dtype.isnative):
+            elif not (is_dense(array) and (is_plain or array.dtype.isnative)):
                 array = _copy(value, array)
             self.buffers.append(array)
+            shape = array.shape
+            self.sizes.append(shape)
             words.append(address_of(array))
-            words += array.shape
+            words += shape
             if value.strides:
                 words += _element_strides(value, array)
 

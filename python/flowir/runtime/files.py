@@ -1,7 +1,6 @@
 """Write a file so that it appears whole or not at all."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ def atomic_write(path: str | os.PathLike[str], mode: int = 0o666) -> Iterator[Bi
             yield stream
         return
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".flowir-{secrets.token_hex(8)}.partial")
+    partial = target.with_name(f".flowir-{os.urandom(8).hex()}.partial")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file

@@ -1,7 +1,8 @@
 """An entry function, called with arrays in host memory."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from flowir.runtime.program import Program
 from flowir.runtime.signature import Signature, Value
 
 
+class _Plan(NamedTuple):
+    """What the sizes of the arguments settle."""
+
+    out_params: list[tuple[int, Value, tuple[int, ...], int]]
+    """The position, the description, the shape and the bytes of each."""
+    workspace_bytes: int
+
+
 class Function:
     """Checks a call, provides its results and its workspace, and makes one native call."""
 
@@ -22,7 +31,8 @@ class Function:
         self.signature = signature
         self.program = program
         self._entry = NativeEntry(program, signature)
-        self._out_positions = [n for n, value in enumerate(signature.results) if value.out_param]
+        self._has_open_sizes = bool(signature.shape_symbol or signature.workspace_symbol)
+        self._latest: tuple[object, _Plan | None] = (None, None)
         # One for each call that has run at once. `pop` and `append` need no lock, so none can be
         # held across a fork.
         self._idle_workspaces: list[np.ndarray] = []
@@ -32,10 +42,17 @@ class Function:
 
     def workspace_size(self, *args: Any) -> int:
         """The bytes of workspace that a call with arguments of these shapes needs."""
-        words = shape_words(self.signature, args)
-        for shape in self._entry.out_shapes(words):
-            words += (0, *shape)
-        return self._entry.workspace_size(words)
+        return self._plan(shape_words(self.signature, args)).workspace_bytes
+
+    def _plan(self, words: list[int]) -> _Plan:
+        shapes = self._entry.out_shapes(words)
+        values = [(n, value) for n, value in enumerate(self.signature.results) if value.out_param]
+        out_params = [
+            (position, value, shape, value.byte_size(shape))
+            for (position, value), shape in zip(values, shapes, strict=True)
+        ]
+        all_words = [*words, *(word for shape in shapes for word in (0, *shape))]
+        return _Plan(out_params, self._entry.workspace_size(all_words))
 
     def __call__(self, *args: Any, out: Any = None, workspace: Any = None) -> Any:
         """Run the function. One result comes back as an array, several as a tuple.
@@ -50,19 +67,23 @@ class Function:
         words = arguments.words
         targets = None if out is None else self._targets(out, arguments)
 
+        sizes, plan = self._latest
+        if plan is None or (self._has_open_sizes and sizes != arguments.sizes):
+            plan = self._plan(words)
+            self._latest = arguments.sizes, plan
+        out_params, needed = plan
+
         results = []
-        for position, shape in zip(self._out_positions, entry.out_shapes(words)):  # noqa: B905
-            value = self.signature.results[position]
+        for position, value, shape, size in out_params:
             array = None if targets is None else targets[position]
             if array is not None:
                 _check_target_shape(value, array, shape)
             if array is None or not is_dense(array):
-                array = new_array(shape, value.dtype, value.byte_size(shape))
+                array = new_array(shape, value.dtype, size)
             results.append(array)
             words.append(address_of(array))
             words += shape
 
-        needed = entry.workspace_size(words)
         if workspace is not None:
             memory = self._checked_workspace(workspace, needed, arguments, targets or ())
             returned = self._invoke(words, memory)
@@ -136,7 +157,7 @@ class Function:
                 raise type(error)(f"out for {error}") from None
             if not array.flags.writeable or isinstance(item, np.generic):
                 raise ValueError(f"out for {value.label} must be writable, but is read-only")
-            for other, other_array in [*arguments.given, *zip(values, targets, strict=False)]:
+            for other, other_array in itertools.chain(arguments.given, zip(values, targets)):  # noqa: B905
                 if other_array is not None and overlap(array, other_array):
                     raise ValueError(f"out for {value.label} must not overlap {other.label}")
             targets.append(array)

@@ -6,6 +6,7 @@ its dimensions, then its strides if its type has a layout.
 
 import math
 import numbers
+import struct
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -56,6 +57,23 @@ class Value:
         dims = "".join(f"{'?' if size is None else size}x" for size in self.shape)
         return self.element if self.kind == "scalar" else f"{self.kind}<{dims}{self.element}>"
 
+    @cached_property
+    def _limits(self) -> list[tuple[int, int, int]]:
+        """Each dimension that is restricted, with its least and its greatest size."""
+        fixed = [(axis, size, size) for axis, size in enumerate(self.shape) if size is not None]
+        return fixed + [
+            (n, 0, size) for n, size in enumerate(self.bounds or ()) if size is not None
+        ]
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        """Whether an array may have this shape."""
+        if len(shape) != len(self.shape):
+            return False
+        for axis, least, greatest in self._limits:  # noqa: SIM110  (A generator is slower.)
+            if not least <= shape[axis] <= greatest:
+                return False
+        return True
+
     def check(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
         """Refuse an array of another dtype or shape, or one beyond the bounds."""
         if dtype != self.dtype:
@@ -63,7 +81,7 @@ class Value:
                 f"{self.label} must have dtype {self.dtype.name} ({self.element}), "
                 f"but has {describe_dtype(dtype)}"
             )
-        if shape == self.shape:
+        if shape == self.shape or self.admits(shape):
             return
         if len(shape) != len(self.shape) or any(
             wanted is not None and wanted != size
@@ -112,6 +130,8 @@ class Value:
             low, high = self._range
             if low <= value <= high:
                 return value
+        if type(value) is float and self.element in ("f32", "f64") and abs(value) < 3e38:
+            return int.from_bytes(struct.pack(self.dtype.char, value), "little", signed=True)
         if isinstance(value, np.ndarray | np.generic) and not self._is_number(value):
             value = np.asarray(value, value.dtype.newbyteorder("="))
             self.check(value.shape, value.dtype)

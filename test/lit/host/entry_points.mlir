@@ -1,4 +1,4 @@
-// RUN: flowir-opt %s --place-buffers --host-add-entry-points | FileCheck %s
+// RUN: flowir-opt %s --place-buffers=results=out-params --host-add-entry-points | FileCheck %s
 
 // The result is an out-param of a dynamic size, so its shape function is wrapped too.
 // CHECK:       func.func private @main(

@@ -21,8 +21,8 @@ from flowir.targets.host.weights import take_weights
 
 Output = Literal["object", "assembly", "text"]
 
-# Vectorized kernels only need their addressing cleaned up; LLVM's full pipeline takes three times
-# as long on them.
+# Vectorized kernels only need their addressing cleaned up; LLVM's full pipeline doubles LLVM's
+# time on them, and they run no faster.
 _CLEAN_UP = (
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),early-cse<memssa>,simplifycfg,"
