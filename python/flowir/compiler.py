@@ -7,7 +7,7 @@ from typing import Any
 from mlir import ir
 
 from flowir.backends import take_attachments
-from flowir.errors import CompileError, FlowIRError
+from flowir.errors import CompileError, FlowIRError, LoadError
 from flowir.frontends import load_module
 from flowir.ir import new_context, run_pipeline
 from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results
@@ -53,13 +53,12 @@ def compile(
         target, threads, results, offload, bounds, cpu, arch, tf32, stack_limit, effort
     )
     with Progress() as progress:
-        return Executable(Compilation(source, options, progress).artifact(), threads)
+        return Compilation(source, options, progress).executable()
 
 
 def build(module: ir.Module, options: CompileOptions, start: str = "input") -> Executable:
     """Carry on with a module whose phases before `start` have run. The module is used up."""
-    compilation = Compilation(module, options, Progress(), start=start)
-    return Executable(compilation.artifact(), options.threads)
+    return Compilation(module, options, Progress(), start=start).executable()
 
 
 class Compilation:
@@ -113,3 +112,11 @@ class Compilation:
             attachments = [item.with_byte_blobs() for item in take_attachments(op)]
             fields = {"report": self.report, "attachments": attachments, "device": device}
             return host.build_artifact(op, output, **fields)
+
+    def executable(self) -> Executable:
+        """The artifact, linked into this process."""
+        artifact = self.artifact()
+        try:
+            return Executable(artifact, self._options.threads)
+        except LoadError as error:
+            raise CompileError(str(error)) from error

@@ -101,5 +101,7 @@ def run_command(name: str, command: Callable[[], int]) -> int:
         message = str(error)
     except MemoryError:
         message = "out of memory"
+    except Exception as error:  # A fault of FlowIR's own, or of a plug-in's.
+        message = f"internal error: {error!r}"
     print(f"{name}: error: {message}", file=sys.stderr)
     return 1

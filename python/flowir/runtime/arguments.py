@@ -46,6 +46,20 @@ def shape_words(signature: Signature, arguments: tuple[Any, ...]) -> list[int]:
     return words
 
 
+def apart_from_memrefs(signature: Signature, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments, with a copy of each tensor that a write to a memref would change."""
+    signature.check_count(len(arguments))
+    pairs = [
+        (value.kind, argument if value.kind == "scalar" else checked_array(value, argument))
+        for value, argument in zip(signature.arguments, arguments, strict=True)
+    ]
+    memrefs = [array for kind, array in pairs if kind == "memref"]
+    return tuple(
+        array.copy() if kind == "tensor" and any(overlap(array, m) for m in memrefs) else array
+        for kind, array in pairs
+    )
+
+
 class Arguments:
     """The words of a call, and the arrays that they point into."""
 

@@ -64,4 +64,4 @@ def as_array(value: Any, label: str) -> np.ndarray:
 def overlap(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two arrays share memory. Strides too intricate to decide count as sharing."""
     in_range = np.may_share_memory(first, second)
-    return in_range and np.may_share_memory(first, second, max_work=10_000)  # type: ignore[call-arg]
+    return in_range and np.may_share_memory(first, second, max_work=10_000)  # type: ignore[arg-type]

@@ -109,7 +109,7 @@ def _artifact_from(metadata: dict[str, Any], data: np.ndarray) -> Artifact:
             blobs = {name: section(place) for name, place in item["blobs"].items()}
             yield Attachment(**item | {"blobs": blobs})
 
-    decoded = {
+    decoded: dict[str, Any] = {
         "weights": section(metadata["weights"]),
         "objects": [section(place).tobytes() for place in metadata["objects"]],
         "entries": {name: Signature.from_json(e) for name, e in metadata["entries"].items()},

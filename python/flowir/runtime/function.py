@@ -1,6 +1,7 @@
 """An entry function, called with arrays in host memory."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from flowir.errors import ExecutionError
 from flowir.runtime import native
-from flowir.runtime.arguments import Arguments, is_dense, shape_words
+from flowir.runtime.arguments import Arguments, apart_from_memrefs, is_dense, shape_words
 from flowir.runtime.arrays import as_array, overlap
 from flowir.runtime.buffers import address_of, checks, new_array, view_memory, zeroed_pages
 from flowir.runtime.entry import NativeEntry, Returned
@@ -31,11 +32,18 @@ class Function:
         self.signature = signature
         self.program = program
         self._entry = NativeEntry(program, signature)
+        self._mixes_kinds = {"tensor", "memref"} <= {value.kind for value in signature.arguments}
         self._has_open_sizes = bool(signature.shape_symbol or signature.workspace_symbol)
         self._latest: tuple[object, _Plan | None] = (None, None)
         # One for each call that has run at once. `pop` and `append` need no lock, so none can be
         # held across a fork.
         self._idle_workspaces: list[np.ndarray] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from flowir.runtime.executable import Executable  # It imports this module.
+
+        whole = Executable(self.program.artifact, self.program.options.threads)
+        return operator.getitem, (whole, self.signature.name)
 
     def __repr__(self) -> str:
         return f"<flowir function {self.signature}>"
@@ -61,6 +69,8 @@ class Function:
         `workspace` is at least `workspace_size(*args)` writable bytes, aligned to 64.
         """
         entry = self._entry
+        if self._mixes_kinds:
+            args = apart_from_memrefs(self.signature, args)
         arguments = Arguments(self.signature, args)
         if arguments.staged:
             arguments.check_staging()

@@ -53,7 +53,9 @@ def as_table(
 ) -> str:
     """A row for each kernel that ran, the slowest first. `times` are those of the whole calls."""
     runs, total = len(times), sum(times)
-    rows = [("ms", "share", "calls", "GFLOP/s", "GB/s", "of peak", "kernel", "location")]
+    rows: list[tuple[str, ...]] = [
+        ("ms", "share", "calls", "GFLOP/s", "GB/s", "of peak", "kernel", "location")
+    ]
     for number in np.argsort(-counters[:, 1], kind="stable"):
         kernel, calls, seconds = kernels[number], counters[number, 0], counters[number, 1] / 1e9
         if not calls:

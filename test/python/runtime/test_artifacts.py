@@ -63,6 +63,10 @@ def test_load_and_pickle_do_not_import_mlir(exe, saved):
     assert output.splitlines() == [b"[[1.0, 1.0, 1.0, 1.0]]"] * 2
 
 
+def test_one_function_pickles(exe):
+    assert_works(pickle.loads(pickle.dumps(exe["main"])))
+
+
 def test_a_stored_file_of_version_1_loads():
     # Made by `flowir-compile model.mlir --cpu=...`. Never make these again: they stand for the
     # files that users have.

@@ -327,3 +327,21 @@ def test_each_executable_has_its_own_mutable_globals(tmp_path):
     assert [exe(), exe()] == [13, 16]
     exe.save(tmp_path / "counter.flowir")
     assert [flowir.load(tmp_path / "counter.flowir")(), exe()] == [13, 19]
+
+
+def test_a_tensor_keeps_its_value_while_its_memory_is_written_as_a_memref():
+    exe = flowir.compile("""
+    func.func @main(%t: tensor<2xf32>, %m: memref<2xf32>) -> f32 {
+      %c0 = arith.constant 0 : index
+      %nine = arith.constant 9.0 : f32
+      memref.store %nine, %m[%c0] : memref<2xf32>
+      %old = tensor.extract %t[%c0] : tensor<2xf32>
+      return %old : f32
+    }""")
+    x = np.ones(2, np.float32)
+    assert (exe(x, x), x[0]) == (1, 9)
+
+
+def test_sizes_follow_each_call(exe):
+    for rows in (5, 2, 2, 0, 5):
+        np.testing.assert_array_equal(exe(X[:rows]), X[:rows] @ X[:rows].T @ X[:rows])

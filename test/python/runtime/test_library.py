@@ -10,8 +10,12 @@ import pytest
 from runtime.programs import EXAMPLES, MODEL, model_reference
 
 from flowir.cli.compile import main as flowir_compile
+from flowir.native import NATIVE_DIR
 from flowir.runtime import aligned_empty
+from flowir.runtime.container import read_artifact
 from flowir.runtime.cpu import host_architecture
+from flowir.runtime.linker import Layout
+from flowir.targets.host.library import RUNTIME_SOURCES
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
@@ -31,16 +35,43 @@ def test_the_c_example(tmp_path):
     assert run_example(tmp_path, "cc") == "3 1\n0 6\n"
 
 
-@pytest.mark.skipif(
+ARM_COMPILER = "aarch64-linux-gnu-gcc"
+needs_emulator = pytest.mark.skipif(
     host_architecture() == "aarch64"
-    or not (shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-gcc")),
-    reason="needs qemu-aarch64 and aarch64-linux-gnu-gcc",
+    or not (shutil.which("qemu-aarch64") and shutil.which(ARM_COMPILER)),
+    reason=f"needs qemu-aarch64 and {ARM_COMPILER}",
 )
+
+
+@needs_emulator
 def test_the_c_example_on_aarch64(tmp_path):
-    compiler = "aarch64-linux-gnu-gcc"
-    libc = subprocess.check_output([compiler, "-print-file-name=libc.so.6"], text=True)
+    libc = subprocess.check_output([ARM_COMPILER, "-print-file-name=libc.so.6"], text=True)
     runner = ("qemu-aarch64", "-L", Path(libc.strip()).resolve().parents[1])
-    assert run_example(tmp_path, compiler, "--cpu=aarch64", runner=runner) == "3 1\n0 6\n"
+    assert run_example(tmp_path, ARM_COMPILER, "--cpu=aarch64", runner=runner) == "3 1\n0 6\n"
+
+
+@needs_emulator
+def test_our_linker_on_aarch64(tmp_path):
+    """Link here for a static program under the emulator, which maps the image and calls it."""
+    sources = [NATIVE_DIR / name for name in RUNTIME_SOURCES]
+    build = [ARM_COMPILER, "-static", f"-I{NATIVE_DIR}", Path(__file__).with_name("run_image.c")]
+    subprocess.run([*build, *sources, "-o", tmp_path / "host"], check=True)
+    listing = subprocess.check_output(["aarch64-linux-gnu-nm", "-gP", tmp_path / "host"], text=True)
+    rows = map(str.split, listing.splitlines())
+    addresses = {row[0]: int(row[2], 16) for row in rows if len(row) > 2}
+
+    artifact = read_artifact(Path(__file__).with_name("model-v1-aarch64.flowir"))
+    layout, base = Layout(artifact.objects, "aarch64"), 0x200000000
+    addresses |= {name: base + layout.size + at for name, at in artifact.globals.items()}
+    image = bytearray(layout.size)
+    layout.write(memoryview(image), base, addresses.__getitem__)
+    entry = base + layout.definitions[artifact.entries["main"].symbol]
+    output = subprocess.check_output(
+        ["qemu-aarch64", tmp_path / "host", str(base), str(entry)],
+        input=bytes(image) + artifact.weights.tobytes(),
+    )
+    expected = model_reference(np.array([2, 0, 1]), 0.5)
+    np.testing.assert_allclose(np.frombuffer(output, "f4").reshape(3, 4), expected, rtol=1e-5)
 
 
 class Buffer(ctypes.Structure):

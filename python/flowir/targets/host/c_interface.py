@@ -247,7 +247,8 @@ def _cpu_test(artifact: Artifact) -> str:
 def c_interface(artifact: Artifact, prefix: str, threads: int) -> tuple[str, str]:
     """The header and the source, whose names all start with `prefix`."""
     taken = {f"{prefix}_{name}" for name in ("last_error", "set_threads", "release", "buffer")}
-    functions, symbols = [], []
+    functions: list[_Function] = []
+    symbols: list[str] = []
     for signature in artifact.entries.values():
         name = identifier(f"{prefix}_{signature.name}")
         while taken & (names := {name, f"{name}_workspace_size", f"{name}_result_sizes"}):

@@ -14,7 +14,7 @@ from flowir.runtime.cpu import host_architecture
 from flowir.runtime.files import atomic_write
 from flowir.targets.host.c_interface import c_interface, identifier
 
-_RUNTIME = ("blocks.c", "call.c", "checking.c", "pages.c", "pool.c", "support.c")
+RUNTIME_SOURCES = ("blocks.c", "call.c", "checking.c", "pages.c", "pool.c", "support.c")
 _FLAGS = "-O2 -std=gnu11 -shared -fPIC -fvisibility=hidden -DFLOWIR_API= -pthread"
 _LINK_FLAGS = "-Wl,-z,nodelete -Wl,-z,noexecstack -Wl,--no-undefined -lm"
 
@@ -38,7 +38,11 @@ def write_library(
         for file, data in {**files, "interface.h": header.encode()}.items():
             (folder / file).write_bytes(data)
         artifact.weights.tofile(folder / "weights.bin")
-        command += [*_FLAGS.split(), f"-I{NATIVE_DIR}", *(str(NATIVE_DIR / c) for c in _RUNTIME)]
+        command += [
+            *_FLAGS.split(),
+            f"-I{NATIVE_DIR}",
+            *(str(NATIVE_DIR / c) for c in RUNTIME_SOURCES),
+        ]
         command += [
             *files,
             "-o",
