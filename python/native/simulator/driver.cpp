@@ -70,8 +70,6 @@ template <class Body> int call(Needs needs, Body body) {
       throw Fault(NotInitialized, "cuInit was not called");
     if (needs >= Context && !contextDepth)
       throw Fault(InvalidContext, "no context is current");
-    if (needs >= Context)
-      globalMemory().checkHostAccess();
     body();
     return Success;
   } catch (const Fault &fault) {
@@ -190,10 +188,6 @@ int cuCtxPopCurrent_v2(void **context) {
     --contextDepth;
     *context = &device;
   });
-}
-
-int cuCtxSynchronize() {
-  return call(Context, [] { device.synchronize(); });
 }
 
 int cuModuleLoadData(void **handle, const char *text) {
@@ -330,13 +324,16 @@ int cuStreamCreate(void **stream, unsigned) {
 
 int cuStreamDestroy_v2(void *stream) {
   return call(Context, [=] {
-    device.streams[stream]->synchronize();
+    device.synchronize();
     device.streams.remove(stream);
   });
 }
 
 int cuStreamSynchronize(void *stream) {
-  return call(Context, [=] { device.streams[stream]->synchronize(); });
+  return call(Context, [=] {
+    device.streams[stream]->synchronize();
+    globalMemory().checkHostAccess();
+  });
 }
 
 int cuStreamWaitEvent(void *stream, void *event, unsigned) {

@@ -9,6 +9,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <utility>
 
 namespace sim {
 
@@ -32,31 +33,34 @@ public:
   /// The place that the next work will have.
   uint64_t end() const { return done + queue.size(); }
 
-  /// A fault drops the work behind it. Unlike a GPU's, it is not sticky.
+  /// A fault drops the work behind it, up to the wait that reports it.
   void runUntil(uint64_t place) {
-    try {
-      while (done < place) {
-        Work work = std::move(queue.front());
-        queue.pop_front();
-        ++done;
-        work();
+    while (done < place) {
+      Work work = std::move(queue.front());
+      queue.pop_front();
+      ++done;
+      try {
+        if (!failure)
+          work();
+      } catch (...) {
+        failure = std::current_exception();
       }
-    } catch (...) {
-      done = end();
-      queue.clear();
-      throw;
     }
   }
 
+  /// Unlike a GPU's, a fault is reported once, and the stream works again.
   void synchronize() {
     if (capture)
       throw Fault(CaptureUnsupported, "a wait on a stream under capture");
     runUntil(end());
+    if (failure)
+      std::rethrow_exception(std::exchange(failure, nullptr));
   }
 
 private:
   std::deque<Work> queue;
   uint64_t done = 0;
+  std::exception_ptr failure;
 };
 
 struct Event {

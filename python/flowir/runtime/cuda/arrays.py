@@ -104,7 +104,9 @@ class DeviceArray:
             return
         if isinstance(source, DeviceArray):
             if self.is_dense and source.is_dense:
-                self.driver.call("cuMemcpyDtoDAsync_v2", span.start, source.address, len(span), stream)
+                self.driver.call(
+                    "cuMemcpyDtoDAsync_v2", span.start, source.address, len(span), stream
+                )
                 return
             source = source.download(stream)
         if self.is_dense:
@@ -137,7 +139,9 @@ class DeviceArray:
             raise BufferError("a DeviceArray is exported only as it is; use .numpy() for a copy")
         # NumPy makes the capsule and keeps this array alive. It never looks at the elements.
         words = np.dtype(f"u{self.dtype.itemsize}")
-        capsule = view_memory(self.address, self.shape, words, self, strides=self.strides).__dlpack__()
+        capsule = view_memory(
+            self.address, self.shape, words, self, strides=self.strides
+        ).__dlpack__()
         tensor = _DLTensor.from_address(capsule_address(capsule))
         tensor.device_type, tensor.device_id = self.driver.dlpack_device
         tensor.code = _TYPE_CODES[self.dtype.kind]

@@ -89,7 +89,9 @@ class Call:
             self._memrefs.append((value, array, buffer))
         self.words += (buffer.address, *buffer.shape)
         if value.strides:
-            self.words += (fixed or s for fixed, s in zip(value.strides, buffer.strides, strict=True))
+            self.words += (
+                fixed or s for fixed, s in zip(value.strides, buffer.strides, strict=True)
+            )
 
     def _shared_memref(self, value: Value, array: Array) -> DeviceArray | None:
         """The copy of an earlier memref that is this very array. Copies cannot share in part."""
@@ -117,7 +119,9 @@ class Call:
             value.check(array.shape, array.dtype)
         except (TypeError, ValueError) as error:
             raise type(error)(f"out for {error}") from None
-        if isinstance(item, np.generic) or not (isinstance(array, DeviceArray) or array.flags.writeable):
+        if isinstance(item, np.generic) or not (
+            isinstance(array, DeviceArray) or array.flags.writeable
+        ):
             raise ValueError(f"{label} must be writable, but is read-only")
         self._refuse_overlap(label, array)
         return array
@@ -139,7 +143,9 @@ class Call:
     def workspace(self, given: Any, needed: int, alignment: int) -> int:
         """The address of the workspace, which is one allocation."""
         if given is None:
-            address = self._memory("workspace", needed + (alignment if alignment > 256 else 0)).handle
+            address = self._memory(
+                "workspace", needed + (alignment if alignment > 256 else 0)
+            ).handle
             return address + -address % alignment
         must = f"workspace must be {needed} contiguous bytes on the device, aligned to {alignment}"
         array = self._view(given, "workspace") if is_on_device(given) else None
@@ -157,7 +163,10 @@ class Call:
         for value, array, buffer in self._memrefs:
             if isinstance(array, DeviceArray) or array.flags.writeable:
                 self.deliver(buffer, array)
-            elif array.astype(value.dtype).tobytes() != buffer.download(self._session.stream).tobytes():
+            elif (
+                array.astype(value.dtype).tobytes()
+                != buffer.download(self._session.stream).tobytes()
+            ):
                 raise ValueError(f"{value.label} must be writable: the function writes to it")
 
     def deliver(self, result: Array, target: Array) -> None:

@@ -101,7 +101,9 @@ class Driver:
     @property
     def capability(self) -> int:
         """The device's compute capability: 90 for sm_90."""
-        major, minor = (self.get(c_int, "cuDeviceGetAttribute", a, self._device) for a in _CAPABILITY)
+        major, minor = (
+            self.get(c_int, "cuDeviceGetAttribute", a, self._device) for a in _CAPABILITY
+        )
         return 10 * major + minor
 
     @property
@@ -139,7 +141,9 @@ class Memory(Resource):
     def __init__(self, driver: Driver, size: int) -> None:
         if size >= 1 << 63:
             raise ExecutionError(f"out of memory on the device: {size} bytes are needed")
-        super().__init__(driver, driver.get(c_uint64, "cuMemAlloc_v2", max(size, 1)), "cuMemFree_v2")
+        super().__init__(
+            driver, driver.get(c_uint64, "cuMemAlloc_v2", max(size, 1)), "cuMemFree_v2"
+        )
         self.size = size
 
 

@@ -21,7 +21,7 @@ _MOST_GRAPHS = 16
 
 @dataclass
 class _Replay:
-    """A call in which the host program looked at nothing but its words, and so does the same again."""
+    """A call in which the host program read only its words, so it would do the same again."""
 
     returned: list[Any]
     graph: Resource | None = None
@@ -51,7 +51,9 @@ class CudaFunction:
         """The bytes of workspace that a call with arguments of these shapes needs."""
         self.signature.check_count(len(args))
         stand_ins = [
-            np.broadcast_to(np.zeros((), value.dtype), tuple(item.shape)) if is_on_device(item) and value.kind != "scalar" else item
+            np.broadcast_to(np.zeros((), value.dtype), tuple(item.shape))
+            if is_on_device(item) and value.kind != "scalar"
+            else item
             for value, item in zip(self.signature.arguments, args, strict=True)
         ]
         words = shape_words(self.signature, tuple(stand_ins))
@@ -82,7 +84,13 @@ class CudaFunction:
     ) -> Any:
         values = self.signature.results
         self.signature.check_count(len(args))
-        given = out if isinstance(out, tuple | list) else (out,) if out is not None else [None] * len(values)
+        given = (
+            out
+            if isinstance(out, tuple | list)
+            else (out,)
+            if out is not None
+            else [None] * len(values)
+        )
         if len(given) != len(values):
             raise ValueError(f"out must hold {len(values)} arrays, but holds {len(given)}")
         stays = any(map(is_on_device, args))
@@ -91,7 +99,9 @@ class CudaFunction:
             call = Call(session, self._kept)
             for value, item in zip(self.signature.arguments, args, strict=True):
                 call.add_argument(value, item)
-            targets = [None if i is None else call.target(v, i) for v, i in zip(values, given, strict=True)]
+            targets = [
+                None if i is None else call.target(v, i) for v, i in zip(values, given, strict=True)
+            ]
             positions = [number for number, value in enumerate(values) if value.out_param]
             results: dict[int, Array] = {
                 number: call.add_out_param(values[number], shape, targets[number], stays)
@@ -103,7 +113,9 @@ class CudaFunction:
                 if checks:
                     spans = [a.span for a in results.values() if isinstance(a, DeviceArray)]
                     for span in filter(None, [range(address, address + size), *spans]):
-                        session.driver.call("cuMemsetD8Async", span.start, 255, len(span), session.stream)
+                        session.driver.call(
+                            "cuMemsetD8Async", span.start, 255, len(span), session.stream
+                        )
                 returned = self._enqueue(session, call.words, address, size)
                 also(session, lambda: self._enqueue(session, call.words, address, size))
             results |= self._returned_arrays(session, returned, stays)
@@ -131,24 +143,32 @@ class CudaFunction:
             if session.host_steps != steps:
                 return replay.returned
         else:
-            replay.graph = replay.graph or session.capture(lambda: entry.invoke(words, workspace, size))
+            replay.graph = replay.graph or session.capture(
+                lambda: entry.invoke(words, workspace, size)
+            )
             session.driver.call("cuGraphLaunch", replay.graph.handle, session.stream)
         self._replays[key] = replay
         if len(self._replays) > _MOST_GRAPHS:
             del self._replays[next(iter(self._replays))]
         return replay.returned
 
-    def _returned_arrays(self, session: Session, returned: list[Any], stays: bool) -> dict[int, Array]:
+    def _returned_arrays(
+        self, session: Session, returned: list[Any], stays: bool
+    ) -> dict[int, Array]:
         """The results that are no out-params. One that shares its memory is copied."""
         records = [r.block.record for r in returned if isinstance(r, Returned) and r.block]
-        others = [(n, value) for n, value in enumerate(self.signature.results) if not value.out_param]
+        others = [
+            (n, value) for n, value in enumerate(self.signature.results) if not value.out_param
+        ]
         arrays: dict[int, Array] = {}
         for (number, value), item in zip(others, returned, strict=True):
             if not isinstance(item, Returned):
                 arrays[number] = item.copy()
                 continue
             address, shape, strides, block = item
-            arrays[number] = view = DeviceArray(session.driver, address, shape, strides, value.dtype, block)
+            arrays[number] = view = DeviceArray(
+                session.driver, address, shape, strides, value.dtype, block
+            )
             if stays and (not block or records.count(block.record) > 1):
                 arrays[number] = copy = DeviceArray.empty(session.driver, shape, value.dtype)
                 copy.assign(view, session.stream)

@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import c_size_t, c_uint64, c_void_p
 from functools import cache, cached_property
 
@@ -37,7 +37,9 @@ _DRIVER_CALLS = (
 _HOST_CALLS = ("status", "argument", "launch", "copy", "write", "read")
 
 _library = ctypes.CDLL(str(library_path("flowir_cuda")))
-_SYMBOLS = {name: native.address(name, _library) for name in map("flowir_cuda_{}".format, _HOST_CALLS)}
+_SYMBOLS = {
+    name: native.address(name, _library) for name in map("flowir_cuda_{}".format, _HOST_CALLS)
+}
 
 
 class _NativeSession(ctypes.Structure):
@@ -110,7 +112,9 @@ class Session:
         )
         self._allocator = _allocator(driver)
         # One thread: the session is the calling thread's.
-        self.program = Program(artifact, 1, self._weights.address, _SYMBOLS, self._allocator.addresses)
+        self.program = Program(
+            artifact, 1, self._weights.address, _SYMBOLS, self._allocator.addresses
+        )
 
     def _load(self, name: str, ptx: str, shared_bytes: int) -> int:
         module = self.driver.get(c_void_p, "cuModuleLoadData", ptx.encode())
@@ -140,7 +144,10 @@ class Session:
             yield
         except ExecutionError as error:
             # A kernel that failed earlier is the cause, and the host's failure only its effect.
-            raise self._finish() or thread.error or error from None
+            cause = None
+            with suppress(ExecutionError):
+                cause = self._finish()
+            raise cause or thread.error or error from None
         finally:
             thread.native = None
         if failure := self._finish() or thread.error:
@@ -166,9 +173,11 @@ class Session:
         finally:
             thread.native = running
             driver.call("cuStreamEndCapture", self.stream, ctypes.byref(graph))
-            template = Resource(driver, graph.value or 0, "cuGraphDestroy")
-        handle = driver.get(c_void_p, "cuGraphInstantiateWithFlags", template.handle, 0)
-        return Resource(driver, handle, "cuGraphExecDestroy")
+        try:
+            handle = driver.get(c_void_p, "cuGraphInstantiateWithFlags", graph, 0)
+            return Resource(driver, handle, "cuGraphExecDestroy")
+        finally:
+            driver.call("cuGraphDestroy", graph)
 
     def milliseconds(self, enqueue: Callable[[], object]) -> float:
         """The time between two events around what `enqueue` gives the stream."""
@@ -191,9 +200,8 @@ def _check_device(driver: Driver, arch: str) -> None:
             f"the CUDA driver is too old for this PTX: it is for CUDA {has}, and {needs} is needed"
         )
     if driver.capability < int(arch.removeprefix("sm_")):
-        raise ExecutionError(
-            f"the program is compiled for {arch}, and {driver.device_name} is sm_{driver.capability}"
-        )
+        device = f"{driver.device_name} is sm_{driver.capability}"
+        raise ExecutionError(f"the program is compiled for {arch}, and {device}")
 
 
 class LazySession:

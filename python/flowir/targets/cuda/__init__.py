@@ -1,4 +1,4 @@
-"""The CUDA target: kernels through the `gpu` and `nvvm` dialects to PTX, and a host that drives them."""
+"""The CUDA target: kernels through `gpu` and `nvvm` to PTX, and a host that drives them."""
 
 from flowir.ir import Pass, Pipeline
 from flowir.passes.memory.workspace_lowering import LowerWorkspace
@@ -7,9 +7,21 @@ from flowir.targets.cuda.host_calls import LowerDeviceAccesses
 from flowir.targets.cuda.nvvm import ConvertToNVVM, EmitPTX, take_device_code
 from flowir.targets.cuda.offload import OffloadLoops
 from flowir.targets.cuda.outline import OutlineLaunches
+from flowir.targets.cuda.pads import InlinePads
 from flowir.targets.host.booleans import StoreBooleansAsBytes
 
-__all__ = ["GenerateKernels", "layout_passes", "lowering_passes", "take_device_code"]
+__all__ = [
+    "GenerateKernels",
+    "graph_passes",
+    "layout_passes",
+    "lowering_passes",
+    "take_device_code",
+]
+
+
+def graph_passes() -> list[Pass]:
+    """What to run before dispatches are formed."""
+    return [InlinePads()]
 
 
 def layout_passes() -> list[Pass]:
@@ -18,7 +30,7 @@ def layout_passes() -> list[Pass]:
 
 
 def lowering_passes(arch: str) -> Pipeline:
-    """From a planned host program with launches, to PTX and a host program that calls the driver."""
+    """From a planned host program with launches, to PTX and a host that calls the driver."""
     return [
         LowerWorkspace(),
         OffloadLoops(),

@@ -20,6 +20,7 @@ from flowir.targets.cuda.kernels.elementwise import emit_elementwise
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.rows import RowKernel
 from flowir.targets.cuda.kernels.split import split_long_reductions
+from flowir.targets.cuda.kernels.transpose import TransposeKernel
 from flowir.targets.functions import replace_executables
 
 
@@ -61,6 +62,8 @@ class GenerateKernels(Pass, flag="cuda-generate-kernels"):
             compute_into_scratch(stages.pop(0))
         if stages and fused:
             fused.emit(e)
+        elif transpose := TransposeKernel.match(outputs):
+            transpose.emit(e)
         else:
             emit_elementwise(e, outputs)
         for buffer in scratch:

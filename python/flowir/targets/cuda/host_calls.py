@@ -27,7 +27,9 @@ class LowerDeviceAccesses(Pass, flag="cuda-lower-device-accesses"):
 
     def run(self, op: ir.Operation) -> None:
         runtime, kernels = Runtime(op), []
-        functions = [f.operation for f in op.regions[0].blocks[0] if f.operation.name == "func.func"]
+        functions = [
+            f.operation for f in op.regions[0].blocks[0] if f.operation.name == "func.func"
+        ]
         for found in [o for f in functions for o in walk(f, ("gpu.launch_func", *_ACCESSES))]:
             with ir.InsertionPoint(found), found.location:
                 if found.name == "gpu.launch_func":
@@ -108,7 +110,9 @@ def _launch(op: ir.Operation, number: int, runtime: Runtime) -> ir.Attribute:
     for operand in view.kernelOperands:
         runtime.call("flowir_cuda_argument", [_to_word(operand)])
     sizes = [getattr(view, f"{level}Size{axis}") for level in ("grid", "block") for axis in "XYZ"]
-    runtime.call("flowir_cuda_launch", [word(number), *map(_to_word, sizes), word(int(shared_bytes))])
+    runtime.call(
+        "flowir_cuda_launch", [word(number), *map(_to_word, sizes), word(int(shared_bytes))]
+    )
     name = ir.StringAttr.get(op.attributes["kernel"].value[-1])
     op.erase()
     return ir.ArrayAttr.get([name, ir.IntegerAttr.get(i64(), shared_bytes)])

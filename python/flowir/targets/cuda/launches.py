@@ -16,7 +16,9 @@ def block_size(threads: int | None) -> int:
     return min(_USUAL_BLOCK, max(WARP, -(-threads // WARP) * WARP))
 
 
-def create_launch(blocks: build.Size, threads: int, shared_bytes: ir.Value | None = None) -> ir.Operation:
+def create_launch(
+    blocks: build.Size, threads: int, shared_bytes: ir.Value | None = None
+) -> ir.Operation:
     """A one-dimensional launch whose body holds only its terminator."""
     one = build.index(1)
     grid, block = (build.index(blocks), one, one), (build.index(threads), one, one)

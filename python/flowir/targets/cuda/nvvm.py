@@ -17,7 +17,6 @@ _SHARED = 3
 # The order matters: math goes to libdevice first, and only what that lacks to LLVM.
 _TO_NVVM = (
     "cse",
-    "arith-expand",
     "convert-scf-to-cf",
     "convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv}",
     "convert-vector-to-llvm",
@@ -42,7 +41,10 @@ class ConvertToNVVM(Pass, flag="cuda-convert-to-nvvm"):
                 raise error_at(each, f"'{each.name}' is not supported in a GPU kernel")
             for each in inner:
                 # Otherwise LLVM makes one static byte of dynamic shared memory.
-                if each.name == "llvm.mlir.global" and each.attributes["addr_space"].value == _SHARED:
+                if (
+                    each.name == "llvm.mlir.global"
+                    and each.attributes["addr_space"].value == _SHARED
+                ):
                     each.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
 
 

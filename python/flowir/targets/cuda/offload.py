@@ -30,7 +30,9 @@ from flowir.targets.cuda.launches import block_size, create_launch
 from flowir.targets.host.lowering import ExpandHostOps
 
 _DEVICE_DIALECTS = ("arith.", "math.", "index.", "vector.", "scf.", "cf.", "ub.", "complex.")
-_HOST_ONLY = {f"memref.{name}" for name in ("alloc", "dealloc", "copy", "get_global", "alloca_scope")}
+_HOST_ONLY = {
+    f"memref.{name}" for name in ("alloc", "dealloc", "copy", "get_global", "alloca_scope")
+}
 _HOST_ACCESSES = ("memref.load", "memref.store")
 
 
@@ -39,8 +41,8 @@ class OffloadLoops(Pass, flag="cuda-offload-loops"):
     """Move loops over device memory into `gpu.launch` ops.
 
     A parallel loop gets a thread for each iteration, and any other loop one thread. `linalg` ops
-    and strided copies are such loops too. A loop that allocates or launches stays on the host, where
-    each load is a copy from the device.
+    and strided copies are such loops too. A loop that allocates or launches stays on the host,
+    where each load is a copy from the device.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -66,7 +68,9 @@ class OffloadLoops(Pass, flag="cuda-offload-loops"):
 def is_host_slot(buffer: ir.Value) -> bool:
     """Whether `buffer` is stack memory that only the host's own loads and stores touch."""
     is_alloca = not isinstance(buffer.owner, ir.Block) and buffer.owner.name == "memref.alloca"
-    return is_alloca and all(u.name in _HOST_ACCESSES and not _is_in_launch(u) for u in users(buffer))
+    return is_alloca and all(
+        u.name in _HOST_ACCESSES and not _is_in_launch(u) for u in users(buffer)
+    )
 
 
 def _is_in_launch(op: ir.Operation) -> bool:
@@ -118,7 +122,10 @@ def _move_to_device(slot: ir.Operation) -> None:
 
 
 def _is_word(type: ir.Type) -> bool:
-    return isinstance(type, ir.IndexType | ir.IntegerType | ir.FloatType) and getattr(type, "width", 64) <= 64
+    return (
+        isinstance(type, ir.IndexType | ir.IntegerType | ir.FloatType)
+        and getattr(type, "width", 64) <= 64
+    )
 
 
 def _touches_memory(op: ir.Operation) -> bool:
@@ -192,7 +199,9 @@ def _launch_parallel(op: ir.Operation) -> None:
         with build.if_then(arith.cmpi(arith.CmpIPredicate.ult, rest, total)):
             body = op.regions[0].blocks[0]
             mapping = {}
-            for variable, (start, _, step), count in reversed(list(zip(body.arguments, loops, counts))):
+            for variable, (start, _, step), count in reversed(
+                list(zip(body.arguments, loops, counts))
+            ):
                 at, rest = arith.remui(rest, count), arith.divui(rest, count)
                 mapping[variable] = arith.addi(start, arith.muli(at, step))
             for inner in list(body.operations)[:-1]:
@@ -208,7 +217,9 @@ def _launch_alone(op: ir.Operation) -> None:
         element = type.element_type if is_vector else type
         if not _is_word(element):
             raise error_at(op, f"'{op.name}' cannot bring a {type} from the device to the host")
-        slots.append(memref.AllocOp(ir.MemRefType.get(type.shape if is_vector else [], element), [], []))
+        slots.append(
+            memref.AllocOp(ir.MemRefType.get(type.shape if is_vector else [], element), [], [])
+        )
     with ir.InsertionPoint.at_block_begin(create_launch(1, 1).regions[0].blocks[0]):
         for result, slot in zip(clone(op, {}).results, slots):
             if slot.result.type.rank:

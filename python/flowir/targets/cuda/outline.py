@@ -58,7 +58,9 @@ def _sink_inputs(launch: ir.Operation) -> None:
             op
             for value in captured_values(launch)
             if (op := defining_op(value)) is not None and not op.regions and is_pure(op)
-            if not op.operands and op.name != "memref.get_global" or isinstance(value.type, ir.VectorType)
+            if not op.operands
+            and op.name != "memref.get_global"
+            or isinstance(value.type, ir.VectorType)
         )
         if not sunk:
             return
@@ -133,17 +135,28 @@ class _Outliner:
             if len(operands) > _MOST_PARAMETERS:
                 raise error_at(launch, f"a GPU kernel takes at most {_MOST_PARAMETERS} parameters")
             gpu.LaunchFuncOp(
-                [name, name], grid, block, operands,
+                [name, name],
+                grid,
+                block,
+                operands,
                 dynamic_shared_memory_size=view.dynamicSharedMemorySize,
             )
         with ir.InsertionPoint(self._body):
             container = gpu.GPUModuleOp(name).regions[0].blocks.append()
         sizes = [constant_value(size) for size in block]
         with ir.InsertionPoint(container):
-            for callee in dict.fromkeys(c.attributes["callee"].value for c in walk(launch, "func.call")):
-                clone(self._symbols[callee], {}).attributes["sym_visibility"] = ir.StringAttr.get("private")
+            for callee in dict.fromkeys(
+                c.attributes["callee"].value for c in walk(launch, "func.call")
+            ):
+                clone(self._symbols[callee], {}).attributes["sym_visibility"] = ir.StringAttr.get(
+                    "private"
+                )
             type = ir.FunctionType.get([value.type for value in operands], [])
-            kernel = gpu.GPUFuncOp(type, name, kernel=True, known_block_size=None if None in sizes else sizes)
+            kernel = gpu.GPUFuncOp(
+                type, name, kernel=True, known_block_size=None if None in sizes else sizes
+            )
+        # Without this, ptxas spills a few registers when that lets one more block fit on a core.
+        kernel.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 1)
         entry = kernel.add_entry_block()
         with ir.InsertionPoint(entry):
             given = iter(entry.arguments)
@@ -160,7 +173,9 @@ class _Outliner:
                 guard_division(division)
 
     def _copy_body(self, body: ir.Block, mapping: dict[ir.Value, ir.Value]) -> None:
-        queries = itertools.product((gpu.block_id, gpu.thread_id, gpu.grid_dim, gpu.block_dim), _AXES)
+        queries = itertools.product(
+            (gpu.block_id, gpu.thread_id, gpu.grid_dim, gpu.block_dim), _AXES
+        )
         for argument, (query, axis) in zip(body.arguments, queries, strict=True):
             if has_uses(argument):
                 mapping[argument] = query(axis)
@@ -178,7 +193,9 @@ class _Outliner:
             with build.if_then(arith.xori(holds, build.constant(1, holds.type))):
                 address = llvm.inttoptr(llvm.PointerType.get(1), status)
                 # The first failure is kept: later kernels run on what it left undone.
-                is_first = arith.cmpi(arith.CmpIPredicate.eq, llvm.load(i32, address), build.constant(0, i32))
+                is_first = arith.cmpi(
+                    arith.CmpIPredicate.eq, llvm.load(i32, address), build.constant(0, i32)
+                )
                 with build.if_then(is_first):
                     llvm.store(build.constant(number, i32), address)
                 nvvm.exit()

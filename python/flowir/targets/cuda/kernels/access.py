@@ -44,12 +44,12 @@ def estimate(size: Index) -> int:
     return max(0, sum(c * _UNKNOWN_SIZE ** len(atoms) for atoms, c in size.terms.items()))
 
 
-def distance(exprs: Sequence[Expr], index: Index) -> float:
+def distance(exprs: Sequence[Expr], index: Index, unread: float = math.inf) -> float:
     """How many elements a step of the variable `index` moves in the largest tensor read."""
     variable = index.variable
     loads = [load for load in find(Load, *exprs) if variable in load.variables]
     if variable is None or not loads:
-        return math.inf
+        return unread
     offset = max(loads, key=lambda load: estimate(load.tensor.size)).offset
     step = offset.stride(variable)
     if step is None:

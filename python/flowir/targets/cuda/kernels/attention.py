@@ -157,8 +157,12 @@ class _Block:
             e.barrier()
         return [peak, same("math.fma", total, shrink, added), *sums]
 
-    def _over_row(self, visit: Callable[[Index, Values], Values], start: ir.Value, combiner: str) -> Values:
-        part = self.e.share_out(Index.of(self.step), self.member, self.members, visit, [start], False)
+    def _over_row(
+        self, visit: Callable[[Index, Values], Values], start: ir.Value, combiner: str
+    ) -> Values:
+        part = self.e.share_out(
+            Index.of(self.step), self.member, self.members, visit, [start], False
+        )
         return self.e.butterfly(part, self.members, lambda a, b: [same(combiner, a[0], b[0])])
 
     def _score(self, dot: ir.Value, key: Index) -> ir.Value:

@@ -87,7 +87,9 @@ class ProductKernel:
         batch, rows, columns = (p.extent(loops) for loops in (p.batch, p.m, p.n))
         if batch == 0:
             return
-        left, right = (f.at(*map(loop_index, f.extents)).type for f in self._factors(loop_index(batch)))
+        left, right = (
+            f.at(*map(loop_index, f.extents)).type for f in self._factors(loop_index(batch))
+        )
         kind, element = choose_core(left, right, result.element, self.tf32)
         is_large = estimate(batch * rows * columns) >= _ENOUGH_BLOCKS * 128 * 128
         largest = 128 if is_large and byte_size(element) <= 4 else 64
@@ -105,4 +107,6 @@ class ProductKernel:
                 add = "arith.addf" if isinstance(sums.element, ir.FloatType) else "arith.addi"
                 return converted(e.apply(add, sums.element, operands), result.element)
 
-            sums.write_out(corner, (rows, columns), result, lambda m, n: self._placed(b, m, n), finish)
+            sums.write_out(
+                corner, (rows, columns), result, lambda m, n: self._placed(b, m, n), finish
+            )

@@ -18,7 +18,7 @@ from flowir.targets.cuda.launches import WARP
 
 _LINE_BYTES = 64
 """How much of k one step of the pipeline takes."""
-_SLOTS = 3
+_SLOTS = 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Core:
     def multiply(self, left: Factor, right: Factor, corner: Pair) -> Tile:
         """One tile of the product, left in shared memory after a barrier.
 
-        The copies run two steps ahead of the arithmetic.
+        The copies run three steps ahead of the arithmetic.
         """
         e, depth = self.e, _LINE_BYTES // byte_size(self.element)
         steps = left.extents[1].ceildiv(depth)
@@ -165,7 +165,10 @@ class MmaCore(Core):
         e = self.e
         matrix, line = e.thread % WARP // 8, e.thread % 8
         down, deep = (matrix // 2, matrix % 2) if side else (matrix % 2, matrix // 2)
-        down, deep = down * 8 + (line if tile.k_major else ZERO), deep * 8 + (ZERO if tile.k_major else line)
+        down, deep = (
+            down * 8 + (line if tile.k_major else ZERO),
+            deep * 8 + (ZERO if tile.k_major else line),
+        )
         address = e.pointer(tile.buffer, e.index(tile.offset(outer + down, deep + k, slot)))
         four = nvvm.ldmatrix(
             llvm.StructType.get_literal([i32()] * 4),
@@ -203,11 +206,15 @@ class MmaCore(Core):
                 ).result
                 for at, (a, b) in enumerate(pairs)
             ]
-            sums = [llvm.extractvalue(self.sum_type, four, [at]) for four in results for at in range(4)]
+            sums = [
+                llvm.extractvalue(self.sum_type, four, [at]) for four in results for at in range(4)
+            ]
         return sums
 
 
-def choose_core(left: ir.Type, right: ir.Type, total: ir.Type, tf32: bool) -> tuple[type[Core], ir.Type]:
+def choose_core(
+    left: ir.Type, right: ir.Type, total: ir.Type, tf32: bool
+) -> tuple[type[Core], ir.Type]:
     """The core for factors and a sum of these types, and the type that its tiles hold."""
     if isinstance(total, ir.FloatType) and total.width <= 32:
         if left == right and left.width == 16:

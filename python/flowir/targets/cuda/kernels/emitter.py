@@ -36,7 +36,9 @@ def converted(value: ir.Value, element: ir.Type) -> ir.Value:
         return value
     type = ir.VectorType.get(value.type.shape, element) if is_vector(value) else element
     if not isinstance(element, ir.FloatType):
-        return create("arith.extui" if source.width < element.width else "arith.trunci", type, value)
+        return create(
+            "arith.extui" if source.width < element.width else "arith.trunci", type, value
+        )
     if source.width == element.width:
         return converted(converted(value, ir.F32Type.get()), element)
     return create("arith.extf" if source.width < element.width else "arith.truncf", type, value)
@@ -191,7 +193,11 @@ class DeviceEmitter(Emitter):
         return offset.stride(self.lane) == 1 and is_multiple(start, self.width)
 
     def _whole_vector(self, tensor: Tensor, offset: Index) -> tuple[Sequence[ir.Value], int] | None:
-        if self.lane not in offset.variables or self.mask is not None or not self.is_aligned(offset):
+        if (
+            self.lane not in offset.variables
+            or self.mask is not None
+            or not self.is_aligned(offset)
+        ):
             return None
         assert self.lane is not None
         alignment = min(ACCESS_BYTES, self.width * byte_size(tensor.element))

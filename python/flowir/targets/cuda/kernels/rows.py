@@ -99,7 +99,9 @@ class RowKernel:
         }
 
         def stays_in_row(*exprs: Expr) -> bool:
-            return all(own.get(read.tensor, read.indices) == read.indices for read in stage_reads(*exprs))
+            return all(
+                own.get(read.tensor, read.indices) == read.indices for read in stage_reads(*exprs)
+            )
 
         def fits(layout: _Layout) -> bool:
             indices = layout.indices(row, loop_index(layout.columns))

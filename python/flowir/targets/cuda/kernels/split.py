@@ -26,7 +26,9 @@ def split_long_reductions(stages: Sequence[Stage]) -> tuple[list[Stage], list[St
 def _split(stage: Reduction) -> Reduction | None:
     rows, depth = product(stage.rows).constant, product(stage.depth)
     is_long = depth.constant >= _LONG if depth.constant is not None else rows == 1
-    terms = fold_terms(stage, *(tuple(map(loop_index, loops)) for loops in (stage.rows, stage.depth)))
+    terms = fold_terms(
+        stage, *(tuple(map(loop_index, loops)) for loops in (stage.rows, stage.depth))
+    )
     if not rows or rows > _FEW_ROWS or not is_long or not terms:
         return None
     # A partial sum in a narrow type would lose what the whole one keeps.
@@ -50,7 +52,9 @@ def _split(stage: Reduction) -> Reduction | None:
     shape = (*stage.rows, depth.ceildiv(_PIECE))
     inits = [Computed(shape, n.type, lambda _, n=n: n) for n in neutrals]  # type: ignore[misc]
     placement: tuple[int | None, ...] = tuple(range(len(shape)))
-    pieces = Reduction(shape, (Index.of(_PIECE),), [placement] * len(inits), list(inits), reduce_piece)
+    pieces = Reduction(
+        shape, (Index.of(_PIECE),), [placement] * len(inits), list(inits), reduce_piece
+    )
     pieces.results = [StageResult(pieces, shape, init.element) for init in inits]
     stage.depth = shape[-1:]
     stage.body = lambda row, at, held: combine(held, [r.at(row + at) for r in pieces.results])

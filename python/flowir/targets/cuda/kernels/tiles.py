@@ -79,9 +79,10 @@ class Tile:
         width: int,
         visit: Callable[[Pair, Pair, ir.Value | None], None],
         unroll: bool,
+        along: int,
     ) -> None:
         """Call `visit(in the tile, in the matrix, is it inside)` on this thread's vectors."""
-        e, along = self.e, self._along
+        e = self.e
         per_line = self.shape[along] // width
 
         def pair(line: Index, place: Index) -> Pair:
@@ -89,6 +90,10 @@ class Tile:
 
         def piece(number: Index, _: Values) -> Values:
             line, place = number // per_line, number % per_line
+            line, place = (
+                e.named(line, Index.of(self.shape[1 - along])),
+                e.named(place, Index.of(per_line)),
+            )
             limits = [
                 (corner[1 - along] + line, extents[1 - along]),
                 (corner[along] // width + place, extents[along] // width),
@@ -96,7 +101,11 @@ class Tile:
             inside = e.below(*limits)
             far_line, far_place = (e.named(*limit) for limit in limits)
             with e.vectors(width) as lane:
-                visit(pair(line, place * width + lane), pair(far_line, far_place * width + lane), inside)
+                visit(
+                    pair(line, place * width + lane),
+                    pair(far_line, far_place * width + lane),
+                    inside,
+                )
             return []
 
         count = Index.of(self.shape[1 - along] * per_line)
@@ -129,7 +138,7 @@ class Tile:
             (value,) = read() if inside is None else branch(e, inside, read, lambda: zero, [type])
             e.store(self.buffer, offset, value)
 
-        self._each_piece(corner, factor.extents, width, copy, unroll=width > 1)
+        self._each_piece(corner, factor.extents, width, copy, width > 1, self._along)
 
     def _copy_async(self, source: Expr, offset: Index, inside: ir.Value | None) -> bool:
         """Use cp.async if `source` is plain memory, or that with zero padding."""
@@ -141,7 +150,10 @@ class Tile:
             return False
         atoms = [atom for index in (source.offset, *margins) for m in index.terms for atom in m]
         is_spread = e.width > 1 and e.lane not in source.variables
-        if is_spread or not e.is_aligned(source.offset) or any(isinstance(a, Data) for a in atoms):
+        if is_spread or not e.is_aligned(source.offset):
+            return False
+        # An index from data must not be read beyond the edge, and a copy is all or nothing.
+        if any(isinstance(a, Data) for a in atoms) or any(e.lane in m.variables for m in margins):
             return False
         assert e.lane is not None
         start, offset = (index.substitute({e.lane: ZERO}) for index in (source.offset, offset))
@@ -184,7 +196,7 @@ class Tile:
                 store_outputs(e, placed(*far))
 
         line_width = ACCESS_BYTES // byte_size(self.element) * 2
-        self._each_piece(corner, extents, min(width, line_width), put, unroll=False)
+        self._each_piece(corner, extents, min(width, line_width), put, unroll=False, along=1)
 
 
 def _is_zero(expr: Expr) -> bool:
