@@ -25,8 +25,8 @@ def file_position(location: ir.Location) -> str | None:
 def _message(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> str:
     try:
         return diagnostic.message
-    except UnicodeDecodeError as error:  # It may quote any bytes of the input.
-        return error.object.decode(errors="replace")
+    except (RuntimeError, UnicodeDecodeError):  # It may quote any bytes of the input.
+        return "an error about a name or string that is not valid UTF-8"
 
 
 def _located(location: ir.Location, cause: str) -> str:

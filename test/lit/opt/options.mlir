@@ -9,7 +9,7 @@
 // RUN: flowir-opt --load-passes=%S/Inputs/passes.py --help | FileCheck %s --check-prefix=HELP
 // HELP: --load-passes=FILE.py
 // HELP: --echo {{.*}} Report the options as a remark.
-// HELP: --max-count=<int> {{.*}} how many at most
+// HELP: --max-count[=<int>] {{.*}} how many at most
 // HELP: --flow-outline-dispatches
 
 // RUN: not flowir-opt --load-passes=%S/Inputs/missing.py %s 2>&1 | FileCheck %s --check-prefix=MISSING

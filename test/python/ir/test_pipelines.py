@@ -107,11 +107,15 @@ def test_error_has_the_position_and_pickles(module):
 
 
 @pytest.mark.parametrize(
-    "source", [r'"arith.\FF"() : () -> ()', r'"func.return"() : () -> i1 loc("\FF":1:2)']
+    ("source", "message"),
+    [
+        (r'"arith.\FF"() : () -> ()', "^-:1:.*not valid UTF-8"),
+        (r'"func.return"() : () -> i1 loc("\FF":1:2)', "^\ufffd:1:2: 'func.return' op"),
+    ],
 )
-def test_diagnostic_that_is_not_utf8(source):
+def test_diagnostic_that_is_not_utf8(source, message):
     context = ir.Context()
-    with pytest.raises(CompileError, match="\ufffd"), reporting_errors(context):
+    with pytest.raises(CompileError, match=message), reporting_errors(context):
         ir.Module.parse(source, context)
 
 

@@ -8,9 +8,8 @@ from mlir import ir
 from mlir.dialects import memref
 
 from flowir.ir import Pass, ancestors, error_at, replace, terminator, users, walk
+from flowir.options import STACK_LIMIT
 from flowir.passes.memory.arena.footprint import element_bytes
-
-DEFAULT_LIMIT = 16 * 1024
 
 # These run their bodies on one thread, so one buffer from outside can serve every run.
 _SEQUENTIAL = frozenset(
@@ -22,7 +21,7 @@ _SEQUENTIAL = frozenset(
 @dataclass(frozen=True)
 class _StackPass(Pass):
     limit: int = field(
-        default=DEFAULT_LIMIT,
+        default=STACK_LIMIT,
         metadata={"help": "the most bytes of allocas in one function; 0 allows no alloca"},
     )
 
