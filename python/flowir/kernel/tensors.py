@@ -11,6 +11,8 @@ from flowir.kernel.expr import Accumulator, Element, Expr, Load
 from flowir.kernel.index import Index, Indices, linearize, loop_index, product
 
 IndexMap = Callable[[Indices], Indices]
+Step = Callable[[Indices, Indices, Sequence[Expr]], Sequence[Expr]]
+"""From a row, a position in it and the accumulators to their next values."""
 
 
 class Tensor:
@@ -100,7 +102,20 @@ class Reduction(Stage):
     placements: list[tuple[int | None, ...]]
     """For each result and each of its dimensions, the parallel loop, or None for a unit one."""
     inits: list[Tensor]
-    body: Callable[[Indices, Indices, Sequence[Expr]], Sequence[Expr]]
+    body: Step
+
+    @staticmethod
+    def with_results(
+        rows: Indices,
+        depth: Indices,
+        placements: list[tuple[int | None, ...]],
+        inits: Sequence[Tensor],
+        body: Step,
+    ) -> Reduction:
+        """A reduction that a generator derives from another."""
+        stage = Reduction(rows, depth, placements, list(inits), body)
+        stage.results = [StageResult(stage, init.shape, init.element) for init in inits]
+        return stage
 
     def indices(self, number: int, row: Indices) -> Indices:
         """Where a row lies in result `number`."""

@@ -111,10 +111,15 @@ def test_the_general_path_takes_a_body_with_a_branch():
 
 @pytest.mark.parametrize(
     "name, reference, ulps",
-    [("exp", np.exp, 2), ("tanh", np.tanh, 7), ("erf", np.vectorize(math.erf), 7)],
+    [
+        ("exp", np.exp, 2),
+        ("log", np.log, 2),
+        ("tanh", np.tanh, 7),
+        ("erf", np.vectorize(math.erf), 7),
+    ],
 )
 def test_polynomials_keep_their_documented_error(name, reference, ulps):
-    tiny = np.geomspace(1e-37, 1, 2000)
+    tiny = np.geomspace(1e-44 if name == "log" else 1e-37, 1, 2000)
     special = [0.0, -0.0, np.inf, -np.inf, np.nan, 88.72, 88.73, 1e30, -1e30]
     x = np.concatenate(
         [np.linspace(-110, 95, 50001), np.linspace(-10, 10, 200001), tiny, -tiny, special]
@@ -132,3 +137,22 @@ def test_polynomials_keep_their_documented_error(name, reference, ulps):
     ).all()
     np.testing.assert_array_equal(actual[~ordinary], rounded[~ordinary])
     np.testing.assert_array_equal(np.signbit(actual[x == 0]), np.signbit(rounded[x == 0]))
+
+
+@pytest.mark.parametrize("shape", [(1, 300_001), (600, 500)])
+def test_a_long_sum_is_shared_among_threads(shape):
+    p = Program()
+    x = p.argument(whole_numbers(*shape))
+    init = p.filled(np.float32(0), "5.0")
+    p.check(p.generic(x.array.sum() + 5, "ij->", [x], ADD, init), threads=3)
+
+
+def test_softmax_of_masked_and_tiny_weights():
+    p = Program()
+    scores = np.tile(np.linspace(0, -120, 64, dtype=np.float32), (3, 1))
+    scores[1, 5:], scores[2, 7] = -np.inf, np.nan
+    x = p.argument(scores)
+    expected = np.exp(scores.astype(np.float64))
+    expected = (expected / expected.sum(1, keepdims=True)).astype(np.float32)
+    result = p.op(expected, f"linalg.softmax dimension(1) {ins(x)} {outs(p.empty(scores))} -> TYPE")
+    np.testing.assert_allclose(flowir.compile(p.text(result))(scores), expected, 1e-6, 3e-45)

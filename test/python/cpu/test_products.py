@@ -4,6 +4,8 @@ import pytest
 from cpu_programs import Program, ins, normal, outs, whole_numbers
 from numpy.lib.stride_tricks import sliding_window_view
 
+from flowir.targets.cpu.machine import Machine
+
 MULTIPLY_ADD = "%p = arith.mulf %a, %b : f32\n%r = arith.addf %out, %p : f32"
 RELU = (
     "%z = arith.constant 0.0 : f32\n%s = arith.addf %a, %b : f32\n%r = arith.maximumf %s, %z : f32"
@@ -70,13 +72,25 @@ def test_element_types(operand, result, weights):
     p.check(p.named(a.array.astype(result) @ b.array.astype(result), "matmul", [a, b]))
 
 
-@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
-def test_other_vector_widths(cpu):
-    if "avx2" not in open("/proc/cpuinfo").read():
-        pytest.skip("needs an x86 CPU with AVX2")
+@pytest.mark.parametrize(
+    "vector_bytes, registers, has_fma", [(16, 16, False), (16, 32, True), (64, 32, True)]
+)
+def test_tiles_of_other_machines(vector_bytes, registers, has_fma, monkeypatch):
+    """The tiles of SSE, NEON and AVX-512, which LLVM splits or widens for this machine."""
+    machine = Machine(vector_bytes, registers, has_fma, l2_bytes=1 << 20, threads=2)
+    monkeypatch.setattr(Machine, "of", lambda module: machine)
     p = Program()
-    a, b = p.argument(whole_numbers(20, 33)), p.constant(whole_numbers(33, 45))
-    p.check(p.named(a.array @ b.array, "matmul", [a, b]), cpu=cpu)
+    a, b = p.argument(whole_numbers(20, 33)), p.constant(whole_numbers(33, 145))
+    product, c = p.named(a.array @ b.array, "matmul", [a, b]), p.argument(whole_numbers(70, 145))
+    p.check(p.generic(product.array @ c.array.T, "mk,nk->mn", [product, c], MULTIPLY_ADD))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_large_product_with_a_transposed_left_factor(dynamic, threads):
+    p = Program(dynamic)
+    a, b = p.argument(whole_numbers(50, 803)), p.argument(whole_numbers(50, 141))
+    p.check(p.generic(a.array.T @ b.array, "km,kn->mn", [a, b], MULTIPLY_ADD), threads=threads)
 
 
 def convolve(p, image, weights, stride=1, padding=1):
@@ -148,8 +162,8 @@ def test_attention(heads, m, n, d, e, dynamic):
         np.float32
     )
     scale, out = p.scalar(0.25, "f32"), p.empty(expected)
-    text = f"linalg_ext.attention {ins(q, k, v)} scale({scale} : f32) mask({mask.name} : {mask.type}) {outs(out)}"
-    p.check(p.op(expected, f"{text} zero_masked_rows -> TYPE"), tolerance=2e-6)
+    text = f"linalg_ext.attention {ins(q, k, v)} scale({scale} : f32) mask{ins(mask)[3:]}"
+    p.check(p.op(expected, f"{text} {outs(out)} zero_masked_rows -> TYPE"), tolerance=2e-6)
 
 
 def test_attention_keeps_nan():

@@ -16,6 +16,7 @@ from flowir.ir import (
     defining_op,
     has_uses,
     replace,
+    run_pipeline,
     walk,
 )
 from flowir.passes.flow.grouping import Group, Kind, group_ops, ignored_operands
@@ -30,13 +31,16 @@ class FormDispatches(Pass, flag="flow-form-dispatches"):
 
     A contraction or an attention takes its elementwise consumers along. Reductions over the same
     rows share a dispatch with the elementwise ops around them. Views, fills, transposes and casts
-    are repeated in each consumer. Ops move unchanged: kernel generators do the inlining.
+    are repeated in each consumer. Named ops become generics, but none are merged: kernel generators
+    do the inlining.
     """
 
     def run(self, op: ir.Operation) -> None:
         for function in walk(op, "func.func"):
             if "flow.codegen" in function.attributes or "flow.composite" in function.attributes:
                 continue
+            if any(map(_is_named, _host_ops(function))):
+                run_pipeline(function, ["linalg-generalize-named-ops"])
             _resolve_dims(function)
             ops = _host_ops(function)
             groups = group_ops(ops)
@@ -62,6 +66,10 @@ def _host_ops(op: ir.Operation) -> list[ir.Operation]:
                 if inner.operation.name.startswith(_HOST_REGIONS):
                     found += _host_ops(inner.operation)
     return found
+
+
+def _is_named(op: ir.Operation) -> bool:
+    return op.name.startswith("linalg.") and op.name != "linalg.generic" and len(op.results) > 0
 
 
 def _resolve_dims(function: ir.Operation) -> None:

@@ -27,13 +27,12 @@ from flowir.kernel.index import (
     product,
 )
 from flowir.kernel.loops import loop
-from flowir.kernel.rows import RowPlan
 from flowir.kernel.structured import CASTS
 from flowir.kernel.tensors import Buffer, Computed
 from flowir.targets.cpu.blocking import Blocking
 from flowir.targets.cpu.emitter import CpuEmitter, widened
 from flowir.targets.cpu.machine import CACHE_LINE
-from flowir.targets.cpu.nests import Nest
+from flowir.targets.cpu.nests import store_rows
 from flowir.targets.cpu.tasks import share, tasks
 from flowir.targets.cpu.tiles import (
     Epilogue,
@@ -47,6 +46,8 @@ from flowir.targets.cpu.tiles import (
     unroll_factor,
 )
 from flowir.targets.cpu.vectors import is_regular, mergeable
+
+_FAR, _MANY_PANELS = 128, 8
 
 
 def _plain_load(expr: Expr) -> Load | None:
@@ -127,14 +128,19 @@ class Product:
         """Whether an element of the left factor costs no more than a load."""
         k = tuple(map(loop_index, self.shape))
         load = _plain_load(self._left(loop_index(self.batches), loop_index(self.rows), k))
-        return load is not None and all(is_regular([load], index.variable) for index in k)
+        if load is None or not all(is_regular([load], index.variable) for index in k):
+            return False
+        # A transposed factor takes a cache line for each step, which many panels would repeat.
+        stride = load.offset.stride(k[-1].variable) if k[-1].variable else ZERO
+        is_crosswise = stride is not None and (stride.constant or 0) >= _FAR and len(k) == 1
+        return not (is_crosswise and (self.panels.constant or 0) >= _MANY_PANELS)
 
     def _copy_left(self) -> None:
         shape = (self.batches, self.rows, *self.shape)
         element = self._left(ZERO, ZERO, (ZERO,) * len(self.shape)).type
         copy = self.e.new_buffer(shape, element)
         value = Computed(shape, element, lambda at: self._left(at[0], at[1], at[2:]))
-        Nest(self.e, [value], [copy], RowPlan(value.probe(), tuple(range(len(shape))), [])).emit()
+        store_rows(self.e, [value], [copy])
         self.left_copy = copy
 
     def _merge_loops(self) -> None:

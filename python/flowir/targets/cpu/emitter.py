@@ -16,6 +16,7 @@ from flowir.targets.cpu.machine import Machine
 
 _POLYNOMIALS = {
     "math.exp": polynomials.exp,
+    "math.log": polynomials.log,
     "math.erf": polynomials.erf,
     "math.tanh": polynomials.tanh,
 }

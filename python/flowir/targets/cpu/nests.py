@@ -14,7 +14,7 @@ from flowir.kernel.emit import Values
 from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, find
 from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
-from flowir.kernel.rows import RowPlan, needed_rows, row_exprs
+from flowir.kernel.rows import RowPlan, needed_rows, plan_rows, row_exprs
 from flowir.kernel.tensors import Computed, Reduction, StageResult, Tensor
 from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.machine import CACHE_LINE
@@ -30,6 +30,13 @@ def cost_of(exprs: Sequence[Expr]) -> int:
     """Roughly the scalar operations for one element."""
     costly = [node for node in find(Element, *exprs) if node.operands]
     return len(find(Expr, *exprs)) + _COSTLY_OP_WEIGHT * len(costly) + 1
+
+
+def store_rows(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tensor]) -> None:
+    """Store tensors of one shape, whose reductions all fit one nest."""
+    plan = plan_rows(values, e.buffers)
+    assert isinstance(plan, RowPlan)
+    Nest(e, values, buffers, plan).emit()
 
 
 def _below_maximum(expr: Expr, depth: Sequence[Index], at: Indices) -> Expr | None:
@@ -159,7 +166,18 @@ class Nest:
 
         is_strided = self._lane_stride_misses(lanes[-1]) > 0
         width = e.machine.lanes if is_strided else self._width(count, self.element_cost)
+        if self.plan.rows and not is_strided:
+            width = self._accumulator_width(count, width)
         for_all_vectors(e, product(self._extents(outer)), count, width, self.row_cost, body)
+
+    def _accumulator_width(self, count: Index, width: int) -> int:
+        """More registers for light reductions, which else wait for each step or each cache line."""
+        exprs = [expr for stage, row in self.plan.rows for expr in stage.exprs(row)]
+        results = sum(len(stage.results) for stage, _ in self.plan.rows)
+        if cost_of(exprs) + self.element_cost > 32 or results > 1 or count.constant is None:
+            return width
+        widths = [n * self.e.machine.lanes for n in (8, 4)]
+        return next((w for w in widths if count % w == 0 or count.constant > 8 * w), width)
 
     def _transposing(self) -> bool:
         """Emit an elementwise nest in square blocks, if it reads across the way it writes."""

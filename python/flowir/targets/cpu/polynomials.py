@@ -1,4 +1,4 @@
-"""`exp`, `tanh` and `erf` of f32 as polynomials, for scalars and vectors alike.
+"""`exp`, `log`, `tanh` and `erf` of f32 as polynomials, for scalars and vectors alike.
 
 The coefficients are minimax fits of the relative error. NaN gives NaN, and infinities their limits.
 """
@@ -20,6 +20,17 @@ if TYPE_CHECKING:
 # Lowest degree first. For exp on |r| <= ln(2) / 2, and for f(x) / x as a ratio in x^2.
 _SHORT_EXP = (1.0, 1.0, 0.499992307, 0.166671151, 0.0418902744, 0.00831250822)
 _EXP = (1.0, 1.0, 0.499999934, 0.166665205, 0.0416683899, 0.00836873581, 0.00138145599)
+_LOG = (
+    -0.5,
+    0.333333317,
+    -0.25000821,
+    0.200012269,
+    -0.166233569,
+    0.142017567,
+    -0.131601861,
+    0.127615885,
+    -0.0763450124,
+)  # (log(1 + f) - f) / f^2
 _ERF = (
     (1.12837915, 0.190406977, 0.0527487948, 0.00376563997, 0.000284883431, 2.05008581e-06),
     (1.0, 0.502076531, 0.114109326, 0.0149692626, 0.00116254144, 3.80917367e-05),
@@ -62,9 +73,13 @@ def _reduce(
     n = same("arith.subf", rounded, rounder)
     for part in ln2_parts:
         x = e.multiply_add(n, e.constant(-part, x.type), x)
+    return x, _bits(rounded)
+
+
+def _bits(x: ir.Value) -> ir.Value:
     integer = ir.IntegerType.get_signless(32)
-    bits = ir.VectorType.get(x.type.shape, integer) if is_vector(x) else integer
-    return x, create("arith.bitcast", bits, rounded)
+    type = ir.VectorType.get(x.type.shape, integer) if is_vector(x) else integer
+    return create("arith.bitcast", type, x)
 
 
 def _times_power_of_two(e: CpuEmitter, value: ir.Value, biased: ir.Value) -> ir.Value:
@@ -87,6 +102,29 @@ def softmax_weight(e: CpuEmitter, x: ir.Value, subnormals: bool) -> ir.Value:
     parts = [math.log(2)] if e.machine.has_fma else _LN2_PARTS
     r, biased = _reduce(e, larger(lowest, x), 127 + shift, parts)
     return _times_power_of_two(e, _horner(e, r, [c / 2**shift for c in _SHORT_EXP]), biased)
+
+
+def log(e: CpuEmitter, x: ir.Value) -> ir.Value:
+    def number(value: float) -> ir.Value:
+        return e.constant(value, x.type)
+
+    def where(predicate: str, limit: float, then: ir.Value, otherwise: ir.Value) -> ir.Value:
+        condition = arith.cmpf(arith.CmpFPredicate[predicate], x, number(limit))
+        return same("arith.select", condition, then, otherwise)
+
+    # x = 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
+    bits = _bits(where("OLT", 2.0**-126, same("arith.mulf", x, number(2.0**23)), x))
+    shift = e.constant(23, bits.type)
+    power = same("arith.shrsi", same("arith.subi", bits, _bits(number(0.5**0.5))), shift)
+    mantissa = same("arith.subi", bits, same("arith.shli", power, shift))
+    f = same("arith.subf", create("arith.bitcast", x.type, mantissa), number(1))
+    n = create("arith.sitofp", x.type, power)
+    n = where("OLT", 2.0**-126, same("arith.subf", n, number(23)), n)
+    value = e.multiply_add(_horner(e, f, _LOG), same("arith.mulf", f, f), f)
+    for part in reversed(_LN2_PARTS):
+        value = e.multiply_add(n, number(part), value)
+    value = where("OEQ", 0, number(-math.inf), where("UGE", math.inf, x, value))
+    return where("OLT", 0, number(math.nan), value)
 
 
 def times_reciprocal(e: CpuEmitter, value: ir.Value, divisor: ir.Value) -> ir.Value:

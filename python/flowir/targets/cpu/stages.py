@@ -12,6 +12,7 @@ from flowir.targets.cpu.attention import AttentionKernel
 from flowir.targets.cpu.contraction import Product
 from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.nests import Nest
+from flowir.targets.cpu.splitting import SplitReduction
 from flowir.targets.cpu.streaming import StreamedReduction
 from flowir.targets.cpu.tiles import Epilogue
 from flowir.targets.cpu.winograd_kernels import WinogradKernel
@@ -38,10 +39,10 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
                     _store_stage(e, stage)
                 generator.emit()
                 return
-    for stage in reads:
-        if streamed := StreamedReduction.match(e, stage):
+    for stage in _upstream_first(e, reads):
+        if special := StreamedReduction.match(e, stage) or SplitReduction.match(e, stage):
             scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
-            streamed.emit(scratch)
+            special.emit(scratch)
             _read_from(e, stage, scratch)
     while not isinstance(plan := plan_rows(values, e.buffers), RowPlan):
         _store_stage(e, plan)
@@ -52,6 +53,21 @@ def _waiting(e: CpuEmitter, exprs: Sequence[Expr]) -> list[Stage]:
     """The stages that `exprs` read and that are not in memory yet."""
     reads = [read for read in stage_reads(*exprs) if read.tensor not in e.buffers]
     return list(dict.fromkeys(map(stage_of, reads)))
+
+
+def _upstream_first(e: CpuEmitter, stages: Sequence[Stage]) -> list[Stage]:
+    """`stages` and those that they wait for, each after what it reads."""
+    ordered: dict[Stage, None] = {}
+
+    def visit(stage: Stage) -> None:
+        if stage not in ordered:
+            for earlier in _waiting(e, stage.exprs()):
+                visit(earlier)
+            ordered[stage] = None
+
+    for stage in stages:
+        visit(stage)
+    return list(ordered)
 
 
 def _own_generator(

@@ -13,11 +13,11 @@ from flowir.kernel.analysis import Contraction, stage_reads
 from flowir.kernel.expr import Expr
 from flowir.kernel.index import ZERO, Index, Indices, loop_index
 from flowir.kernel.loops import loop
-from flowir.kernel.rows import RowPlan, plan_rows, stage_of
-from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage, StageResult, Tensor
+from flowir.kernel.rows import stage_of
+from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage, Tensor
 from flowir.targets.cpu.contraction import Product
 from flowir.targets.cpu.emitter import CpuEmitter
-from flowir.targets.cpu.nests import Nest
+from flowir.targets.cpu.nests import store_rows
 from flowir.targets.cpu.tiles import Epilogue
 
 _STRIP = 1024
@@ -25,11 +25,6 @@ _STRIP = 1024
 
 def _shifted(indices: Indices, first: Index) -> Indices:
     return (*indices[:-1], indices[-1] + first)
-
-
-def _with_results(stage: Reduction) -> Reduction:
-    stage.results = [StageResult(stage, init.shape, init.element) for init in stage.inits]
-    return stage
 
 
 @dataclass
@@ -67,14 +62,12 @@ class StreamedReduction:
         """The generator for `width` columns from `first` on, if it needs no scratch of its own."""
         whole, (init, *_) = self.product, self.product.inits
         shape = (*init.shape[:-1], width)
-        part = _with_results(
-            Reduction(
-                (*whole.rows[:-1], width),
-                whole.depth,
-                whole.placements,
-                [Computed(shape, init.element, lambda at: init.at(_shifted(at, first)))],
-                lambda row, at, held: whole.body(_shifted(row, first), at, held),
-            )
+        part = Reduction.with_results(
+            (*whole.rows[:-1], width),
+            whole.depth,
+            whole.placements,
+            [Computed(shape, init.element, lambda at: init.at(_shifted(at, first)))],
+            lambda row, at, held: whole.body(_shifted(row, first), at, held),
         )
         contraction = Contraction.match(part) if len(whole.results) == 1 else None
         epilogue = Epilogue(part.results[0], part.results[0], strip or Buffer(shape, init.element))
@@ -86,7 +79,7 @@ class StreamedReduction:
         e, columns, (result,) = self.e, self.reduction.depth[0], self.product.results
         strip = e.new_buffer([*result.shape[:-1], _STRIP], result.element)
         for init, buffer in zip(self.reduction.inits, buffers):
-            self._store([init], [buffer])
+            store_rows(e, [init], [buffer])
         with loop(e, columns // _STRIP) as number:
             self._fold_strip(number * _STRIP, Index.of(_STRIP), strip, buffers)
         if columns % _STRIP != 0:
@@ -96,7 +89,7 @@ class StreamedReduction:
     def _fold_strip(
         self, first: Index, width: Index, strip: Buffer, buffers: Sequence[Tensor]
     ) -> None:
-        whole, (result,) = self.reduction, self.product.results
+        e, whole, (result,) = self.e, self.reduction, self.product.results
         product = self._strip_product(first, width, strip)
         assert product is not None
         product.emit()
@@ -105,10 +98,5 @@ class StreamedReduction:
         def step(row: Indices, at: Indices, held: Sequence[Expr]) -> Sequence[Expr]:
             return whole.body(row, _shifted(at, first), held)
 
-        part = _with_results(Reduction(whole.rows, (width,), whole.placements, list(buffers), step))
-        self._store(part.results, buffers)
-
-    def _store(self, values: Sequence[Tensor], buffers: Sequence[Tensor]) -> None:
-        plan = plan_rows(values, self.e.buffers)
-        assert isinstance(plan, RowPlan)
-        Nest(self.e, values, buffers, plan).emit()
+        part = Reduction.with_results(whole.rows, (width,), whole.placements, list(buffers), step)
+        store_rows(e, part.results, buffers)
