@@ -15,9 +15,8 @@ from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks, create_ml
 from flowir.errors import CompileError
 from flowir.frontends.torch_mlir_passes import (
     FROM_FX,
-    TO_LINALG,
+    lower_to_linalg,
     new_torch_context,
-    run_torch_passes,
 )
 
 _NAME = "<PyTorch model>"
@@ -98,7 +97,7 @@ def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]
         importer.import_frozen_program(program)
     except (NotImplementedError, TypeError, KeyError, AssertionError, ValueError) as error:
         raise CompileError(f"{_NAME}: torch-mlir cannot import it: {error}") from error
-    run_torch_passes(importer.module, [*FROM_FX, TO_LINALG], _NAME)
+    lower_to_linalg(importer.module, FROM_FX, _NAME)
     return importer.module, recorder.weights
 
 

@@ -8,11 +8,10 @@ from torch_mlir import ir as torch_ir
 
 from flowir.errors import CompileError
 from flowir.frontends.torch_mlir_passes import (
-    TO_LINALG,
     disguise_tm_tensor_ops,
+    lower_to_linalg,
     new_torch_context,
     parse_and_lower,
-    run_torch_passes,
 )
 
 # torch-mlir knows older forms of many ONNX ops only in part.
@@ -42,7 +41,7 @@ def _lower_onnx(path: str, name: str) -> Any:
         module = _import_onnx(path)
     except Exception as error:  # onnx, protobuf and the importer share no base class.
         raise CompileError(f"{name}: cannot read this ONNX model: {str(error)[:600]}") from None
-    run_torch_passes(module, ["torch-onnx-to-torch-backend-pipeline", TO_LINALG], name)
+    lower_to_linalg(module, ["torch-onnx-to-torch-backend-pipeline"], name)
     return module
 
 

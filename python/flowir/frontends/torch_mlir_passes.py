@@ -1,5 +1,6 @@
 """Run passes in torch-mlir's own copy of MLIR, whose objects do not mix with ours."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +16,8 @@ FROM_FX = [
     "func.func(torch-match-quantized-custom-ops)",
     "torchdynamo-export-to-torch-backend-pipeline",
 ]
-TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
+_TENSOR_TYPE = re.compile(r"!torch.vtensor<\[([^]]*)\],(.+)>")
+_TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
 _LONGEST_MESSAGE = 600
 
 
@@ -59,7 +61,30 @@ def _position(location: Any, name: str) -> str:
     return f"{file}:{location.start_line}:{location.start_col}"
 
 
-def run_torch_passes(module: Any, passes: list[str], name: str) -> None:
+def lower_to_linalg(module: Any, first_passes: list[str], name: str) -> None:
+    """Lower a module that `first_passes` bring into torch-mlir's back end form."""
+    _run_passes(module, first_passes, name)
+    with module.context:
+        for op in torch_ops(module):
+            if op.name in ("torch.aten.view", "torch.aten.reshape"):
+                _flatten_before_ambiguous_view(op)
+    _run_passes(module, [_TO_LINALG], name)
+
+
+def _flatten_before_ambiguous_view(view: Any) -> None:
+    """torch-mlir lowers a view of [?, ?, 8] as [?, 8] as if the second dimension were 1."""
+    # Its tensor types have no Python class, so their text is all there is to ask.
+    source, result = (_TENSOR_TYPE.fullmatch(str(v.type)) for v in (view.operands[0], view.result))
+    if not source or not result or source[1].count("?") < 2 or result[1].count("?") > 1:
+        return
+    with torch_ir.InsertionPoint(view), view.location:
+        flat_type = torch_ir.Type.parse(f"!torch.vtensor<[?],{source[2]}>")
+        first, last = (torch_dialect.ConstantIntOp(axis).result for axis in (0, -1))
+        flat = torch_dialect.AtenFlattenUsingIntsOp(flat_type, view.operands[0], first, last)
+    view.operands[0] = flat.result
+
+
+def _run_passes(module: Any, passes: list[str], name: str) -> None:
     manager = PassManager.parse(f"builtin.module({','.join(passes)})", module.context)
     with reporting_torch_errors(module.context, name):
         manager.run(module.operation)
@@ -69,7 +94,7 @@ def parse_and_lower(contents: bytes, name: str) -> Any:
     """Read text or bytecode, and lower whatever it has of the `torch` dialect."""
     context = new_torch_context()
     # Only its passes can load the dialect tm_tensor.
-    run_torch_passes(torch_ir.Module.parse("", context), [TO_LINALG], name)
+    _run_passes(torch_ir.Module.parse("", context), [_TO_LINALG], name)
     with reporting_torch_errors(context, name):
         module = torch_ir.Module.parse(contents, context)
     for op in torch_ops(module):
@@ -79,7 +104,7 @@ def parse_and_lower(contents: bytes, name: str) -> Any:
                 name, location.start_line, location.start_col, context
             )
     if any(op.name.startswith("torch.") for op in torch_ops(module)):
-        run_torch_passes(module, [*FROM_FX, TO_LINALG], name)
+        lower_to_linalg(module, FROM_FX, name)
     return module
 
 

@@ -55,6 +55,26 @@ def test_dynamic_shapes():
     assert_matches(source, model, torch.randn(7, 6))
 
 
+def reshapes(x):
+    batch, length, _ = x.shape
+    return tuple(
+        x.reshape(first).exp().reshape(second)
+        for first, second in [
+            ((batch * length, 6), (length, batch, 2, 3)),
+            ((2, batch * length, 3), (3, -1)),
+            ((batch, length * 6), (-1, 2)),
+            ((-1, 3, 2), (2, -1, 3)),
+            ((6, batch, length), (-1,)),
+        ]
+    )
+
+
+def test_reshapes_with_two_dynamic_dimensions():
+    dims = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length")}
+    source = flowir.from_torch(reshapes, (torch.randn(2, 5, 6),), (dims,))
+    assert_matches(source, reshapes, torch.randn(3, 4, 6))
+
+
 def test_one_example_given_twice_is_two_arguments():
     x = torch.randn(4)
     assert_matches(flowir.from_torch(lambda a, b: a - b, (x, x)), torch.sub, x, torch.randn(4))
