@@ -4,11 +4,16 @@ import argparse
 import os
 import signal
 import sys
+import tempfile
+from pathlib import Path
 from typing import NoReturn
 
 from flowir.cli.discovery import import_builtin_passes, import_installed_passes, import_pass_files
+from flowir.errors import CompileError
+from flowir.frontends.nesting import check_nesting
 from flowir.ir.registry import register_passes, run_opt_driver
 
+_BYTECODE = b"ML\xefR"
 _OVERVIEW = """FlowIR's optimizer driver: mlir-opt, with FlowIR's dialects and passes.
 
   --load-passes=FILE.py   Add the passes that a Python file defines. May be repeated.
@@ -17,6 +22,31 @@ _OVERVIEW = """FlowIR's optimizer driver: mlir-opt, with FlowIR's dialects and p
 
 def _fail(message: object) -> NoReturn:
     sys.exit(f"flowir-opt: error: {message}")
+
+
+def _contents(name: str) -> bytes:
+    """The input, if it can be read without taking it away from the driver."""
+    if name != "-":
+        return Path(name).read_bytes() if Path(name).is_file() else b""
+    if sys.stdin is None or sys.stdin.isatty():
+        return b""
+    contents = sys.stdin.buffer.read()
+    with tempfile.TemporaryFile() as copy:
+        copy.write(contents)
+        copy.seek(0)
+        os.dup2(copy.fileno(), sys.stdin.fileno())
+    return contents
+
+
+def _accept(name: str) -> bool:
+    """Refuse text that would overflow the parser's stack."""
+    try:
+        if not (contents := _contents(name)).startswith(_BYTECODE):
+            check_nesting(contents, "<stdin>" if name == "-" else name)
+    except (CompileError, OSError) as error:
+        print(f"flowir-opt: error: {error}", file=sys.stderr)
+        return False
+    return True
 
 
 def main() -> NoReturn:
@@ -40,7 +70,7 @@ def main() -> NoReturn:
     except (NameError, ValueError) as error:
         _fail(error)
 
-    status = run_opt_driver(["flowir-opt", *upstream], _OVERVIEW)
+    status = run_opt_driver(["flowir-opt", *upstream], _OVERVIEW, _accept)
     # Python objects may still point into the driver's contexts, which are gone: skip finalizers.
     sys.stdout.flush()
     sys.stderr.flush()

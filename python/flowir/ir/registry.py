@@ -4,7 +4,7 @@ import ctypes
 import gc
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_void_p
@@ -25,8 +25,9 @@ _register = bridge.function(
     c_bool,
     *(c_char_p, c_char_p, POINTER(c_char_p), c_size_t, bridge.Handle, _Callback),
 )
-_opt_main = bridge.function(
-    "flowirOptMain", c_int, c_int, POINTER(c_char_p), c_char_p, bridge.Handle
+_Accept = ctypes.CFUNCTYPE(c_bool, c_char_p)
+_opt_driver = bridge.function(
+    "flowirOptDriver", c_int, c_int, POINTER(c_char_p), c_char_p, bridge.Handle, _Accept
 )
 
 _registered: dict[str, "_NativePass"] = {}
@@ -119,10 +120,11 @@ def reraising() -> Iterator[None]:
             raise raised[0] from raised[0].__cause__
 
 
-def run_opt_driver(arguments: Sequence[str], overview: str) -> int:
-    """Run the driver of `mlir-opt`, once in a process, and give its exit status."""
+def run_opt_driver(arguments: Sequence[str], overview: str, accept: Callable[[str], bool]) -> int:
+    """Run the driver of `mlir-opt`, once in a process, if `accept` agrees to its input file."""
     global _driver_owns_contexts
     _driver_owns_contexts = True
     gc.freeze()  # Keeps the collection after each pass short.
     registry = ir.get_dialect_registry()
-    return _opt_main(len(arguments), _strings(arguments), overview.encode(), registry)
+    callback = _Accept(lambda name: accept(os.fsdecode(name)))
+    return _opt_driver(len(arguments), _strings(arguments), overview.encode(), registry, callback)

@@ -118,10 +118,17 @@ bool flowirRegisterPass(const char *flag, const char *summary,
   return true;
 }
 
-int flowirOptMain(int argc, char **argv, const char *overview,
-                  DialectRegistry *dialects) {
+/// `accept` is given the name of the input file, and may refuse it.
+int flowirOptDriver(int argc, char **argv, const char *overview,
+                    DialectRegistry *dialects, bool (*accept)(const char *)) {
   registerAllToLLVMIRTranslations(*dialects);
-  LogicalResult result = MlirOptMain(argc, argv, overview, *dialects);
+  auto [input, output] =
+      registerAndParseCLIOptions(argc, argv, overview, *dialects);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  bool readsInput = !config.shouldShowDialects() && !config.shouldListPasses();
+  if (readsInput && !accept(input.c_str()))
+    return EXIT_FAILURE;
+  LogicalResult result = MlirOptMain(argc, argv, input, output, *dialects);
   llvm::outs().flush();
   return asMainReturnCode(result);
 }
