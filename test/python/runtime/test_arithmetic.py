@@ -238,3 +238,37 @@ def test_functions_may_have_the_names_of_c_functions():
     }"""
     expected = [math.erf(0.5), math.exp(0.5), math.cos(0.5)]
     np.testing.assert_allclose(compile_host(source)["expf"](0.5), expected, rtol=1e-6)
+
+
+def test_a_contraction_of_loaded_vectors():
+    exe = flowir.compile("""
+    !v = vector<2x2xbf16>
+    func.func @main(%m: memref<2x2xbf16>) attributes {llvm.bareptr, passthrough = ["naked"]} {
+      %c0 = arith.constant 0 : index
+      %v = vector.load %m[%c0, %c0] : memref<2x2xbf16>, !v
+      %r = vector.contract {
+        indexing_maps = [affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (k, j)>,
+                         affine_map<(i, j, k) -> (i, j)>],
+        iterator_types = ["parallel", "parallel", "reduction"]} %v, %v, %v : !v, !v into !v
+      vector.store %r, %m[%c0, %c0] : memref<2x2xbf16>, !v
+      return
+    }""")
+    x = np.array([[1, 2], [3, 4]])
+    m = x.astype(DTYPES["bf16"])
+    exe(m)
+    np.testing.assert_array_equal(m, x @ x + x)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("%v = vector.broadcast %x : f32 to vector<[4]xf32>", "it is scalable"),
+        ("%h = arith.truncf %x upward : f32 to f16", "no rounding mode but"),
+        ("%a = memref.alloca() : memref<f32> memref.dealloc %a : memref<f32>", "cannot be freed"),
+        ("%a = memref.alloc() : memref<f32, 1>", "no memory space"),
+        ("%t = bufferization.alloc_tensor() : tensor<4xf32>", "is not supported in host code"),
+    ],
+)
+def test_what_llvm_would_crash_on_or_get_wrong_is_refused(line, message):
+    with pytest.raises(flowir.CompileError, match=f":2:.*{message}"):
+        compile_host(f"func.func @main(%x: f32) {{\n{line}\nreturn }}")

@@ -37,6 +37,8 @@ class LowerArithmetic(Pass, flag="host-lower-arithmetic"):
                     replace(found, [_call_libm(name[5:], found.operands[0], runtime)])
                 elif name in _CLASSES:
                     replace(found, [_classify(name, found.operands[0])])
+                elif "roundingmode" in found.attributes:
+                    _drop_rounding_mode(found)
                 elif _is_f32_to_bf16(found):
                     replace(found, [_round_to_bf16(found.operands[0], found.result.type)])
 
@@ -96,11 +98,16 @@ def _classify(name: str, value: ir.Value) -> ir.Value:
     return llvm.IsFPClass(result, value, infinities if name == "math.isinf" else normals).result
 
 
+def _drop_rounding_mode(op: ir.Operation) -> None:
+    # LLVM takes a rounding mode as a promise about the CPU's state, and would round to nearest.
+    if op.attributes["roundingmode"].value != arith.RoundingMode.to_nearest_even:
+        raise error_at(op, "arith.truncf supports no rounding mode but to_nearest_even")
+    del op.attributes["roundingmode"]
+
+
 def _is_f32_to_bf16(op: ir.Operation) -> bool:
-    return (
-        isinstance(_element(op.result.type), ir.BF16Type)
-        and isinstance(_element(op.operands[0].type), ir.F32Type)
-        and "roundingmode" not in op.attributes
+    return isinstance(_element(op.result.type), ir.BF16Type) and isinstance(
+        _element(op.operands[0].type), ir.F32Type
     )
 
 

@@ -13,7 +13,7 @@ from flowir.runtime.cpu import thread_count
 from flowir.targets.host import llvm_api
 from flowir.targets.host.calls import externals_of, kernels_of
 from flowir.targets.host.link_names import source_name
-from flowir.targets.host.lowering import body_passes, check_all_llvm, interface_passes
+from flowir.targets.host.lowering import body_passes, interface_passes
 from flowir.targets.host.machine import Machine
 from flowir.targets.host.parts import Part, split
 from flowir.targets.host.signatures import signatures_of
@@ -87,12 +87,8 @@ def _describe_kernel(kernel: ir.Operation) -> dict[str, Any]:
 
 def _llvm_ir(module: ir.Operation) -> str:
     run_pipeline(module, body_passes())
-    try:
-        with reporting_errors(module.context):
-            return llvm.translate_module_to_llvmir(module)
-    except Exception:
-        check_all_llvm(module)  # This names the op, but is too slow to run every time.
-        raise
+    with reporting_errors(module.context):
+        return llvm.translate_module_to_llvmir(module)
 
 
 def _generate(text: str, is_vectorized: bool, machine: Machine, output: Output) -> bytes:

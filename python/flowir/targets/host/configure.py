@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
-from flowir.ir import Pass, error_at
+from flowir.ir import Pass, error_at, walk
 from flowir.passes.memory.workspace_contract import workspace_of
 from flowir.runtime.cpu import thread_count
 from flowir.targets.host.machine import Machine
@@ -28,6 +28,10 @@ class Configure(Pass, flag="flowir-configure"):
         for function in functions.values():
             if "flowir.signature" not in function.attributes and not workspace_of(function):
                 check_entry_types(function)
+        for inner in walk(op):
+            for result in inner.results:
+                if isinstance(result.type, ir.VectorType) and result.type.scalable:
+                    raise error_at(inner, f"{result.type} is not supported: it is scalable")
         (Machine.of(op) if self.cpu is None else Machine.named(self.cpu)).record(op)
         if self.threads is not None or "flowir.threads" not in op.attributes:
             count = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), thread_count(self.threads))

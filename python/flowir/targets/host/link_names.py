@@ -9,8 +9,8 @@ from flowir.ir import Pass, symbols, walk
 
 SOURCE_NAME = "flowir.name"
 REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
-# These refer to names and to arguments that are about to change.
-_STALE = ("mem.workspace", "mem.need", "flowir.shape_function")
+# Other attributes refer to old names and arguments, or would reach LLVM and change the ABI.
+_KEPT = ("sym_", "function_type", "flow.", SOURCE_NAME)
 
 
 def source_name(op: ir.Operation) -> str:
@@ -39,10 +39,17 @@ class AssignLinkNames(Pass, flag="host-assign-link-names"):
                 names[name] = f"flowir{number}_{re.sub('[^A-Za-z0-9_]', '_', name[:80])}"
                 symbol.attributes[SOURCE_NAME] = ir.StringAttr.get(source_name(symbol))
                 symbol.attributes["sym_name"] = ir.StringAttr.get(names[name])
-                for stale in _STALE:
-                    if stale in symbol.attributes:
-                        del symbol.attributes[stale]
+                if symbol.name == "func.func":
+                    _keep_attributes(symbol, _KEPT)
+        _keep_attributes(op, ("sym_", "flowir.", "flow.", "gpu."))
         for user in walk(op, REFERENCES):
             key = REFERENCES[user.name]
             if (name := user.attributes[key].value) in names:
                 user.attributes[key] = ir.FlatSymbolRefAttr.get(names[name])
+
+
+def _keep_attributes(op: ir.Operation, prefixes: tuple[str, ...]) -> None:
+    attributes = op.attributes
+    for name in [attributes[position].name for position in range(len(attributes))]:
+        if not name.startswith(prefixes):
+            del attributes[name]

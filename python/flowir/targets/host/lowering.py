@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from mlir import ir
+from mlir.dialects import vector
 
-from flowir.ir import Pass, Pipeline, error_at, nested, run_pipeline, walk
+from flowir.ir import Pass, Pipeline, build, error_at, nested, replace, run_pipeline, walk
 from flowir.passes.memory.workspace_lowering import LowerWorkspace
 from flowir.targets.host.arithmetic import LowerArithmetic
 from flowir.targets.host.booleans import StoreBooleansAsBytes
@@ -43,12 +44,38 @@ class ExpandHostOps(Pass, flag="host-expand-ops"):
     """Rewrite structured, affine and view ops as loops and arithmetic, with upstream's passes."""
 
     def run(self, op: ir.Operation) -> None:
-        names = {inner.name for inner in walk(op)}
+        names = set()
+        for inner in walk(op):
+            name = inner.name
+            names.add(_as_transfer(inner) if name in ("vector.load", "vector.store") else name)
         present = names | {name.partition(".")[0] for name in names}
         for triggers, passes, leaves in _EXPANSIONS:
             if present.intersection(triggers.split()):
                 run_pipeline(op, passes)
                 present.update(leaves.split())
+
+
+def _as_transfer(access: ir.Operation) -> str:
+    """Upstream unrolls only transfers of several dimensions, so make a load or a store one.
+
+    Gives the name of the op that is there afterwards.
+    """
+    view, is_load = access.opview, access.name == "vector.load"
+    type, buffer = (view.result if is_load else view.valueToStore).type, view.base
+    if type.rank < 2 or isinstance(buffer.type.element_type, ir.VectorType):
+        return access.name
+    minor = ir.AffineMap.get_minor_identity(buffer.type.rank, type.rank)
+    indices, inside = list(view.indices), [True] * type.rank
+    with ir.InsertionPoint(access), access.location:
+        if is_load:
+            padding = build.constant(0, type.element_type)
+            transfer = vector.TransferReadOp(type, buffer, indices, minor, padding, inside)
+        else:
+            transfer = vector.TransferWriteOp(
+                None, view.valueToStore, buffer, indices, minor, inside
+            )
+    replace(access, list(transfer.results))
+    return transfer.operation.name
 
 
 @dataclass(frozen=True)
@@ -60,10 +87,11 @@ class ConvertToLLVM(Pass, flag="host-convert-to-llvm"):
             "convert-vector-to-llvm,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
         )
         run_pipeline(op, [passes])
+        _check_all_llvm(op)
 
 
-def check_all_llvm(module: ir.Operation) -> None:
-    """Refuse the first op that conversion left behind."""
+def _check_all_llvm(module: ir.Operation) -> None:
+    """Refuse the first op that conversion left behind. Translation would crash on it."""
     left = [op for op in walk(module) if not op.name.startswith("llvm.")]
     # A cast is only left beside another op, which is the one to name.
     for op in sorted(left, key=lambda op: op.name == "builtin.unrealized_conversion_cast"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, llvm
 
-from flowir.ir import Pass, build, error_at, replace, walk
+from flowir.ir import Pass, build, error_at, producer, replace, walk
 from flowir.ir.diagnostics import file_position
 from flowir.targets.host.native_types import (
     Descriptor,
@@ -83,6 +83,8 @@ def _retain(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
 
 
 def _release(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
+    if producer(op.operands[0], "memref.alloca"):
+        raise error_at(op, "a buffer on the stack cannot be freed")
     runtime.call("flowir_release", [_block(op)])
     return []
 
