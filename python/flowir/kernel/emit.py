@@ -202,9 +202,17 @@ class Emitter:
         return self.known[atom]
 
     def value(self, expr: ex.Expr) -> ir.Value:
-        if expr not in self.known:
-            value = self._evaluate(expr)
-            self.known[expr] = value
+        pending = [expr]  # A body may be thousands of ops deep, too many for recursion.
+        while pending:
+            node = pending.pop()
+            if node in self.known:
+                continue
+            operands = node.operands if isinstance(node, ex.Apply) else ()
+            if waiting := [operand for operand in operands if operand not in self.known]:
+                pending += [node, *reversed(waiting)]
+            else:
+                value = self._evaluate(node)
+                self.known[node] = value
         return self.known[expr]
 
     def _evaluate(self, expr: ex.Expr) -> ir.Value:

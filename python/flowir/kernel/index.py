@@ -163,7 +163,8 @@ class Index:
     def _split(self, divisor: Index) -> tuple[Index, Index]:
         """The quotient of the terms that a one-term divisor divides, and the other terms."""
         ((factors, size),) = divisor.terms.items()
-        whole, rest = {}, {}
+        whole: dict[Monomial, int] = {}
+        rest: dict[Monomial, int] = {}
         for monomial, coefficient in self.terms.items():
             left = list(monomial)
             for factor in factors:

@@ -67,6 +67,8 @@ def plan_rows(values: Sequence[Tensor], stored: Container[Tensor]) -> RowPlan | 
             loops = {variable for variable in read.variables if variable.extent is not None}
             own = tuple(axis for axis, index in enumerate(probe) if index.variable in loops)
             axes = own if axes is None else axes
+            if read.tensor in values and isinstance(stage, Reduction):
+                continue
             if (
                 not isinstance(stage, Reduction)
                 or read in conditional

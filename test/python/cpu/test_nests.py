@@ -73,7 +73,8 @@ def test_concatenated_slices(axis):
     parts = [
         p.op(
             x.array[o : o + 4, 1:7:2, 2 * o : 2 * o + 19],
-            f"tensor.extract_slice {x.name}[{o}, 1, {2 * o}] [4, 3, 19] [1, 2, 1] : {x.type} to TYPE",
+            f"tensor.extract_slice {x.name}[{o}, 1, {2 * o}] [4, 3, 19] [1, 2, 1] "
+            f": {x.type} to TYPE",
         )
         for o in range(3)
     ]
@@ -87,7 +88,8 @@ def test_concatenated_slices(axis):
 def test_a_gather_checks_its_indices(count, bad):
     p = Program()
     table, at = p.argument(whole_numbers(10)), p.argument(np.arange(count) % 10)
-    body = f"%i = arith.index_cast %a : i64 to index\n%r = tensor.extract {table.name}[%i] : {table.type}"
+    body = "%i = arith.index_cast %a : i64 to index\n"
+    body += f"%r = tensor.extract {table.name}[%i] : {table.type}"
     result = p.generic(table.array[at.array], "i->i", [at], body)
     p.check(result)
     at.array[-1] = bad
@@ -156,3 +158,32 @@ def test_softmax_of_masked_and_tiny_weights():
     expected = (expected / expected.sum(1, keepdims=True)).astype(np.float32)
     result = p.op(expected, f"linalg.softmax dimension(1) {ins(x)} {outs(p.empty(scores))} -> TYPE")
     np.testing.assert_allclose(flowir.compile(p.text(result))(scores), expected, 1e-6, 3e-45)
+
+
+def test_a_very_long_body():
+    p = Program()
+    x = p.argument(whole_numbers(9))
+    steps = [f"%t{n + 1} = arith.addf %t{n}, %a : f32" for n in range(1200)]
+    body = "\n".join(["%t0 = arith.negf %a : f32", *steps, "%r = arith.negf %t1200 : f32"])
+    p.check(p.generic(-1199 * x.array, "i->i", [x], body))
+
+
+def test_a_very_long_chain_of_ops():
+    p = Program()
+    x = y = p.argument(whole_numbers(3, 3))
+    for _ in range(150):
+        y = p.generic(y.array.T, "ij->ji", [y], "%r = arith.negf %a : f32")
+        y = p.generic(x.array - y.array, "ij,ij->ij", [x, y], "%r = arith.addf %a, %b : f32")
+    p.check(y)
+
+
+def test_a_window_over_a_dynamic_size():
+    p = Program(dynamic=True)
+    x, taps = p.argument(whole_numbers(40)), p.argument(whole_numbers(3))
+    zero = p.scalar("0.0", "f32")
+    padded = p.op(
+        np.pad(x.array, 1),
+        f"tensor.pad {x.name} low[1] high[1] {{ ^bb0(%i: index): tensor.yield {zero} : f32 }} "
+        f": {x.type} to TYPE",
+    )
+    p.check(p.named(np.correlate(padded.array, taps.array), "conv_1d", [padded, taps]))

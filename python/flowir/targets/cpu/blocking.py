@@ -39,8 +39,8 @@ class Blocking:
         )
         sizes = [n.constant for n in (self.batches, self.tiles, self.panels, fewest, wanted)]
         if None not in sizes:
-            rows, columns = self._search(threads, *(max(1, size or 0) for size in sizes))
-            return Index.of(rows), Index.of(columns)
+            best = self._search(threads, *(max(1, size or 0) for size in sizes))
+            return Index.of(best[0]), Index.of(best[1])
         fewest = e.bind(e.index(fewest))
         columns = e.bind(e.index(e.minimum(wanted.ceildiv(self.batches * fewest), self.panels)))
         rows = e.minimum(wanted // (self.batches * columns), self.tiles)

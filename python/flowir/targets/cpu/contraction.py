@@ -162,7 +162,7 @@ class Product:
         if not self._is_left_plain():
             self._copy_left()
         self._merge_loops()
-        shape = [e.machine.threads, self.depth, self.width]
+        shape = (e.machine.threads, self.depth, self.width)
         scratch = None if self.is_packed else e.new_buffer(shape, self.element)
         tile_bytes = self.depth * e.machine.tile_rows * byte_size(self.element)
         work = self.batches * self.rows * self.columns * self.depth

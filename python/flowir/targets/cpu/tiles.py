@@ -134,7 +134,7 @@ class RowTiles:
 def for_each_row(
     e: CpuEmitter, sums: Values, height: Index, body: Callable[[Index, ir.Value], None]
 ) -> None:
-    """Loop over the rows of a tile. Rotating them through the registers keeps one copy of `body`."""
+    """Loop over a tile's rows. Rotating them through the registers keeps one copy of `body`."""
 
     def step(row: Index, waiting: Values) -> Values:
         body(row, waiting[0])
