@@ -1,9 +1,6 @@
 """Run the programs of `cpu_programs` under cuda-sim, and assemble their kernels."""
 
-import importlib.util
-import re
-import subprocess
-from functools import cache
+import runpy
 from pathlib import Path
 
 import cpu_programs
@@ -12,24 +9,15 @@ import pytest
 
 import flowir
 
-
-@cache
-def _ptxas():
-    nvidia = importlib.util.find_spec("nvidia")
-    folders = nvidia.submodule_search_locations if nvidia else []
-    return next((path for f in folders for path in Path(f).glob("*/bin/ptxas")), None)
+TOOLS = Path(__file__).parents[2] / "tools" / "gpu_check"
+_assembler = runpy.run_path(str(TOOLS / "assemble.py"))
 
 
 def assemble(executable, arch="sm_80"):
     """Every kernel must assemble, and keep all that it holds in registers."""
-    if _ptxas() is None:
+    if _assembler["find_ptxas"]() is None:
         pytest.skip("the results are right, but ptxas is not installed to assemble the kernels")
-    for name, text in executable.ptx.items():
-        command = [_ptxas(), "-v", f"-arch={arch}", "-o", "/dev/null", "-"]
-        done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        sizes = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", done.stderr)
-        assert set(sizes) == {"0"}, f"{name}: {done.stderr}"
+    assert _assembler["complaints"](executable.ptx, arch) == []
 
 
 class Program(cpu_programs.Program):

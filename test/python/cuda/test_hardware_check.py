@@ -6,19 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cuda_programs import TOOLS
 
 import flowir
 from flowir.native import library_path
 from flowir.runtime.cuda.driver import open_driver
-
-TOOL = Path(__file__).parents[3] / "tools" / "gpu_check"
 
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     pytest.importorskip("torch_mlir")
     path = tmp_path_factory.mktemp("hardware") / "bundle"
-    subprocess.run([sys.executable, TOOL / "build.py", path, "--small"], check=True)
+    subprocess.run([sys.executable, TOOLS / "build.py", path, "--small"], check=True)
     return path
 
 

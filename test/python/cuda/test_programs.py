@@ -68,6 +68,21 @@ def test_loops_and_vectors_on_memrefs():
     assert x.tolist() == [2, 28, 12, 20, 4, 5, 6, 7]
 
 
+@pytest.mark.parametrize("element, value", [("i1", True), ("f16", 1.5), ("index", -3)])
+def test_the_host_keeps_its_own_stack_slots(element, value):
+    source = """func.func @main(%value: T, %x: memref<2xT>, %i: index, %j: index) -> T {
+      %slots = memref.alloca() : memref<2xT>
+      memref.store %value, %slots[%i] : memref<2xT>
+      %held = memref.load %slots[%j] : memref<2xT>
+      memref.store %held, %x[%i] : memref<2xT>
+      %stored = memref.load %x[%j] : memref<2xT>
+      return %stored : T
+    }"""
+    x = np.zeros(2, type(value) if element != "f16" else np.float16)
+    assert flowir.compile(source.replace("T", element), target="cuda-sim")(value, x, 1, 1) == value
+    assert x.tolist() == [0, value]
+
+
 def _bert(**sizes):
     """A model with random weights, its inputs with some padding, and its source."""
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from ml_dtypes import bfloat16
 import flowir
 from flowir.runtime.buffers import address_of
 from flowir.runtime.cuda import DeviceArray, to_device
+from flowir.runtime.cuda.arrays import borrow
 from flowir.runtime.cuda.driver import open_driver
 
 X, WEIGHTS = whole_numbers(16, 32), whole_numbers(32, 32, seed=1)
@@ -152,6 +154,17 @@ def test_dlpack_keeps_the_type(dtype, element):
     result = identity(x)
     assert result.address != x.array.address
     np.testing.assert_array_equal(result.numpy(), np.arange(5).astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "bool", "int16"])
+def test_capsules_go_to_pytorch_and_back(dtype):
+    # PyTorch cannot reach simulated memory, so its host tensors play the part of a device's.
+    torch, host = pytest.importorskip("torch"), SimpleNamespace(dlpack_device=(1, 0))
+    tensor = torch.arange(24).reshape(4, 6).to(getattr(torch, dtype))[1:, ::2]
+    array = borrow(host, tensor, None, "tensor")
+    assert (array.address, array.strides, array.dtype.name) == (tensor.data_ptr(), (6, 2), dtype)
+    back = torch.from_dlpack(array)
+    assert back.data_ptr() == tensor.data_ptr() and torch.equal(back, tensor)
 
 
 def test_out_and_workspace(layers):

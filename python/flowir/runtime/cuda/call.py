@@ -81,10 +81,11 @@ class Call:
             array = checked_array(value, item)
         self._given.append((value.label, array))
         buffer = self._shared_memref(value, array) if value.kind == "memref" else None
+        if buffer is None and isinstance(array, DeviceArray) and _is_usable(value, array):
+            buffer = array
         if buffer is None:
-            buffer = array if _is_usable(value, array) else self._staging(value, array.shape)
-            if buffer is not array:
-                buffer.assign(array, self._session.stream)
+            buffer = self._staging(value, array.shape)
+            buffer.assign(array, self._session.stream)
         if value.kind == "memref":
             self._memrefs.append((value, array, buffer))
         self.words += (buffer.address, *buffer.shape)

@@ -9,8 +9,8 @@ from mlir import ir
 from mlir.dialects import arith, llvm
 
 from flowir.dtypes import byte_size
-from flowir.ir import Pass, constant_value, error_at, replace, walk
-from flowir.targets.cuda.offload import is_host_slot
+from flowir.ir import Pass, constant_value, defining_op, error_at, replace, walk
+from flowir.targets.cuda.offload import ON_HOST
 from flowir.targets.host.native_types import Descriptor, cast, i64, word
 from flowir.targets.host.runtime_calls import Runtime
 
@@ -26,7 +26,8 @@ class LowerDeviceAccesses(Pass, flag="cuda-lower-device-accesses"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        runtime, kernels = Runtime(op), []
+        runtime = Runtime(op)
+        kernels: list[ir.Attribute] = []
         functions = [
             f.operation for f in op.regions[0].blocks[0] if f.operation.name == "func.func"
         ]
@@ -34,16 +35,17 @@ class LowerDeviceAccesses(Pass, flag="cuda-lower-device-accesses"):
             with ir.InsertionPoint(found), found.location:
                 if found.name == "gpu.launch_func":
                     kernels.append(_launch(found, len(kernels), runtime))
-                elif not is_host_slot(_buffer(found)):
+                elif not _is_on_host(found):
                     replace(found, _ACCESSES[found.name](found, runtime))
         op.attributes[KERNELS] = ir.ArrayAttr.get(kernels)
 
 
-def _buffer(access: ir.Operation) -> ir.Value:
-    """The buffer of a load or store, seen through the cast that makes bytes of booleans."""
-    buffer = access.operands[access.name == "memref.store"]
-    is_cast = getattr(buffer.owner, "name", None) == "builtin.unrealized_conversion_cast"
-    return buffer.owner.operands[0] if is_cast else buffer
+def _is_on_host(access: ir.Operation) -> bool:
+    source = defining_op(access.operands[access.name == "memref.store"])
+    # Booleans are reached through a cast to bytes.
+    if source is not None and source.name == "builtin.unrealized_conversion_cast":
+        source = defining_op(source.operands[0])
+    return source is not None and ON_HOST in source.attributes
 
 
 def _element_bytes(buffer: ir.Value) -> ir.Value:

@@ -29,6 +29,9 @@ from flowir.ir import (
 from flowir.targets.cuda.launches import block_size, create_launch
 from flowir.targets.host.lowering import ExpandHostOps
 
+ON_HOST = "cuda.on_host"
+"""Marks stack memory that only the host's own loads and stores touch."""
+
 _DEVICE_DIALECTS = ("arith.", "math.", "index.", "vector.", "scf.", "cf.", "ub.", "complex.")
 _HOST_ONLY = {
     f"memref.{name}" for name in ("alloc", "dealloc", "copy", "get_global", "alloca_scope")
@@ -61,16 +64,12 @@ class OffloadLoops(Pass, flag="cuda-offload-loops"):
         for function in walk(op, "func.func"):
             offloader.visit(function)
         for slot in walk(op, "memref.alloca"):
-            if not _is_in_launch(slot) and not is_host_slot(slot.result):
+            if _is_in_launch(slot):
+                continue
+            if all(u.name in _HOST_ACCESSES and not _is_in_launch(u) for u in users(slot.result)):
+                slot.attributes[ON_HOST] = ir.UnitAttr.get()
+            else:
                 _move_to_device(slot)
-
-
-def is_host_slot(buffer: ir.Value) -> bool:
-    """Whether `buffer` is stack memory that only the host's own loads and stores touch."""
-    is_alloca = not isinstance(buffer.owner, ir.Block) and buffer.owner.name == "memref.alloca"
-    return is_alloca and all(
-        u.name in _HOST_ACCESSES and not _is_in_launch(u) for u in users(buffer)
-    )
 
 
 def _is_in_launch(op: ir.Operation) -> bool:
@@ -180,17 +179,19 @@ def _is_plain_arithmetic(op: ir.Operation) -> bool:
     return is_known and not any(isinstance(value.type, ir.MemRefType) for value in op.operands)
 
 
+def _trip_count(start: ir.Value, stop: ir.Value, step: ir.Value) -> build.Size:
+    known = [int(n) for n in map(constant_value, (start, stop, step)) if n is not None]
+    if len(known) == 3:
+        return len(range(*known))
+    return arith.maxsi(arith.ceildivsi(arith.subi(stop, start), step), build.index(0))
+
+
 def _launch_parallel(op: ir.Operation) -> None:
-    view, zero = op.opview, build.index(0)
+    view = op.opview
     loops = list(zip(view.lowerBound, view.upperBound, view.step))
-    known = [[constant_value(value) for value in loop] for loop in loops]
-    counts = [
-        arith.maxsi(arith.ceildivsi(arith.subi(stop, start), step), zero)
-        if None in numbers
-        else build.index(len(range(*numbers)))
-        for (start, stop, step), numbers in zip(loops, known)
-    ]
-    static = None if any(None in n for n in known) else math.prod(len(range(*n)) for n in known)
+    sizes = [_trip_count(*loop) for loop in loops]
+    static = math.prod(sizes) if all(isinstance(size, int) for size in sizes) else None
+    counts = list(map(build.index, sizes))
     total, threads = reduce(arith.muli, counts), min(block_size(static), static or block_size(None))
     launch = create_launch(arith.ceildivsi(total, build.index(threads)), threads)
     with ir.InsertionPoint.at_block_begin(launch.regions[0].blocks[0]):

@@ -92,7 +92,7 @@ class RowKernel:
         if len(stages) != len(candidates) or len({product(s.rows) for s in stages}) != 1:
             return None
         row = loop_index(product(stages[0].rows))
-        own = {
+        own: dict[Tensor, Indices] = {
             result: stage.indices(number, delinearize(row, stage.rows))
             for stage in stages
             for number, result in enumerate(stage.results)
