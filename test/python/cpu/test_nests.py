@@ -187,3 +187,21 @@ def test_a_window_over_a_dynamic_size():
         f": {x.type} to TYPE",
     )
     p.check(p.named(np.correlate(padded.array, taps.array), "conv_1d", [padded, taps]))
+
+
+def test_a_view_that_is_both_gathered_from_and_an_operand():
+    p = Program()
+    x = p.argument(whole_numbers(12))
+    grid = p.op(
+        x.array.reshape(3, 4),
+        f"tensor.expand_shape {x.name} [[0, 1]] output_shape [3, 4] : {x.type} into TYPE",
+    )
+    body = f"""%i = linalg.index 0 : index
+    %j = linalg.index 1 : index
+    %last = arith.constant 3 : index
+    %back = arith.subi %last, %j : index
+    %e = tensor.extract {grid.name}[%i, %back] : {grid.type}
+    %r = arith.addf %e, %a : f32"""
+    flipped = p.generic(grid.array[:, ::-1], "ij->ij", [p.filled(0 * grid.array)], body)
+    product = flipped.array * grid.array
+    p.check(p.generic(product, "ij,ij->ij", [flipped, grid], "%r = arith.mulf %a, %b : f32"))

@@ -10,7 +10,6 @@ from mlir.dialects import tensor
 from flowir.dialects import flow
 from flowir.ir import (
     Pass,
-    captured_values,
     clone,
     constant_value,
     defining_op,
@@ -90,7 +89,7 @@ def _dispatch(group: Group) -> ir.Operation:
         shapes: dict[ir.Value, list[ir.Value]] = {}
         for member in group.members:
             ignored = ignored_operands(member)
-            for number, value in enumerate([*member.op.operands, *captured_values(member.op)]):
+            for number, value in enumerate([*member.op.operands, *member.captured]):
                 if value not in produced and number in ignored:
                     shapes[value] = shapes.get(value) or dynamic_sizes(value)
                     needed.update(dict.fromkeys(shapes[value]))
@@ -125,7 +124,7 @@ def _ties(group: Group, arguments: list[ir.Value]) -> list[int] | None:
     root = group.root.op
     if group.root.kind is not Kind.OPAQUE or not root.name.startswith("linalg"):
         return None
-    reads = [*root.operands, *captured_values(root)]
+    reads = [*root.operands, *group.root.captured]
     inits = [init_of(root, number) for number in range(len(root.results))]
     return [
         arguments.index(init) if init in arguments and reads.count(init) == 1 else flow.UNTIED

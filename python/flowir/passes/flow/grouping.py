@@ -9,10 +9,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mlir import ir
 
-from flowir.ir import constant_value, defining_op
+from flowir.ir import captured_values, constant_value, defining_op
 from flowir.kernel.lift import can_lift
 from flowir.kernel.structured import Generic
 
@@ -45,6 +46,10 @@ class Node:
     """Whether something other than an operand of a node reads a result."""
     groups: dict[Group, Access] = field(default_factory=dict)
     is_root: bool = False
+
+    @cached_property
+    def captured(self) -> list[ir.Value]:
+        return captured_values(self.op) if len(self.op.regions) else []
 
     @property
     def weight(self) -> int:
@@ -287,13 +292,13 @@ def group_ops(ops: list[ir.Operation]) -> list[Group]:
 
 def _in_operand_order(group: Group) -> list[Node]:
     """An order that depends on the wiring alone, so that equal layers make equal dispatches."""
-    waiting, ordered = set(group.members), []
+    waiting, ordered = {member.op: member for member in group.members}, []
 
     def visit(node: Node) -> None:
-        waiting.remove(node)
-        for source in node.inputs.values():
+        del waiting[node.op]
+        for source in map(defining_op, [*node.op.operands, *node.captured]):
             if source in waiting:
-                visit(source)
+                visit(waiting[source])
         ordered.append(node)
 
     visit(group.root)
