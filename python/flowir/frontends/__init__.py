@@ -2,5 +2,8 @@
 
 from flowir.frontends.pytorch import from_torch
 from flowir.frontends.sources import load_module
+from flowir.frontends.two_llvms import protect_our_llvm
 
 __all__ = ["from_torch", "load_module"]
+
+protect_our_llvm()

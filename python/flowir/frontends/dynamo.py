@@ -4,12 +4,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
 import flowir
 from flowir.errors import CompileError
+from flowir.frontends.torch_arrays import to_numpy, to_torch
 
 _MOST_VARIANTS = 16
 
@@ -23,13 +23,6 @@ def backend(
     """`options` go to `flowir.compile`, but for `freeze`, which makes parameters constants."""
     options = dict(options or {})
     return _CompiledGraph(graph, options.pop("freeze", False), options)
-
-
-def _to_torch(array: np.ndarray) -> torch.Tensor:
-    array = np.require(array, requirements="W")
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
 
 
 class _CompiledGraph:
@@ -77,8 +70,6 @@ class _CompiledGraph:
         self._variants: OrderedDict[object, tuple[Any, object]] = OrderedDict()
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
-        from flowir.frontends.torch_export import to_numpy
-
         tensors = [inputs[number] for number in self._tensors]
         if device := next((t.device for t in tensors if t.device.type != "cpu"), None):
             raise CompileError(f"the back end 'flowir' takes tensors on the CPU, not on {device}")
@@ -86,7 +77,7 @@ class _CompiledGraph:
         if len(self._returns_tensor) < 2:
             results = (results,) * len(self._returns_tensor)
         pairs = zip(results, self._returns_tensor, strict=True)
-        return tuple(_to_torch(array) if is_tensor else array.item() for array, is_tensor in pairs)
+        return tuple(to_torch(array) if is_tensor else array.item() for array, is_tensor in pairs)
 
     def _executable(self, inputs: Sequence[Any]) -> Any:
         # Dynamo shares one graph among instances of a module, and among values of numbers.

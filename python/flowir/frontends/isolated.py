@@ -17,6 +17,12 @@ from mlir import ir
 from flowir.ir import new_context
 ir.Module.parseFile(sys.argv[1], new_context())
 """
+# torch-mlir goes first, so that it keeps its own constants (see two_llvms.py).
+_LOWER = """
+import sys, torch_mlir.ir
+from flowir.frontends.torch_mlir_child import main
+sys.exit(main(*sys.argv[1:]))
+"""
 
 
 def _run_python(
@@ -46,7 +52,7 @@ def load_through_torch_mlir(
     """Have torch-mlir lower a source of the kind "onnx" or "mlir", and read the result."""
     with tempfile.TemporaryDirectory(prefix="flowir-") as folder:
         lowered = str(Path(folder, "lowered.mlir"))
-        arguments = ["-m", "flowir.frontends.torch_mlir_child", kind, name, lowered]
+        arguments = ["-c", _LOWER, kind, name, lowered]
         child = _run_python(arguments, source, folder)
         if child.returncode:
             last_words = child.stderr.strip().rpartition("\n")[2][:300]

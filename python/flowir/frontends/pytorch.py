@@ -5,6 +5,7 @@ from typing import Any
 from mlir import ir
 
 from flowir.extras import require
+from flowir.frontends.two_llvms import import_torch_mlir
 from flowir.ir import new_context
 
 
@@ -16,6 +17,7 @@ def from_torch(model: Any, example_args: Any, dynamic_shapes: Any = None) -> ir.
     `@main`, and the tensors among the results its results, flattened in order.
     """
     require("torch", "flowir.from_torch", "torch", "torch_mlir")
+    import_torch_mlir()
     from flowir.frontends.torch_export import export, lower_program
     from flowir.frontends.torch_transfer import adopt
 

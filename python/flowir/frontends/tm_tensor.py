@@ -95,8 +95,8 @@ def _sort(op: ir.Operation) -> Sequence[ir.Value | None]:
     counts = {_prefix_length(reader, dimension) for reader in readers}
     if len(counts) == 1 and (count := counts.pop()) and isinstance(sizes[dimension], int):
         sizes[dimension] = count
-    inits = [tensor.EmptyOp(sizes, value.type.element_type).result for value in (source, positions)]
-    return linalg_ext.topk(source, *inits, dimension, _order_of(op))
+    values, indices = (tensor.empty(sizes, x.type.element_type) for x in (source, positions))
+    return linalg_ext.topk(source, values, indices, dimension, _order_of(op))
 
 
 def _counts_along(value: ir.Value, dimension: int) -> bool:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 from torch.export import ExportedProgram
@@ -13,6 +12,7 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks, create_mlir_tensor_type
 
 from flowir.errors import CompileError
+from flowir.frontends.torch_arrays import to_numpy
 from flowir.frontends.torch_mlir_passes import (
     FROM_FX,
     lower_to_linalg,
@@ -42,14 +42,6 @@ def export(model: Any, arguments: Any, dynamic_shapes: Any) -> ExportedProgram:
             return torch.export.export(model, tuple(arguments), dynamic_shapes=dynamic_shapes)
     except (RuntimeError, AssertionError) as error:
         raise CompileError(f"{_NAME}: torch.export failed: {error}") from error
-
-
-def to_numpy(tensor: torch.Tensor) -> np.ndarray:
-    """A view of a tensor, also of a bfloat16 one."""
-    tensor = tensor.detach().cpu()
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.numpy()
 
 
 class WeightRecorder(FxImporterHooks):

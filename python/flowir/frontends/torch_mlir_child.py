@@ -1,6 +1,5 @@
 """The process in which torch-mlir lowers a file to linalg, as text. It prints why it failed."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,3 @@ def main(kind: str, name: str, output: str, path: str) -> int:
     with open(output, "wb") as file:
         module.operation.print(file=file, binary=True, enable_debug_info=True, assume_verified=True)
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

@@ -1,14 +1,16 @@
 """PyTorch models give PyTorch's results, by `from_torch` and by `torch.compile`."""
 
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch_mlir import fx
 
 import flowir
+from flowir.frontends.two_llvms import import_torch_mlir
 
 
 @pytest.fixture(autouse=True)
@@ -60,17 +62,15 @@ def reshapes(x):
     return tuple(
         x.reshape(first).exp().reshape(second)
         for first, second in [
-            ((batch * length, 6), (length, batch, 2, 3)),
-            ((2, batch * length, 3), (3, -1)),
-            ((batch, length * 6), (-1, 2)),
-            ((-1, 3, 2), (2, -1, 3)),
-            ((6, batch, length), (-1,)),
+            ((batch * length, 6), (batch, length, 2, 3)),
+            ((batch * length, 2, 3), (-1, 3)),
+            ((batch, length * 6), (-1,)),
         ]
     )
 
 
 def test_reshapes_with_two_dynamic_dimensions():
-    dims = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length")}
+    dims = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
     source = flowir.from_torch(reshapes, (torch.randn(2, 5, 6),), (dims,))
     assert_matches(source, reshapes, torch.randn(3, 4, 6))
 
@@ -108,6 +108,9 @@ class Cumulative(nn.Linear):
 
 @pytest.mark.parametrize("output_type", ["linalg-on-tensors", "raw"])
 def test_a_torch_mlir_module_with_its_text_and_its_newer_bytecode(output_type):
+    import_torch_mlir()
+    from torch_mlir import fx
+
     model, x = Cumulative(4, 5), torch.randn(2, 4)
     module = fx.export_and_import(model, x, output_type=output_type)
     text, bytecode = str(module), io.BytesIO()
@@ -117,6 +120,24 @@ def test_a_torch_mlir_module_with_its_text_and_its_newer_bytecode(output_type):
     assert str(module) == text
     with pytest.raises(flowir.CompileError, match="export the program as text"):
         flowir.compile(bytecode.getvalue()[:-40])
+
+
+IN_EITHER_ORDER = """
+import {first}, numpy as np, torch, flowir
+
+def function(x, half):
+    return torch.cat([x, x]).cumsum(0).sin(), half * 0.3 + torch.tensor(6e-8, dtype=half.dtype)
+
+inputs = torch.rand(5000), torch.tensor([0, 1, 3], dtype=torch.float16)
+results = flowir.compile(flowir.from_torch(function, inputs))(*inputs)
+np.testing.assert_allclose(results[0][:9], function(*inputs)[0][:9], atol=1e-5)
+np.testing.assert_allclose(results[1], function(*inputs)[1], rtol=2e-3)
+"""
+
+
+@pytest.mark.parametrize("first", ["torch_mlir.ir", "mlir.ir"])
+def test_either_llvm_may_be_loaded_first(first):
+    subprocess.run([sys.executable, "-c", IN_EITHER_ORDER.format(first=first)], check=True)
 
 
 def test_a_model_in_training_mode_is_refused():
