@@ -1,4 +1,4 @@
-// RUN: flowir-opt %s --linalg-generalize-named-ops --input-fold-constants --input-fold-batch-norm --flowir-simplify | FileCheck %s
+// RUN: flowir-opt %s --linalg-generalize-named-ops --input-fold-constants --input-inline-inputs --input-fold-batch-norm --flowir-simplify | FileCheck %s
 
 !t = tensor<2x2xf32>
 #both = affine_map<(i, j) -> (i, j)>

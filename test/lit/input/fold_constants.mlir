@@ -1,4 +1,4 @@
-// RUN: flowir-opt %s --linalg-generalize-named-ops --input-fold-constants=small=8 --flowir-simplify | FileCheck %s
+// RUN: flowir-opt %s --linalg-generalize-named-ops --input-fold-constants=small=8 --input-inline-inputs --flowir-simplify | FileCheck %s
 
 #id = affine_map<(i) -> (i)>
 #both = affine_map<(i, j) -> (i, j)>

@@ -117,7 +117,10 @@ def test_gather_and_scatter_indices(op: str) -> None:
 
 def test_integer_division() -> None:
     type = "tensor<2xi32>"
-    body = "%rest = arith.remsi %a, %b : !a\n%q = arith.divsi %a, %c : !a\n%r0 = arith.addi %q, %rest : !a"
+    body = """
+      %rest = arith.remsi %a, %b : !a
+      %q = arith.divsi %a, %c : !a
+      %r0 = arith.addi %q, %rest : !a"""
     divide = compiled(body, type, a=type, b=type, c=type)
     a, zero, minus, two = (np.array([7, n], np.int32) for n in (-(2**31), 0, -1, 2))
     refuses(divide, "division by zero", (a, zero, two), (a, two, zero))

@@ -51,7 +51,8 @@ def test_raised_attention_with_heads_and_a_shared_mask(dynamic: bool) -> None:
       %m = tensor.dim %q, %c1 : !q
       %s0 = tensor.splat %zero{"[%batch, %m, %n]" * dynamic} : {flat}
       %s = linalg.batch_matmul ins(%q, %kt : !q, !kt) outs(%s0 : {flat}) -> {flat}
-      %heads = tensor.expand_shape %s [[0, 1], [2], [3]] output_shape [{sizes}] : {flat} into {square}
+      %heads = tensor.expand_shape %s [[0, 1], [2], [3]] output_shape [{sizes}]
+        : {flat} into {square}
       %e = tensor.empty({"%b, %m, %n" * dynamic}) : {square}
       %masked = linalg.generic {{iterator_types = ["parallel", "parallel", "parallel", "parallel"],
           indexing_maps = [affine_map<(b, h, m, n) -> (b, h, m, n)>,
@@ -70,6 +71,30 @@ def test_raised_attention_with_heads_and_a_shared_mask(dynamic: bool) -> None:
     expected = attention(0.5 * q @ kt + mask.repeat(3, 0)[:, None], v)
     inputs = {"q": q, "kt": kt, "v": v, "mask": mask}
     source = check(body, inputs, expected, dynamic=dynamic, tolerance=1e-5)
+    assert count_after_input_phase(source, "linalg_ext.attention") == 1
+
+
+def test_raised_attention_with_flat_rows_and_nan_replaced() -> None:
+    """The two things that ONNX exporters add."""
+    q, kt, v, mask = normal((2, 3, 4), (2, 4, 5), (2, 5, 4), (2, 3, 5))
+    mask[0, 0], mask[0, 1, 2], mask[1, 2, 0], v[1, 3, 1] = -np.inf, np.nan, np.inf, np.inf
+    body = """
+      %s0 = arith.constant dense<0.0> : !mask
+      %o0 = arith.constant dense<0.0> : !q
+      %zeros = arith.constant dense<0.0> : FLAT
+      %s = linalg.batch_matmul ins(%q, %kt : !q, !kt) outs(%s0 : !mask) -> !mask
+      %masked = arith.addf %s, %mask : !mask
+      %flat = tensor.collapse_shape %masked [[0, 1], [2]] : !mask into FLAT
+      %p = linalg.softmax dimension(1) ins(%flat : FLAT) outs(%zeros : FLAT) -> FLAT
+      %is_nan = arith.cmpf une, %p, %p : FLAT
+      %clean = arith.select %is_nan, %zeros, %p : tensor<6x5xi1>, FLAT
+      %w = tensor.expand_shape %clean [[0, 1], [2]] output_shape [2, 3, 5] : FLAT into !mask
+      %r0 = linalg.batch_matmul ins(%w, %v : !mask, !v) outs(%o0 : !q) -> !q
+    """.replace("FLAT", "tensor<6x5xf32>")
+    weights = np.nan_to_num(attention(q @ kt + mask, np.eye(5, dtype=np.float32)))
+    with np.errstate(invalid="ignore"):
+        expected = np.einsum("bmn,bne->bme", weights, v)
+    source = check(body, {"q": q, "kt": kt, "v": v, "mask": mask}, expected, tolerance=1e-5)
     assert count_after_input_phase(source, "linalg_ext.attention") == 1
 
 

@@ -7,6 +7,7 @@ from flowir.passes.input.checks import CheckInput, VerifyInputPhase
 from flowir.passes.input.fold_batch_norm import FoldBatchNorm
 from flowir.passes.input.fold_constants import FoldConstants
 from flowir.passes.input.guard_division import GuardDivision
+from flowir.passes.input.inline_inputs import InlineInputs
 from flowir.passes.input.normalize import DefinePoison, Normalize
 from flowir.passes.input.raise_idioms import RaiseIdioms
 from flowir.passes.input.resolve_shapes import ResolveShapes
@@ -23,6 +24,10 @@ def pipeline() -> list[Pass | str]:
         ResolveShapes(),
         Simplify(),
         FoldConstants(),
+        InlineInputs(),
+        Simplify(),
+        # Folding has brought out sizes that were hidden in small tensors.
+        ResolveShapes(guard=False),
         Simplify(),
         FoldBatchNorm(),
         RaiseIdioms(),

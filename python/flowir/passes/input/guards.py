@@ -21,8 +21,9 @@ _Predicate = arith.CmpIPredicate
 class Guards:
     """Emits `cf.assert` ops at the insertion point, and records what they establish."""
 
-    def __init__(self, sizes: Sizes) -> None:
-        self.sizes, self.facts = sizes, sizes.facts
+    def __init__(self, sizes: Sizes, emit: bool) -> None:
+        """Without `emit`, the asserts are taken to be there already."""
+        self.sizes, self.facts, self.emit = sizes, sizes.facts, emit
         self.emitted: ChainMap[object, bool] = ChainMap()
 
     def equal(self, a: Size, b: Size, message: str) -> None:
@@ -50,7 +51,7 @@ class Guards:
         for size in shape:
             self.at_most(0, size, "a tensor would have a negative size")
         count = self.facts.normal(product(shape))
-        if self.facts.range(count)[1] > MOST_ELEMENTS and count not in self.emitted:
+        if self.emit and self.facts.range(count)[1] > MOST_ELEMENTS and count not in self.emitted:
             self.emitted[count] = True
             # In floating point, where the product cannot wrap around.
             i64, f64 = ir.IntegerType.get_signless(64), ir.F64Type.get()
@@ -64,7 +65,7 @@ class Guards:
         self, predicate: int, a: Size, b: Size, message: str, excuses: Sequence[Size] = ()
     ) -> None:
         key = (predicate, self.facts.normal(a), self.facts.normal(b), *excuses)
-        if key not in self.emitted:
+        if self.emit and key not in self.emitted:
             self.emitted[key] = True
             value = self.sizes.value
             cases = [arith.cmpi(predicate, value(a), value(b))]
@@ -103,6 +104,8 @@ class Guards:
         if ends := _linear_ends(expr, loops):
             self.at_most(0, ends[0], message, loops)
             self.at_most(ends[1], size - 1, message, loops)
+            return
+        if not self.emit:
             return
         # With a division or remainder the extremes can be anywhere, so try every index.
         value, used = self.sizes.value, _loops_in(expr)

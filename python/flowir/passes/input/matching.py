@@ -4,12 +4,40 @@ from mlir import ir
 
 from flowir.ir import defining_op
 from flowir.passes.input.generics import Generic
+from flowir.passes.input.reshapes import RESHAPES
+from flowir.passes.input.slices import groups_of, with_values
 
 
 def operands_of(value: ir.Value, *names: str) -> list[ir.Value] | None:
     """The operands of the op that defines `value`, if it has one of these names."""
     op = defining_op(value)
     return list(op.operands) if op is not None and op.name in names else None
+
+
+def size_of(value: ir.Value, axis: int) -> object:
+    """The earliest thing that a tensor's size is known to equal. Equal things mean equal sizes."""
+    while True:
+        axis %= value.type.rank
+        op = defining_op(value)
+        if not value.type.is_dynamic_dim(axis):
+            return value.type.get_dim_size(axis)
+        name = op and op.name
+        if op is None or name not in ("linalg.generic", "tensor.empty", *RESHAPES):
+            return value, axis
+        if name == "tensor.empty":
+            return with_values(value.type.shape, op.operands)[axis]
+        if name == "linalg.generic":
+            value = Generic(op).inits[list(op.results).index(value)]
+            continue
+        if name == "tensor.collapse_shape":
+            axis, *others = groups_of(op)[axis]
+            if others:
+                return op, axis
+        elif name == "tensor.expand_shape":
+            if [axis] not in groups_of(op):
+                return with_values(op.attributes["static_output_shape"], op.operands[1:])[axis]
+            axis = groups_of(op).index([axis])
+        value = op.operands[0]
 
 
 def is_pointwise(generic: Generic) -> bool:

@@ -13,13 +13,15 @@ from flowir.passes.input.generics import (
     Operand,
     cast,
     empty,
+    filled,
+    generic,
     pointwise,
     transposed,
     uniform_value,
+    whole,
 )
-from flowir.passes.input.matching import is_sum_of_products, operands_of
+from flowir.passes.input.matching import is_sum_of_products, operands_of, size_of
 from flowir.passes.input.reshapes import RESHAPES, regrouped
-from flowir.passes.input.slices import groups_of
 from flowir.passes.input.softmax_matcher import Mismatch, SoftmaxMatcher, as_operand, require
 
 
@@ -56,67 +58,97 @@ def raise_attention(op: ir.OpView) -> Rewrite:
     matcher = SoftmaxMatcher()
     try:
         last = _product(op.result)
-        probabilities = _before_batch_reshapes(last.left, matcher)
-        scores = _scores(matcher.softmax(probabilities), matcher)
+        square, scores = _softmax_of_scores(last.left, matcher)
         _require_private(matcher.visited, op.operation)
-        ranks = {scores.product.left.type.rank, probabilities.type.rank, op.result.type.rank}
+        ranks = {scores.product.left.type.rank, square.type.rank, op.result.type.rank}
         require(len(ranks) == 1 or 2 not in ranks, "a reshape adds or drops the only batch")
-        require(
-            scores.product.left.type.element_type == op.result.type.element_type, "types differ"
-        )
+        element = op.result.type.element_type
+        require(scores.product.left.type.element_type == element, "the types differ")
     except Mismatch as reason:
         return NoMatch(str(reason))
 
-    # The op takes the softmax's batch dimensions, which are those that its masks broadcast over.
-    *batch, rows, columns = build.dims(probabilities)
-    element = probabilities.type.element_type
+    *batch, rows, columns = build.dims(square)
+    *last_batch, _, width = build.dims(last.op.operands[2])
     query = _with_batch(scores.product.left, batch)
     key = scores.product.right_matrix(batch, transpose=True)
     value = last.right_matrix(batch, transpose=False)
     mask = None
     if scores.masks:
-        square = empty([*batch, rows, columns], element)
-        mask = pointwise(scores.masks, square, lambda *terms: reduce(arith.addf, terms))
-    scale = (
-        scores.scale
-        if isinstance(scores.scale, ir.Value)
-        else build.constant(scores.scale, element)
-    )
-    output = empty([*batch, rows, build.dims(last.op.operands[2])[-1]], element)
+        mask = pointwise(
+            scores.masks, empty([*batch, rows, columns], element), lambda *m: reduce(arith.addf, m)
+        )
+    scale = scores.scale
+    scale = scale if isinstance(scale, ir.Value) else build.constant(scale, element)
+    output = empty([*batch, rows, width], element)
     result = linalg_ext.attention(query, key, value, scale, output, mask, matcher.zero_masked_rows)
-    return cast(_with_batch(result, build.dims(last.op.operands[2])[:-2]), op.result.type)
+    if matcher.zero_nan_rows:
+        result = _with_zero_weights_for_nan(result, value, output)
+    return cast(_with_batch(result, last_batch), op.result.type)
+
+
+def _softmax_of_scores(weights: ir.Value, matcher: SoftmaxMatcher) -> tuple[ir.Value, _Scores]:
+    """The scores, and a tensor in the shape that their masks broadcast to."""
+    probabilities = _before_reshapes(weights, matcher, kept=1)
+    score = matcher.softmax(probabilities)
+    square, rows = probabilities, size_of(weights, -2)
+    if isinstance(score.type, ir.ShapedType):  # Older ONNX takes the softmax of flattened rows.
+        before = _before_reshapes(score, matcher, kept=1)
+        if matcher.element(before) != before or size_of(square, -2) != rows:
+            square, score = before, matcher.element(before)
+    require(size_of(square, -2) == rows, "a reshape mixes the rows")
+    return square, _scores(score, matcher)
+
+
+def _with_zero_weights_for_nan(result: ir.Value, value: ir.Value, output: ir.Value) -> ir.Value:
+    """What the last product gives if NaN weights are replaced by zero.
+
+    A softmax makes a whole row NaN or none of it. Such a row becomes the sum of `0 * value`. Any
+    other NaN comes from a column of `value` that is not finite, and that sum is NaN there too.
+    """
+    *batch, _, column = range(value.type.rank)
+    element, by_column = value.type.element_type, (*batch, column)
+    zero = build.constant(0, element)
+    start = filled(empty([build.dim(value, axis) for axis in by_column], element), 0)
+    (sums,) = generic(
+        [whole(value)],
+        [(start, by_column)],
+        lambda v, total: arith.addf(total, arith.mulf(v, zero)),
+    )
+    return pointwise(
+        [whole(result), (sums, by_column)],
+        output,
+        lambda x, other: arith.select(arith.cmpf(arith.CmpFPredicate.UNO, x, x), other, x),
+    )
 
 
 def _product(result: ir.Value) -> _Product:
-    generic = Generic.defining(result) if isinstance(result.type, ir.ShapedType) else None
-    require(generic and is_sum_of_products(generic), "a product is missing")
-    assert generic is not None
-    output = generic.accesses[2] or ()
-    require(len(output) >= 2 and len(generic.reductions) == 1, "it is not a matrix product")
+    op = Generic.defining(result)
+    if op is None or not is_sum_of_products(op):
+        raise Mismatch("a product is missing")
+    output = op.accesses[2] or ()
+    require(len(output) >= 2 and len(op.reductions) == 1, "it is not a matrix product")
     *batch, row, column = output
-    (inner,) = generic.reductions
+    (inner,) = op.reductions
     require({*output, inner} == set(range(len(output) + 1)), "it is not a matrix product")
-    require(uniform_value(generic.inits[0]) == 0, "the product does not start from zero")
+    require(uniform_value(op.inits[0]) == 0, "the product does not start from zero")
     rights = [(*batch, inner, column), (*batch, column, inner)]
     for left, right in ((0, 1), (1, 0)):
-        if generic.accesses[left] == (*batch, row, inner) and generic.accesses[right] in rights:
-            is_transposed = generic.accesses[right] == rights[1]
-            return _Product(generic.op, generic.inputs[left], generic.inputs[right], is_transposed)
+        if op.accesses[left] == (*batch, row, inner) and op.accesses[right] in rights:
+            return _Product(
+                op.op, op.inputs[left], op.inputs[right], op.accesses[right] == rights[1]
+            )
     raise Mismatch("it is not a batch of matrix products")
 
 
 def _scores(element: ir.Value, matcher: SoftmaxMatcher, scaled: bool = False) -> _Scores:
     if isinstance(element.type, ir.ShapedType):
-        before = _before_batch_reshapes(element, matcher)
-        if before != element and not isinstance(matcher.element(before).type, ir.ShapedType):
-            raise Mismatch("the scores are scaled or masked in another shape")
-        product = _product(before)
+        product = _product(_before_reshapes(element, matcher, kept=2))
         matcher.visited.add(product.op)
         return _Scores(product)
 
     op = defining_op(element)
-    require(op and op.name in ("arith.addf", "arith.mulf", "arith.divf"), "a product is missing")
-    assert op is not None
+    if op is None or op.name not in ("arith.addf", "arith.mulf", "arith.divf"):
+        raise Mismatch("a product is missing")
     require(not scaled, "a mask or a second scale is under the scale")
     left, right = op.operands
     for rest, other in (
@@ -151,19 +183,16 @@ def _scale(factor: ir.Value, op: ir.Operation) -> float | ir.Value:
     return factor if number is None else number
 
 
-def _before_batch_reshapes(value: ir.Value, matcher: SoftmaxMatcher) -> ir.Value:
-    """Look through reshapes that keep the last two dimensions."""
-    while operands := operands_of(value, *RESHAPES):
-        op, source = value.owner.operation, operands[0]
-        require(source.type.rank >= 2 and value.type.rank >= 2, "a reshape flattens the scores")
-        if op.name != "tensor.cast":
-            ends = source.type.shape[-2:]
-            is_static_match = min(ends) > 0 and ends == value.type.shape[-2:]
-            are_alone = [len(group) for group in groups_of(op)[-2:]] == [1, 1]
-            require(is_static_match or are_alone, "a reshape mixes the rows or columns")
-        matcher.visited.add(op)
-        value = source
-    return value
+def _before_reshapes(value: ir.Value, matcher: SoftmaxMatcher, kept: int) -> ir.Value:
+    """Look through reshapes, which must keep the last `kept` dimensions."""
+    source = value
+    while operands := operands_of(source, *RESHAPES):
+        matcher.visited.add(source.owner.operation)
+        source = operands[0]
+    require(min(source.type.rank, value.type.rank) >= 2, "a reshape flattens the scores")
+    for axis in range(-kept, 0):
+        require(size_of(source, axis) == size_of(value, axis), "a reshape mixes rows or columns")
+    return source
 
 
 def _require_private(ops: set[ir.Operation], last: ir.Operation) -> None:

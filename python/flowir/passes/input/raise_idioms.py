@@ -12,8 +12,8 @@ class RaiseIdioms(PatternPass, flag="input-raise-idioms"):
     """Recognize attention, and reductions that find a position, as `linalg_ext` ops.
 
     Attention is a product, an optional scalar scale, any additive masks, a softmax, an optional
-    select that zeroes fully masked rows, and a second product. A reduction is raised only if its
-    index is used, and keeps its own comparison.
+    select that zeroes fully masked rows or NaN, and a second product. A reduction is raised only
+    if its index is used, and keeps its own comparison.
     """
 
     patterns = (raise_attention, raise_arg_compare)

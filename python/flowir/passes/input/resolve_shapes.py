@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mlir import ir
 from mlir.dialects import tensor
@@ -39,19 +39,24 @@ class ResolveShapes(Pass, flag="input-resolve-shapes"):
     * an init that a generic overwrites becomes a `tensor.empty`.
     """
 
+    guard: bool = field(
+        default=True, metadata={"help": "add asserts; turn off only where an earlier run did"}
+    )
+
     def run(self, op: ir.Operation) -> None:
         for function in walk(op, "func.func"):
-            resolver = _Resolver()
-            resolver.region(function.regions[0])
-            resolver.erase_replaced()
+            if self.guard or walk(function, "tensor.dim"):
+                resolver = _Resolver(self.guard)
+                resolver.region(function.regions[0])
+                resolver.erase_replaced()
 
 
 class _Resolver:
-    def __init__(self) -> None:
+    def __init__(self, guard: bool) -> None:
         self.sizes = Sizes()
         self.facts = self.sizes.facts
         self.integers = Integers(self.sizes)
-        self.guards = Guards(self.sizes)
+        self.guards = Guards(self.sizes, emit=guard)
         self.replaced: list[ir.Operation] = []
         self.in_kernel = False
         """Kernels check their own indices, and need not run their asserts in order."""
@@ -132,9 +137,11 @@ class _Resolver:
                 if is_size(operand):
                     op.operands[number] = sizes.value(sizes.of(operand))
         if name in ("tensor.expand_shape", "tensor.collapse_shape"):
-            source = before_reshapes(op.result)
-            if source.type == op.result.type and sizes.shape(source) == sizes.shape(op.result):
-                self.replace(op, [source])
+            # Upstream cannot merge two reshapes that have several dynamic sizes.
+            source, shape = before_reshapes(op.result), sizes.shape(op.result)
+            if source != operands[0] and product(sizes.shape(source)) == product(shape):
+                if not op.result.type.has_static_shape and not self.in_kernel:
+                    self.regroup(op, source, shape)
 
     def counter(self, value: ir.Value, start: ir.Value, stop: ir.Value) -> None:
         if is_size(value):
@@ -154,28 +161,25 @@ class _Resolver:
         message = "tensor.reshape would change the number of elements"
         self.guards.equal(product(self.sizes.shape(source)), product(target), message)
 
-        # Where the guards are sure to fail, these need only give valid IR.
-        static = op.result.type.shape
-        target = [
-            known if known >= 0 else self.facts.normal(size)
-            for known, size in zip(static, target, strict=True)
-        ]
+        pairs = zip(op.result.type.shape, map(self.facts.normal, target), strict=True)
+        self.regroup(op, source, [static if static >= 0 else size for static, size in pairs])
+
+    def regroup(self, op: ir.Operation, source: ir.Value, target: Sequence[Size]) -> None:
+        """Replace `op` by `source` in the shape `target`."""
         shape, element = self.sizes.shape(source), source.type.element_type
         counts = product(shape), product(target)
-        is_valid = all(not isinstance(size, int) or size >= 0 for size in (*shape, *target))
-        if (
-            not is_valid
-            or 0 in counts
-            or isinstance(counts[0] - counts[1], int)
-            and counts[0] != counts[1]
-        ):
+        # Where the guards are sure to fail, any valid IR will do.
+        is_negative = any(isinstance(size, int) and size < 0 for size in (*shape, *target))
+        differs = counts[0] != counts[1] and isinstance(counts[0] - counts[1], int)
+        if is_negative or differs or 0 in counts:
             result = empty([self.sizes.value(size) for size in target], element)
         else:
             source = cast(source, tensor_type(shape, element))
             mixed = [self.sizes.mixed(size) for size in target]
             result = regrouped(source, mixed, finest_grouping(shape, target))
         result = cast(result, op.result.type)
-        self.sizes.define_shape(result, target)
+        if result != source:
+            self.sizes.define_shape(result, target)
         self.replace(op, [result])
 
     def generic(self, generic: Generic) -> None:

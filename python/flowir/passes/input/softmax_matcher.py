@@ -10,8 +10,9 @@ import math
 from dataclasses import dataclass, field
 
 from mlir import ir
+from mlir.dialects import arith
 
-from flowir.ir import constant_value, defining_op, is_pure
+from flowir.ir import constant_value, defining_op, is_pure, producer
 from flowir.passes.input.generics import Generic, Operand, uniform_value
 from flowir.passes.input.matching import is_pointwise, operands_of, reads_in_place
 from flowir.passes.input.reshapes import RESHAPES
@@ -33,6 +34,7 @@ class SoftmaxMatcher:
     visited: set[ir.Operation] = field(default_factory=set)
     """The ops that the idiom is made of."""
     zero_masked_rows: bool = False
+    zero_nan_rows: bool = False
 
     def softmax(self, probabilities: ir.Value) -> ir.Value:
         """The element that `probabilities` is the softmax of, along its last dimension."""
@@ -48,14 +50,17 @@ class SoftmaxMatcher:
         # A finite start changes nothing: a row of -inf gives 0 / 0 in place of exp(NaN).
         maximum = self.reduced(peak, -math.inf, "arith.maximumf", "arith.maxnumf")
         require(maximum == score, "the shift is not the row's maximum")
-        if masked is not None:
+        if masked is not None and _is_comparison(test := self.follow(masked), "UNE", "UNO"):
+            require(self.operands(test, "arith.cmpf") == [element] * 2, "the select is not for NaN")
+            self.zero_nan_rows = True
+        elif masked is not None:
             self._all_masked(masked, score)
         return score
 
     def _all_masked(self, condition: ir.Value, score: ir.Value) -> None:
         comparison = self.reduced(condition, True, "arith.andi")
         left, right = self.operands(comparison, "arith.cmpf")
-        is_equality = comparison.owner.attributes["predicate"].value == 1  # oeq
+        is_equality = _is_comparison(comparison, "OEQ")
         if operands_of(left, "arith.extf"):
             (left,) = self.operands(left, "arith.extf")
         tests_score = is_equality and left == score and constant_value(right) == -math.inf
@@ -69,11 +74,11 @@ class SoftmaxMatcher:
 
     def element(self, tensor: ir.Value) -> ir.Value:
         """The scalar that computes each element of `tensor`, or else the tensor itself."""
-        producer = Generic.defining(tensor)
-        if producer is None or not is_pointwise(producer) or not is_pure(producer.op):
+        source = Generic.defining(tensor)
+        if source is None or not is_pointwise(source) or not is_pure(source.op):
             return tensor
-        self.visited.add(producer.op)
-        return self.follow(producer.yielded[0])
+        self.visited.add(source.op)
+        return self.follow(source.yielded[0])
 
     def follow(self, scalar: ir.Value) -> ir.Value:
         """Where `scalar` comes from, if it is an argument that is read in place."""
@@ -86,8 +91,8 @@ class SoftmaxMatcher:
         if isinstance(scalar.type, ir.ShapedType):  # Rows of one element are read in place.
             raise Mismatch("the rows have one element")
         source = argument_source(scalar)
-        require(source, "a reduction over the row is missing")
-        assert source is not None
+        if source is None:
+            raise Mismatch("a reduction over the row is missing")
         reader, number = source
         last = reader.loop_count - 1
         require(reads_in_place(reader, number, last), "a row reads another row's reduction")
@@ -99,8 +104,8 @@ class SoftmaxMatcher:
             row = before
 
         reduction = Generic.defining(row)
-        require(reduction and is_pure(reduction.op), "a reduction over the row is missing")
-        assert reduction is not None
+        if reduction is None or not is_pure(reduction.op):
+            raise Mismatch("a reduction over the row is missing")
         self.visited.add(reduction.op)
         result = list(reduction.op.results).index(row)
         init = reduction.input_count + result
@@ -128,6 +133,11 @@ def as_operand(scalar: ir.Value) -> Operand | None:
     """The tensor and map that a body's argument reads."""
     source = argument_source(scalar)
     return source and (source[0].operands[source[1]], source[0].maps[source[1]])
+
+
+def _is_comparison(value: ir.Value, *predicates: str) -> bool:
+    op = producer(value, "arith.cmpf")
+    return op is not None and arith.CmpFPredicate(op.predicate.value).name in predicates
 
 
 def _same_rows(before: ir.Value, after: ir.Value, rank: int) -> bool:
