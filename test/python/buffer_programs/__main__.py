@@ -2,8 +2,10 @@
 
 import argparse
 import sys
+from unittest.mock import patch
 
 from buffer_programs import MODES, check, generate, place_only, whole_pipeline
+from flowir.targets.host import llvm_api
 
 
 def main() -> int:
@@ -13,6 +15,9 @@ def main() -> int:
     parser.add_argument("--whole-pipeline", action="store_true", help="not only buffer placement")
     options = parser.parse_args()
     make = whole_pipeline if options.whole_pipeline else place_only
+    if not options.whole_pipeline:  # It halves the time, and no bad access is optimized away.
+        patch.object(llvm_api, "_DEFAULT_EFFORT", 0).start()
+        patch.object(llvm_api.Module, "optimize", lambda self, passes: None).start()
     refused = failed = 0
     for done, seed in enumerate(range(options.first, options.first + options.count), 1):
         program = generate(seed)

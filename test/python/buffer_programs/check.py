@@ -16,11 +16,12 @@ from flowir.passes.memory.placement import PlaceBuffers
 from flowir.runtime import allocation_stats, checking
 
 MODES = ("auto", "out-params", "escape", "refcount")
+_CONTEXT = new_context()
 
 
 def place_only(source: str, results: Any) -> Any:
     """An executable made with no other optimization, so each buffer comes from the allocator."""
-    module = ir.Module.parse(source, new_context())
+    module = ir.Module.parse(source, _CONTEXT)
     run_pipeline(module, [PlaceBuffers(results=results)])
     return build(module, CompileOptions(threads=1), start="host")
 

@@ -60,7 +60,7 @@ class _Generator(Statements):
         """`blocks` is whether `cf` branches may be used, which is so outside `scf` regions."""
         plain = [self.add, self.add, self.update, self.update, self.view, self.reshape, self.other]
         calls = [self.call] * 2 * bool(self.functions) + [self.recurse] * self.may_recurse
-        nested = [self.branch, self.branch, self.for_loop, self.for_loop, self.while_loop]
+        nested = [self.branch, self.for_loop] * 2 + [self.while_loop, self.branch_without_results]
         jumps = [self.diamond, self.jump_loop, self.early_return] * 2 * blocks
         choices: list[Callable[[], None]] = plain + calls + (nested + jumps) * (self.depth < 3)
         for _ in range(self.rng.randint(most // 2, most)):
@@ -106,6 +106,16 @@ class _Generator(Statements):
     def branch(self) -> None:
         results = [self.fresh(type) for type in self.some_types()]
         self.if_else(self.condition(), results, [lambda: self.body(results)] * 2)
+
+    def branch_without_results(self) -> None:
+        flag = self.condition()
+        arms = [(f"scf.if {flag} {{", f"if {flag.name}:"), ("} else {", "else:")]
+        for opening in arms[: self.rng.randint(1, 2)]:
+            self.write(*opening)
+            with self.inside():
+                self.statements(1)
+                self.observe(self.pick(self.rng.choice(self.types)))
+        self.write("}")
 
     def for_loop(self) -> None:
         initial, trips = self.some_values(), self.below(4)

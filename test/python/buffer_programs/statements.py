@@ -30,6 +30,15 @@ _OBSERVER = """func.func private @{name}(%x: {type}, %log: memref<1xi32>) {{
   return
 }}"""
 
+_REVERSE = """linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>],
+    iterator_types = ["parallel"]}} outs({init} : {type}) {{
+^bb0(%unused: i32):
+  %i = linalg.index 0 : index
+  %j = arith.subi {last}, %i : index
+  %element = tensor.extract {source}[%j] : {type}
+  linalg.yield %element : i32
+}} -> {type}"""
+
 
 class Statements(Writer):
     def __init__(self, seed: int) -> None:
@@ -126,6 +135,8 @@ class Statements(Writer):
         elif kind == 1 and type == SQUARE:
             operands = f"ins({typed([source])}) outs({typed([self.pick(type)])})"
             self.let(type, f"linalg.transpose {operands} permutation = [1, 0]", f"{source.name}.T")
+        elif kind == 2 and type in (FLAT, ROW):
+            self.reverse(source)
         elif self.reads_data:
             row, at = self.pick(ROW), self.below(4)
             element = self.let(
@@ -135,6 +146,12 @@ class Statements(Writer):
             self.let("index", mlir, f"int({element.name}) % 2**32")
         else:
             self.constant(type)
+
+    def reverse(self, source: Var) -> None:
+        """Read a tensor from inside a region, which may well be the one that is written."""
+        last, type = self.number(SHAPES[source.type][0] - 1), source.type
+        mlir = _REVERSE.format(init=self.pick(type), source=source, last=last, type=type)
+        self.let(type, mlir, f"{source.name}[::-1]")
 
     def if_else(self, flag: Var, results: list[Var], arms: list[Callable[[], list[Var]]]) -> None:
         head = f"{listed(results)} = scf.if {flag} -> ({types_of(results)}) {{"

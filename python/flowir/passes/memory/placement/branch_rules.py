@@ -115,7 +115,7 @@ class _Join:
         kept = [self.results[number] for number in yielded if number < len(self.results)]
         extra = [value.type for value in first[len(self.results) :]]
         new = self.placer.rebuild(self.op, list(self.op.operands), kept, extra)
-        values = outside | dict(zip(yielded, new, strict=True))
+        values = outside | dict(zip(yielded, new.results, strict=True))
         for number, storage in self.storage.items():
             if storage.buffer is None:
                 storage.buffer = values[number]
@@ -178,6 +178,7 @@ class _Join:
 
     def _keeper(self, place: int, storage: Storage) -> Storage:
         """Carry a buffer out of one branch in a result of its own, only to be freed later."""
+        assert storage.buffer is not None
         source = storage.buffer.type
         type = ir.MemRefType.get(
             [ir.ShapedType.get_dynamic_size()] * source.rank, source.element_type

@@ -43,7 +43,7 @@ def _call(placer: Placer, op: ir.Operation, step: Step) -> None:
         placer.bind(results[number], result)
         operands.append(result.buffer)
     returned = [n for n, leaves in enumerate(convention.results) if leaves is not Leaves.OUT_PARAM]
-    values = placer.rebuild(op, operands, [results[number] for number in returned])
+    values = placer.rebuild(op, operands, [results[number] for number in returned]).results
     for number, value in zip(returned, values, strict=True):
         if (kind := _RECEIVED_AS.get(convention.results[number])) is not None:
             placer.bind(results[number], placed(value, kind))

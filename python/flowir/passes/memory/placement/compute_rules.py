@@ -42,7 +42,8 @@ def _place_outputs(
 
 def _readers(tensor: Placed, output: Output, given: dict[int, Placed]) -> int:
     """How many operands are this very tensor, and are read only where the output is written."""
-    return sum(given.get(number) is tensor for number in {output.tied, *output.reusable})
+    numbers = {output.tied, *output.reusable}
+    return sum(placed is tensor for number, placed in given.items() if number in numbers)
 
 
 def _reuse(

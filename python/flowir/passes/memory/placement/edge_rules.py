@@ -55,7 +55,6 @@ def receive(placer: Placer, block: ir.Block) -> None:
         for argument in block.arguments:
             if argument in placer.routes.pins:
                 placer.bind(argument, _pinned_place(placer, argument))
-                placer.retire_argument(argument)
             elif is_tensor(argument.type):
                 argument.set_type(buffer_type(argument.type))
                 placer.bind(argument, placed(argument, placer.routes.carrier(argument), _BORROWED))
@@ -87,8 +86,12 @@ def _loop(placer: Placer, op: ir.Operation, step: Step) -> None:
         with ir.InsertionPoint(end), end.location:
             finish_edge(placer, end, last)
     kept = [(result, argument) for result, argument in pairs if result not in pins]
-    values = placer.rebuild(op, operands, [result for result, _ in kept])
-    for (result, argument), value in zip(kept, values, strict=True):
+    new = placer.rebuild(op, operands, [result for result, _ in kept])
+    # Taken from the new op, since the bindings tie a value to the op that it was reached through.
+    for argument in (argument for block in blocks_of(new) for argument in block.arguments):
+        if argument in pins:
+            placer.retire_argument(argument)
+    for (result, argument), value in zip(kept, new.results, strict=True):
         if is_tensor(result.type):
             storage = Storage(placer.routes.carrier(argument), value, _BORROWED, is_from_loop=True)
             placer.bind(result, placed(value, storage))

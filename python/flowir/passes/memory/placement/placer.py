@@ -156,7 +156,7 @@ class Placer:
         operands: Sequence[ir.Value],
         kept: Sequence[ir.Value],
         extra: Sequence[ir.Type] = (),
-    ) -> list[ir.Value]:
+    ) -> ir.Operation:
         """An op like `op` that takes its regions, with the `kept` results and `extra` ones."""
         new = ir.Operation.create(
             op.name,
@@ -172,4 +172,4 @@ class Placer:
         for old, result in zip(kept, new.results, strict=False):
             if not is_tensor(old.type):
                 old.replace_all_uses_with(result)
-        return list(new.results)
+        return new.operation
