@@ -1,8 +1,8 @@
 """A schedule's IR, handles and trace, and how a call changes all of them or none."""
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
+from numbers import Integral
 from typing import Any
 
 from mlir import ir
@@ -65,7 +65,7 @@ class State:
                     _finish(function, primitive)
         recorded = tuple(Variable(x.variable) if isinstance(x, Handle) else x for x in arguments)
         self.module = module
-        self.steps += (Step(primitive, recorded, variables_of(result)),)
+        self.steps += (Step(primitive, recorded, _variables_of(result)),)
         return result
 
     def find_block(self, name: str, function: str | None) -> ir.Operation:
@@ -105,10 +105,10 @@ class State:
         )
 
 
-def variables_of(result: Handle | Sequence[Handle] | None) -> str | tuple[str, ...] | None:
-    if result is None or isinstance(result, Handle):
-        return result and result.variable
-    return tuple(handle.variable for handle in result)
+def _variables_of(result: Handle | Sequence[Handle] | None) -> str | tuple[str, ...] | None:
+    if isinstance(result, Handle):
+        return result.variable
+    return None if result is None else tuple(handle.variable for handle in result)
 
 
 def _finish(function: ir.Operation, primitive: str) -> None:
@@ -137,12 +137,13 @@ def _drop_handles(module: ir.Module) -> None:
 
 
 def as_integer(value: Any, what: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+    if isinstance(value, bool) or not isinstance(value, Integral):
         raise ScheduleError(f"{what} must be an integer, not {value!r}")
-    return operator.index(value)
+    return int(value)
 
 
 def as_list(values: Any, what: str) -> list[Any]:
-    if not isinstance(values, Iterable) or isinstance(values, str | bytes | dict):
+    is_list = isinstance(values, Iterable) and getattr(values, "ndim", None) != 0
+    if not is_list or isinstance(values, str | bytes | dict):
         raise ScheduleError(f"{what} must be a list of integers, not {values!r}")
     return list(values)

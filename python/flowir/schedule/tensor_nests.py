@@ -18,8 +18,10 @@ from flowir.ir import (
     users,
     walk,
 )
+from flowir.ir.diagnostics import diagnostic_of
 from flowir.schedule.analysis.effects import is_buffer
-from flowir.schedule.analysis.structure import at_end, body_of, move_to_end, statements
+from flowir.schedule.analysis.names import name_of, named
+from flowir.schedule.analysis.structure import at_end, body_of, move_to_end, statements, variable_of
 from flowir.schedule.blocks import MARK
 from flowir.schedule.isolation import transform_alone
 
@@ -48,9 +50,11 @@ def bufferize_nest(marked: ir.Operation) -> None:
     for nest in reversed(candidates):
         try:
             return _bufferize(nest)
-        except CompileError:
+        except CompileError as error:
             if nest == marked:
-                raise
+                location, cause = diagnostic_of(error)
+                prefix = f"block {marked.attributes[MARK]} must update its tensors in place"
+                raise error_at(location or marked, f"{prefix}: {cause}") from None
 
 
 def _bufferize(nest: ir.Operation) -> None:
@@ -59,10 +63,28 @@ def _bufferize(nest: ir.Operation) -> None:
         if isinstance(constant.result.type, ir.RankedTensorType):
             constant.move_before(nest)
     producers = _initializers([*nest.operands, *captured_values(nest)])
-    transform_alone(nest, _to_buffers, producers)
+    # Bufferization makes the loops anew, one for one, and their variables lose their names.
+    places = [variable_of(loop).location for loop in _loops([nest])]
+    ops = transform_alone(nest, _to_buffers, producers)
+    if len(loops := _loops(ops)) == len(places):
+        for loop, place in zip(loops, places, strict=True):
+            variable_of(loop).set_location(place)
+    _name_buffers(ops)
     for producer in reversed(producers):
         if not any(map(has_uses, producer.results)):
             erase(producer)
+
+
+def _loops(ops: list[ir.Operation]) -> list[ir.Operation]:
+    return [inner for op in ops for inner in (op, *walk(op)) if inner.name == "scf.for"]
+
+
+def _name_buffers(ops: list[ir.Operation]) -> None:
+    """A new buffer takes the name of the argument that it starts as, or else is `out`."""
+    copied = {op.operands[1]: name_of(op.operands[0]) for op in ops if op.name == "memref.copy"}
+    for number, op in enumerate(op for op in ops if op.name == "memref.alloc"):
+        name = copied.get(op.result, "")
+        op.location = named(name if name.isidentifier() else f"out{number or ''}", op.location)
 
 
 def _initializers(values: list[ir.Value]) -> list[ir.Operation]:
@@ -103,8 +125,7 @@ def _to_buffers(module: ir.Operation) -> None:
 
 def _not_bufferized(op: ir.Operation) -> CompileError:
     from_inside = [inner for inner in (op, *walk(op)) if uses_tensors(inner)][-1]
-    cause = f"'{from_inside.name}' on tensors cannot be part of a scheduled loop nest"
-    return error_at(from_inside, cause)
+    return error_at(from_inside, f"'{from_inside.name}' has no form on buffers")
 
 
 def _escapes(buffer: ir.Value) -> bool:
@@ -129,7 +150,6 @@ def _drop_carried_buffers(loop: ir.Operation) -> None:
             scf.YieldOp([yielded[n] for n in kept])
     for key in loop.attributes:
         new.attributes[key] = loop.attributes[key]
-    new.induction_variable.set_location(body.arguments[0].location)
     move_to_end(statements(body), new.body)
     body.arguments[0].replace_all_uses_with(new.induction_variable)
     inside = dict(zip(kept, new.inner_iter_args, strict=True))

@@ -55,6 +55,13 @@ def test_threads_see_what_others_of_their_block_wrote(producer):
     program.check(sch, target="cuda-sim")
 
 
+def test_a_cache_outside_a_kernel_is_in_device_memory():
+    sch = matmul.schedule()
+    sch.bind(sch.get_loops("B")[1], "threadIdx.x")
+    sch.cache_read("B", 1)
+    matmul.check(sch, target="cuda-sim")
+
+
 def test_a_host_loop_launches_a_kernel_each_time():
     sch = two_blocks.schedule()
     sch.bind(sch.get_loops("B")[1], "threadIdx.x")

@@ -236,6 +236,32 @@ def test_a_scatter_on_tensors_with_hidden_indices(marked):
             np.testing.assert_array_equal(run(*inputs), *reference(*inputs))
 
 
+def test_a_loop_on_tensors_keeps_its_names_and_leaves_its_arguments():
+    source = """
+    func.func @main(%A: tensor<3xf32>, %IB: tensor<3xindex>, %B: tensor<4xf32>) -> tensor<4xf32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%b = %B) -> tensor<4xf32> {
+        %a = tensor.extract %A[%i] : tensor<3xf32>
+        %to = tensor.extract %IB[%i] : tensor<3xindex>
+        %next = tensor.insert %a into %b[%to] : tensor<4xf32>
+        scf.yield %next : tensor<4xf32>
+      } {sched.block = "B"}
+      return %r : tensor<4xf32>
+    }"""
+
+    def reference(a, ib, b):
+        result = b.copy()
+        result[ib] = a
+        return result
+
+    program = Program(source, lambda g: [whole(g, 3), g.permutation(4)[:3], whole(g, 4)], reference)
+    sch = program.schedule()
+    assert texts(sch.get("B").reads + sch.get("B").writes) == ["A[i]", "IB[i]", "B[IB[i]]"]
+    program.check(sch)
+
+
 def test_a_marked_op_in_a_loop_that_makes_new_tensors():
     source = """
     !t = tensor<4x4xf32>

@@ -1,5 +1,7 @@
 """The primitives that rearrange and mark loops."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from schedule_programs import (
@@ -144,6 +146,18 @@ def test_a_scatter_is_parallel_along_its_dense_axis():
     sch.parallel(j)
     assert sch.get(j).kind == "parallel"
     scatter_add.check(sch, threads=2)
+
+
+@pytest.mark.parametrize(("columns", "is_legal"), [("%n", True), (5, False)])
+def test_rows_of_a_flat_array(columns, is_legal):
+    body = "%top = arith.muli %i, %n : index\n%at = arith.addi %top, %j : index\nstore %i, %A[%at]"
+    source = function("%A: memref<?xindex>, %n: index", nest({"i": 3, "j": columns}, body))
+    sch = flowir.Schedule(source)
+    with nullcontext() if is_legal else pytest.raises(ScheduleError, match="may collide"):
+        sch.parallel(sch.get_loops("B")[0])
+    flat = np.full(12, -1)
+    flowir.compile(sch.module)(flat, 4 if is_legal else 3)
+    np.testing.assert_array_equal(flat[:9], np.arange(3).repeat(4 if is_legal else 3)[:9])
 
 
 def test_a_later_primitive_may_not_break_a_mark():

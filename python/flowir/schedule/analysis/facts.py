@@ -1,7 +1,7 @@
 """What is known to hold where an op runs, and what follows from it."""
 
 from collections.abc import Iterable, Iterator
-from itertools import combinations
+from itertools import combinations, permutations
 
 from mlir import ir
 from mlir.dialects import arith
@@ -131,13 +131,26 @@ class Prover:
         while not is_infeasible(prover._rows):
             before = len(pairs)
             for a, b in list(pairs):
-                sides = zip(a.arguments, b.arguments, strict=True)
-                if all(prover.proves(*equal(left, right)) for left, right in sides):
-                    prover = prover.given(equal(expr(a), expr(b)))
+                if facts := prover._relate(a, b):
+                    prover = prover.given(facts)
                     pairs.remove((a, b))
             if len(pairs) == before:
                 return False
         return True
+
+    def _relate(self, a: Call, b: Call) -> list[Expr]:
+        """What follows for the results of one op from how their arguments compare."""
+        sides = list(zip(a.arguments, b.arguments, strict=True))
+        if all(self.proves(*equal(left, right)) for left, right in sides):
+            return equal(expr(a), expr(b))
+        # In `row * n + column`, rows that differ are at least n apart.
+        for (n, same), (left, right) in permutations(sides) if a.name == "arith.muli" else []:
+            if n == same and self.proves(n):
+                if self.proves(left - right - 1):
+                    return [expr(a) - expr(b) - n]
+                if self.proves(right - left - 1):
+                    return [expr(b) - expr(a) - n]
+        return []
 
     def _refutes(self, fact: Expr) -> bool:
         other = self.given([fact])

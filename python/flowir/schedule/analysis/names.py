@@ -37,10 +37,7 @@ def loop_name(loop: ir.Operation) -> str:
 
 
 def show(expression: Expr) -> str:
-    parts = [
-        _show_atom(atom) if factor == 1 else f"{_grouped(Expr({atom: 1}))} * {factor}"
-        for atom, factor in expression.terms.items()
-    ]
+    parts = [_show_term(atom, factor) for atom, factor in expression.terms.items()]
     if expression.constant or not parts:
         parts.append(str(expression.constant))
     return " + ".join(parts).replace("+ -", "- ")
@@ -53,6 +50,13 @@ def show_region(buffer: ir.Value, offsets: Sequence[Expr], sizes: Sequence[Expr]
         for offset, size in zip(offsets, sizes, strict=True)
     ]
     return f"{name_of(buffer)}[{', '.join(ranges)}]"
+
+
+def _show_term(atom: Atom, factor: int) -> str:
+    if factor == 1:
+        return _show_atom(atom)
+    text = "-" * (factor < 0) + _grouped(Expr({atom: 1}))
+    return text if factor == -1 else f"{text} * {abs(factor)}"
 
 
 def _grouped(expression: Expr) -> str:

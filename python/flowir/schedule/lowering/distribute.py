@@ -56,7 +56,10 @@ class DistributeLoops(Pass, flag="sched-distribute-loops"):
         used: dict[ir.Operation, int] = {}
         for allocation in walk(op, "memref.alloc"):
             if CACHE in allocation.attributes:
-                _place_cache(allocation, used)
+                del allocation.attributes[CACHE]
+                # Kernels cannot reach the host's stack.
+                if not self.gpu or enclosing(allocation, "gpu.launch"):
+                    _place_cache(allocation, used)
 
 
 def _checked(lower: Callable[[ir.Operation], None], loop: ir.Operation) -> None:
@@ -88,7 +91,6 @@ def _to_forall(loop: ir.Operation) -> None:
 
 def _place_cache(allocation: ir.Operation, used: dict[ir.Operation, int]) -> None:
     """On the stack, a small cache can live in registers. The others are left to the planner."""
-    del allocation.attributes[CACHE]
     type, thread = allocation.result.type, _thread_of(allocation)
     in_kernel = bool(enclosing(allocation, "gpu.launch"))
     if not type.has_static_shape:
