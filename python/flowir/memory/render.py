@@ -130,7 +130,7 @@ def _text_table(header: Sequence[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     justify = [str.rjust if title in _NUMERIC else str.ljust for title in header]
     return "\n".join(
-        "  ".join(pad(*cell) for pad, *cell in zip(justify, line, widths, strict=True)).rstrip()
+        "  ".join(pad(cell, width) for pad, cell, width in zip(justify, line, widths)).rstrip()
         for line in lines
     )
 

@@ -16,7 +16,11 @@ from flowir.memory.problem import Problem
 _PLACED = 2**62
 # A step looks at every pair of a buffer and a section of its lifetime; this many count as a step.
 _PAIRS_PER_STEP = 6000
-P = dict(restart=3, noise=0.3, decay=0.9, gain=1.0, fr=(0.0, 0.5, 0.75, 0.9), mode=0)
+_STEPS_PER_BUFFER = 3
+# Attempts aim in turn at these shares of the way from the lower bound to the best plan so far.
+_AIMS = (0.0, 0.5, 0.75, 0.9)
+_NOISE = 0.3
+_BLAME_DECAY = 0.9
 
 
 def improve(problem: Problem, offsets: np.ndarray, steps: int) -> np.ndarray:
@@ -27,13 +31,12 @@ def improve(problem: Problem, offsets: np.ndarray, steps: int) -> np.ndarray:
     if problem.height(offsets) == bound or steps < len(problem) or problem.size.dtype == object:
         return offsets
     search = _Search(problem)
-    for share in itertools.cycle(P["fr"]):
+    for share in itertools.cycle(_AIMS):
         gap = problem.height(offsets) - bound
         if gap == 0 or steps < len(problem):
             break
-        found, used = search.attempt(
-            bound + int(gap * share), min(steps, P["restart"] * len(problem))
-        )
+        limit = min(steps, _STEPS_PER_BUFFER * len(problem))
+        found, used = search.attempt(bound + int(gap * share), limit)
         steps -= used
         if found is not None:
             offsets = found
@@ -55,59 +58,57 @@ class _Search:
         self._random = random.Random(0)
         self._blame = np.zeros(len(problem))
 
-    def _priorities(self):
-        p = self._problem
-        length = (p.end - p.first).astype(float)
-        noise = np.array([self._random.random() for _ in range(len(p))])
-        mode = P["mode"]
-        if mode == 0:
-            base = length
-        elif mode == 1:
-            base = length * p.size
-        elif mode == 2:
-            base = length * np.sqrt(p.size)
-        elif mode == 3:
-            base = length * p.size ** self._random.choice((0, 0.25, 0.5, 1))
-        return base * (1 + P["noise"] * noise) * (1 + P["gain"] * self._blame)
+    def _ranks(self) -> np.ndarray:
+        """Each buffer's place in the queue: long-lived and much-blamed ones go first."""
+        length = self._problem.end - self._problem.first
+        noise = np.array([self._random.random() for _ in length])
+        priority = length * (1 + _NOISE * noise) * (1 + self._blame)
+        return np.argsort(np.argsort(-priority, kind="stable"))
 
-    def attempt(self, capacity, limit):
-        problem = self._problem
+    def attempt(self, capacity: int, limit: int) -> tuple[np.ndarray | None, int]:
+        """A plan within `capacity` if `limit` steps find one, and the steps that were used."""
+        problem, rank = self._problem, self._ranks()
         size, first, end = problem.size, problem.first.tolist(), problem.end.tolist()
-        n = len(problem)
-        rank = np.argsort(np.argsort(-self._priorities(), kind="stable"))
-        lowest = np.zeros(n, np.int64)
-        room = capacity - problem.load
-        offsets = np.zeros(n, np.int64)
-        trail = []
-        blame = np.zeros(n)
+        lowest, offsets = np.zeros_like(size), np.zeros_like(size)
+        room = capacity - problem.load  # How high each section's unplaced buffers may start.
+        trail: list[tuple[int, np.ndarray, np.ndarray]] = []
+        blame = np.zeros(len(problem))
         for step in range(1, limit + 1):
             floors = np.minimum.reduceat(lowest[self._members], self._starts)
-            over = (floors > room) & (room < capacity)
-            if over.any():
-                s = over.argmax()
-                blame += (problem.first <= s) & (problem.end > s) & (lowest < _PLACED)
-                while trail:
-                    b, lowest, room = trail.pop()
-                    rivals = self._rivals[b]
-                    others = rivals[rivals != b]
-                    level = (lowest[others] + size[others]).min(initial=_PLACED)
-                    if level + size[b] <= capacity:
-                        lowest[b] = max(level, lowest[b] + 1)
-                        break
-                else:
+            stuck = (floors > room) & (room < capacity)
+            if stuck.any():
+                section = stuck.argmax()
+                blame += (problem.first <= section) & (problem.end > section) & (lowest < _PLACED)
+                if (earlier := self._backtrack(trail, capacity)) is None:
                     break
+                lowest, room = earlier
                 continue
             level = lowest.min()
             if level == _PLACED:
                 return offsets, step
             candidates = np.flatnonzero(lowest == level)
-            b = candidates[rank[candidates].argmin()]
-            trail.append((b, lowest, room))
+            chosen = candidates[rank[candidates].argmin()]
+            trail.append((chosen, lowest, room))
             lowest, room = lowest.copy(), room.copy()
-            offsets[b] = level
-            rivals = self._rivals[b]
-            lowest[rivals] = np.maximum(lowest[rivals], level + size[b])
-            lowest[b] = _PLACED
-            room[first[b] : end[b]] += size[b]
-        self._blame = self._blame * P["decay"] + blame / max(blame.max(), 1)
+            offsets[chosen] = level
+            rivals = self._rivals[chosen]
+            lowest[rivals] = np.maximum(lowest[rivals], level + size[chosen])
+            lowest[chosen] = _PLACED
+            room[first[chosen] : end[chosen]] += size[chosen]
+        self._blame = self._blame * _BLAME_DECAY + blame / max(blame.max(), 1)
         return None, step
+
+    def _backtrack(
+        self, trail: list[tuple[int, np.ndarray, np.ndarray]], capacity: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Undo placements up to one whose buffer can lie on top of a rival instead."""
+        size = self._problem.size
+        while trail:
+            buffer, lowest, room = trail.pop()
+            rivals = self._rivals[buffer]
+            others = rivals[rivals != buffer]
+            level = (lowest[others] + size[others]).min(initial=_PLACED)
+            if level + size[buffer] <= capacity:
+                lowest[buffer] = max(level, lowest[buffer] + 1)
+                return lowest, room
+        return None

@@ -62,7 +62,7 @@ class Timeline:
 
         carriers = self._carriers(site, fate)
         parallel = next((op for op in reversed(around) if op.name in control.PARALLEL_LOOPS), None)
-        # Where iterations coexist, branches inside the loop exclude nothing and steps order nothing.
+        # Where iterations coexist, branches in the loop exclude nothing and steps order nothing.
         loops = [block.owner.operation for block in carriers.values()]
         for loop in loops if parallel is None else [*loops, parallel]:
             spans.append(self._spans[loop])

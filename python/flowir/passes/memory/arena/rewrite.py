@@ -126,7 +126,7 @@ def _notes(
     )
     peak = set(live_at_peak(least)) if is_static else set()
     notes = []
-    for number, (slot, request) in enumerate(zip(found.slots, requests, strict=True)):
+    for number, request in enumerate(requests):
         start, end = (bisect.bisect_left(steps, step) for step in (request.start, request.end))
         fields = {"live": ir.DenseI64ArrayAttr.get([start, end])}
         if is_static:

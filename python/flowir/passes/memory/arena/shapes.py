@@ -176,8 +176,8 @@ class Shapes:
             sizes = iter(self.at_call(op, [size for facts in summary for size in facts]))
             self._set_all(results, [tuple(next(sizes) for _ in facts) for facts in summary])
         elif name == "arith.select" and width_of(op.operands[0].type) == 1:
-            condition, *options = map(self.of, op.operands)
-            self._set(results[0], self._one_of(options, condition[0]))
+            flag, *options = map(self.of, op.operands)
+            self._set(results[0], self._one_of(options, flag[0]))
         elif name in ("memref.dim", "tensor.dim"):
             dimensions, axis = self.of(op.operands[0]), self.number(op.operands[1]).value
             known = axis is not None and 0 <= axis < len(dimensions)
