@@ -76,7 +76,9 @@ def phases_between(options: CompileOptions, start: str, stop: str) -> dict[str, 
     """The phases from `start` to `stop`, both included."""
     every = list(phases(options).items())
     names = [name for name, _ in every]
-    return dict(every[names.index(start) : names.index(stop) + 1])
+    # "device" is the first half of the host phase: the artifact takes its PTX between the two.
+    first = names.index("device" if start == "host" else start)
+    return dict(every[first : names.index(stop) + 1])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 // RUN:   | flowir-opt --flowir-cpu-pipeline="start=buffers stop=kernels" \
 // RUN:   | flowir-opt --flowir-cpu-pipeline=start=memory | FileCheck %s
 // RUN: flowir-opt %s --flowir-cuda-pipeline=arch=sm_90 | FileCheck %s --check-prefix=CUDA
+// RUN: flowir-opt %s --flowir-cuda-pipeline=stop=memory \
+// RUN:   | flowir-opt --flowir-cuda-pipeline="arch=sm_90 start=host" | FileCheck %s --check-prefix=CUDA
 // RUN: flowir-opt %s --flowir-configure=cpu=aarch64 | FileCheck %s --check-prefix=ARM
 
 // CHECK: flowir.cpu = "x86-64-v3"

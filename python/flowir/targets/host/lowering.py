@@ -92,7 +92,8 @@ class ConvertToLLVM(Pass, flag="host-convert-to-llvm"):
 
 def _check_all_llvm(module: ir.Operation) -> None:
     """Refuse the first op that conversion left behind. Translation would crash on it."""
-    left = [op for op in walk(module) if not op.name.startswith("llvm.")]
+    # A `gpu.binary` is finished device code, which goes into the artifact beside the host's.
+    left = [op for op in walk(module) if not op.name.startswith(("llvm.", "gpu.binary"))]
     # A cast is only left beside another op, which is the one to name.
     for op in sorted(left, key=lambda op: op.name == "builtin.unrealized_conversion_cast"):
         types = ", ".join(dict.fromkeys(str(v.type) for v in [*op.operands, *op.results]))
