@@ -1,5 +1,6 @@
 """`flowir.compile`: from a source to an executable."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ from flowir.backends import take_attachments
 from flowir.errors import CompileError, FlowIRError, LoadError
 from flowir.frontends import load_module
 from flowir.ir import new_context, run_pipeline
+from flowir.kernel.expr import forget_expressions
 from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results
 from flowir.passes.memory.report import build_report
 from flowir.pipelines import phases_between
@@ -19,6 +21,8 @@ from flowir.runtime.executable import Executable
 from flowir.targets import host
 from flowir.targets.host.codegen import Output
 from flowir.targets.host.configure import set_bounds
+
+_COLLECT_BYTES = 16 << 20
 
 
 def compile(
@@ -114,8 +118,13 @@ class Compilation:
             return host.build_artifact(op, output, **fields)
 
     def executable(self) -> Executable:
-        """The artifact, linked into this process."""
+        """The artifact, linked into this process. The module is let go."""
         artifact = self.artifact()
+        del self.module
+        if artifact.weights.size > _COLLECT_BYTES:
+            # The passes leave cycles that hold the context, and its copies of the weights with it.
+            forget_expressions()
+            gc.collect()
         try:
             return Executable(artifact, self._options.threads)
         except LoadError as error:

@@ -53,7 +53,8 @@ def backend_class(name: str) -> type[Backend]:
 
 
 def _check_option_names(kind: type[Backend], names: Iterable[str]) -> None:
-    known = [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    fields: Any = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    known = [field.name for field in fields]
     for name in names:
         if name not in known:
             listing = f"its options are {', '.join(known)}" if known else "it has no options"

@@ -57,9 +57,9 @@ class RunCodegen(Pass, flag="run-codegen"):
             if name not in taken:
                 _give_back(external.function, functions)
         for call in walk(op, "func.call"):
-            if external := taken.get(callee_name(call)):
+            if callee := taken.get(callee_name(call)):
                 with ir.InsertionPoint(call), call.location:
-                    replace(call, external.call(list(call.operands)))
+                    replace(call, callee.call(list(call.operands)))
         for name, external in taken.items():
             _replace_function(external, marked[name], is_entry=name in entries)
         # So that FlowIR can fuse what was declined with its surroundings.

@@ -68,6 +68,10 @@ def _read_npy(path: str, expected: Value) -> np.ndarray:
         warnings.simplefilter("ignore")  # About headers from Python 2, which do load.
         try:
             array = np.lib.format.read_array(file, allow_pickle=False)
+            if file.read(1):  # Changed line endings shift the data, which would still load.
+                raise ValueError("it is longer than its header says")
+        except MemoryError:
+            raise ValueError(f"{path} describes an array that does not fit in memory") from None
         except (ValueError, EOFError, SyntaxError, OverflowError, tokenize.TokenError) as error:
             raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
     if expected.element == "bf16" and array.dtype == np.dtype("V2"):  # How NumPy saves bf16.

@@ -12,7 +12,7 @@ UNTIED = -1
 """The entry of `tied_operands` for a result that gets a buffer of its own."""
 
 
-def dispatch_region(
+def dispatch_region(  # type: ignore[no-redef]  # It replaces the generated builder.
     result_types: Sequence[ir.Type],
     arguments: Sequence[ir.Value],
     result_dims: Sequence[ir.Value] = (),

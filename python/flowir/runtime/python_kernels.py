@@ -29,7 +29,7 @@ class Slot:
         shape = words[self.word + 1 : self.word + 1 + self.rank]
         size = math.prod(shape) * self.dtype.itemsize
         memory = (ctypes.c_uint8 * size).from_address(words[self.word]) if size else bytearray()
-        return np.frombuffer(memory, self.dtype).reshape(shape)
+        return np.frombuffer(memoryview(memory), self.dtype).reshape(shape)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a call takes, refuses and gives back."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -345,3 +346,10 @@ def test_a_tensor_keeps_its_value_while_its_memory_is_written_as_a_memref():
 def test_sizes_follow_each_call(exe):
     for rows in (5, 2, 2, 0, 5):
         np.testing.assert_array_equal(exe(X[:rows]), X[:rows] @ X[:rows].T @ X[:rows])
+
+
+def test_concurrent_calls_have_their_own_workspaces(exe):
+    inputs = [np.tile(X, (20 + n % 7, 1)) + n % 3 for n in range(200)]
+    with ThreadPoolExecutor(4) as pool:
+        for x, result in zip(inputs, pool.map(exe, inputs), strict=True):
+            np.testing.assert_array_equal(result, x @ (x.T @ x))

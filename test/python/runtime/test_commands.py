@@ -92,6 +92,7 @@ def test_expected_outputs(command, artifact):
     [
         (["--input=@f64.npy", "--input=1"], "float32 (f32), but has float64 (f64)"),
         (["--input=@cut.npy", "--input=1"], "cut.npy is not a whole .npy file"),
+        (["--input=@crlf.npy", "--input=1"], "longer than its header says"),
         (["--input=@objects.npy", "--input=1"], "objects.npy is not a whole .npy file of numbers"),
         (["--input=@missing.npy", "--input=1"], "missing.npy: No such file"),
         (["--input=1,2,3", "--input=1"], "needs 4 elements"),
@@ -110,7 +111,9 @@ def test_expected_outputs(command, artifact):
 def test_mistakes_in_a_run(command, artifact, tmp_path, words, message):
     np.save("f64.npy", X.astype("f8"))
     np.save("objects.npy", X.astype(object))
-    (tmp_path / "cut.npy").write_bytes((tmp_path / "f64.npy").read_bytes()[:-1])
+    whole = (tmp_path / "f64.npy").read_bytes()
+    (tmp_path / "cut.npy").write_bytes(whole[:-1])
+    (tmp_path / "crlf.npy").write_bytes(whole.replace(b"\n", b"\r\n"))
     status, output, error = command(flowir_run, artifact, *words)
     assert (status, output) == (1, "")
     assert message in error
