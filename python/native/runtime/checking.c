@@ -77,10 +77,13 @@ static bool holds(const FlowirBlock *block, const char *address) {
 }
 
 static void on_fault(int signal, siginfo_t *fault, void *context) {
-  (void)context;
-  if (!flowir_thread.call) {
-    // Not ours: the access faults again, under the handler that was there.
-    sigaction(signal, &previous_action, NULL);
+  if (!flowir_checking || !flowir_thread.call) {
+    // Not ours: it goes to the handler that was there, at once or when the
+    // access faults again.
+    if (previous_action.sa_flags & SA_SIGINFO)
+      previous_action.sa_sigaction(signal, fault, context);
+    else
+      sigaction(signal, &previous_action, NULL);
     return;
   }
   for (size_t slot = 0; slot < QUARANTINE_BLOCKS; slot++) {
@@ -98,8 +101,15 @@ void flowir_set_checking(int enabled) {
   // The handler leaves by a jump, so the signal must not stay blocked.
   struct sigaction action = {.sa_sigaction = on_fault,
                              .sa_flags = SA_SIGINFO | SA_NODEFER};
-  if (enabled)
+  static bool installed;
+  struct sigaction current;
+  sigaction(SIGSEGV, NULL, &current);
+  if (enabled && !installed) {
     sigaction(SIGSEGV, &action, &previous_action);
-  else
+    installed = true;
+  } else if (!enabled && current.sa_sigaction == on_fault) {
+    // A later handler, such as the GPU simulator's, stays and calls this one.
     sigaction(SIGSEGV, &previous_action, NULL);
+    installed = false;
+  }
 }

@@ -3,6 +3,8 @@
 import ctypes
 import dataclasses
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -115,6 +117,18 @@ def test_a_host_read_of_device_memory():
     with pytest.raises(flowir.ExecutionError, match="the host read or wrote device memory"):
         array.numpy()
     assert array.numpy().tolist() == [0, 1, 2, 3]
+
+
+def test_a_host_read_is_found_if_the_first_use_was_under_the_checking_allocator():
+    code = """if True:
+        import ctypes, numpy as np, flowir
+        from flowir.runtime.cuda import to_device
+        with flowir.runtime.checking():
+            array = to_device(np.arange(4), "cuda-sim")
+        ctypes.string_at(array.address, 8)
+        array.numpy()"""
+    finished = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "the host read or wrote device memory" in finished.stderr
 
 
 _ONE_WARP = """
