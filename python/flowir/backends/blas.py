@@ -15,7 +15,7 @@ from flowir.backends.storage import Storage, row_major_strides
 from flowir.backends.structured import VIEWS, Structured, uniform_value
 from flowir.extras import require
 from flowir.ir import is_pure
-from flowir.passes.input.generics import is_tensor
+from flowir.ir.values import is_tensor
 from flowir.passes.input.polynomial import Size, terms_of
 
 _MOST_BATCH_LOOPS = 8  # MAX_BATCH_LOOPS in gemm.c

@@ -17,7 +17,7 @@ from flowir.ir import (
     terminator,
     walk,
 )
-from flowir.passes.input.generics import is_tensor
+from flowir.ir.values import is_tensor
 from flowir.passes.input.polynomial import Size
 
 

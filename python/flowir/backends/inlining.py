@@ -4,10 +4,7 @@ from mlir import ir
 
 from flowir.backends.marks import COMPOSITE, mark
 from flowir.ir import clone, replace, walk
-
-
-def callee_name(call: ir.Operation) -> str:
-    return call.attributes["callee"].value
+from flowir.ir.functions import callee_name
 
 
 def can_inline(function: ir.Operation) -> bool:

@@ -15,7 +15,7 @@ from flowir.ir import (
     erase,
     users,
 )
-from flowir.passes.input.generics import is_tensor
+from flowir.ir.values import is_tensor
 
 
 def _inputs(op: ir.Operation) -> list[ir.Value]:

@@ -9,12 +9,12 @@ from mlir import ir
 from flowir.backends import records, registry
 from flowir.backends.backend import Backend, Pattern
 from flowir.backends.grouping import Grouping
-from flowir.backends.inlining import callee_name
 from flowir.backends.marks import CODEGEN, COMPOSITE, SYMBOL, mark
 from flowir.backends.outlining import escaping_values, is_free, outline
 from flowir.ir import Pass, defining_op, erase_dead_ops, error_at, symbols, terminator
 from flowir.ir.diagnostics import describe_exception
-from flowir.passes.input.generics import is_tensor
+from flowir.ir.functions import callee_name
+from flowir.ir.values import is_tensor
 
 _CONTROL_FLOW = {"scf.if", "scf.for", "scf.while", "scf.index_switch", "scf.execute_region"}
 

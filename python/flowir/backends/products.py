@@ -9,7 +9,7 @@ from mlir import ir
 from flowir.backends.structured import Structured, uniform_value
 from flowir.dtypes import numpy_dtype
 from flowir.ir import defining_op
-from flowir.passes.input.generics import is_tensor
+from flowir.ir.values import is_tensor
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from flowir.backends.function import Function, Unsupported
 from flowir.backends.products import find_product
 from flowir.backends.structured import Structured, uniform_value
 from flowir.dtypes import numpy_dtype
-from flowir.passes.input.generics import is_tensor
+from flowir.ir.values import is_tensor
 from flowir.runtime.python_kernels import Kernel, Slot, bind
 
 _MATMUL = "matmul"

@@ -10,12 +10,13 @@ from flowir.backends import records, registry
 from flowir.backends.backend import Backend, CompiledModule
 from flowir.backends.external import External
 from flowir.backends.function import Constant, Function
-from flowir.backends.inlining import callee_name, can_inline, inline, inline_calls
+from flowir.backends.inlining import can_inline, inline, inline_calls
 from flowir.backends.marks import CODEGEN, COMPOSITE, SYMBOL, mark
 from flowir.errors import CompileError
 from flowir.extras import MissingExtraError
 from flowir.ir import Pass, erase, error_at, replace, run_pipeline, symbols, walk
 from flowir.ir.diagnostics import describe_exception
+from flowir.ir.functions import callee_name, is_public
 
 Functions = dict[str, ir.Operation]
 
@@ -75,13 +76,13 @@ class RunCodegen(Pass, flag="run-codegen"):
             if name not in functions or functions[name].opview.is_external:
                 known = ", ".join(name for name, f in functions.items() if not f.opview.is_external)
                 raise error_at(module, f"unknown entry function '{name}'; the module has {known}")
-        public = [name for name, function in functions.items() if _is_public(function)]
+        public = [name for name, function in functions.items() if is_public(function)]
         entries = [*self.entries, *(name for name in public if not mark(functions[name], CODEGEN))]
         if public and not entries:
             cause = "every public function belongs to a back end; add one that calls them"
             raise error_at(functions[public[0]], f"there is no entry function: {cause}")
         for name in {*public, *entries}:
-            if _is_public(functions[name]) != (name in entries):
+            if is_public(functions[name]) != (name in entries):
                 visibility = "public" if name in entries else "private"
                 functions[name].attributes["sym_visibility"] = ir.StringAttr.get(visibility)
         return entries
@@ -96,10 +97,6 @@ class RunCodegen(Pass, flag="run-codegen"):
             return registry.select(names, self.options, self.configured)
         except (TypeError, ValueError) as error:
             raise error_at(where, str(error)) from None
-
-
-def _is_public(function: ir.Operation) -> bool:
-    return mark(function, "sym_visibility") in (None, "public")
 
 
 def _is_leaf(function: ir.Operation) -> bool:
@@ -130,7 +127,7 @@ def _check_symbols(module: ir.Operation, externals: dict[str, External]) -> None
         is_own_name = function.symbol == name and name not in records.recorded_symbols(module)
         if function.symbol in used and not is_own_name:
             raise error_at(function.source, f"the symbol '{function.symbol}' is already in use")
-        if is_own_name and _is_public(function.source):
+        if is_own_name and is_public(function.source):
             raise error_at(function.source, f"an entry needs a '{SYMBOL}' that is not its name")
         used.add(function.symbol)
 

@@ -8,7 +8,8 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from flowir.ir import constant_value, defining_op
-from flowir.passes.input.generics import Generic, is_tensor
+from flowir.ir.generics import Generic
+from flowir.ir.values import is_tensor
 
 VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 """Ops whose result is the memory of their first operand."""
@@ -40,7 +41,7 @@ class Structured(Generic):
         """For each dimension of an operand, the loop that indexes it, or None for the index 0."""
         return self.accesses[number] or ()
 
-    @property
+    @cached_property
     def loop_count(self) -> int:
         return self.maps[0].n_dims
 

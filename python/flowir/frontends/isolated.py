@@ -9,7 +9,7 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.frontends import tm_tensor
-from flowir.frontends.parsing import parse_file
+from flowir.ir.recovery import parse_module
 
 _TRY_PARSING = """
 import sys
@@ -58,4 +58,4 @@ def load_through_torch_mlir(
             last_words = child.stderr.strip().rpartition("\n")[2][:300]
             crash = f"{name}: torch-mlir crashed on this program. {last_words}"
             raise CompileError(child.stdout.strip() or crash)
-        return tm_tensor.parse_and_convert(lambda: parse_file(lowered, context), context)
+        return tm_tensor.parse_and_convert(lambda: parse_module(lowered, context), context)

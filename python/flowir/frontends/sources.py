@@ -11,10 +11,11 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.extras import require
+from flowir.frontends.copying import copy_module
 from flowir.frontends.isolated import crashes_the_parser, load_through_torch_mlir
 from flowir.frontends.nesting import Buffer, check_nesting
-from flowir.frontends.parsing import copy_module, parse_bytes, parse_file
 from flowir.ir.context import prepare_context
+from flowir.ir.recovery import parse_module
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _BYTECODE_PRODUCER = re.compile(rb"MLIR(\d+)\.[\w.]*")
@@ -132,7 +133,7 @@ def _path_or_bytes(contents: Buffer, name: str) -> Path | bytes:
 
 def _parse(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
     if not isinstance(contents, mmap.mmap):
-        return parse_bytes(contents, name, context)
+        return parse_module(name, context, contents)
     # MLIR maps the file again; without this, its pages would count twice towards our memory.
     contents.madvise(mmap.MADV_DONTNEED)
-    return parse_file(name, context)
+    return parse_module(name, context)

@@ -7,8 +7,9 @@ import numpy as np
 from mlir import ir
 
 from flowir.frontends import tm_tensor
-from flowir.frontends.parsing import attach_weights, parse_bytes
+from flowir.frontends.copying import attach_weights
 from flowir.frontends.torch_mlir_passes import disguise_tm_tensor_ops, parse_and_lower, torch_ops
+from flowir.ir.recovery import parse_module
 
 _NAME = "<torch-mlir module>"
 
@@ -18,7 +19,7 @@ def adopt_copy(module: Any, context: ir.Context) -> ir.Module:
     text = module.operation.get_asm(binary=True, enable_debug_info=True)
     if any(op.name.startswith(("tm_tensor.", "torch.")) for op in torch_ops(module)):
         return adopt(parse_and_lower(text, _NAME), context)
-    return parse_bytes(text, _NAME, context)
+    return parse_module(_NAME, context, text)
 
 
 def adopt(
@@ -37,6 +38,6 @@ def adopt(
         assume_verified=True,
         large_resource_limit=None if weights is None else 0,
     )
-    adopted = tm_tensor.parse_and_convert(lambda: parse_bytes(text, _NAME, context), context)
+    adopted = tm_tensor.parse_and_convert(lambda: parse_module(_NAME, context, text), context)
     attach_weights(adopted, weights or {})
     return adopted

@@ -24,7 +24,7 @@ _new_capsule = ctypes.PYFUNCTYPE(
 
 # A capsule keeps a pointer to its name, so the names must outlive every call.
 _OPERATION = b"mlir.ir.Operation._CAPIPtr"
-_CONTEXT = b"mlir.ir.Context._CAPIPtr"
+_MODULE = b"mlir.ir.Module._CAPIPtr"
 
 
 def pointer(wrapper: Any) -> int:
@@ -46,9 +46,9 @@ def operation_at(address: int) -> ir.Operation:
     return ir.Operation._CAPICreate(_new_capsule(address, _OPERATION, None))
 
 
-def context_at(address: int) -> ir.Context:
-    """The context at `address`. The wrapper destroys the context when it is collected."""
-    return ir.Context._CAPICreate(_new_capsule(address, _CONTEXT, None))
+def module_at(address: int) -> ir.Module:
+    """The module at `address`. The wrapper destroys it when it is collected."""
+    return ir.Module._CAPICreate(_new_capsule(address, _MODULE, None))
 
 
 @cache

@@ -19,7 +19,8 @@ def constant(value: float, type: ir.Type) -> ir.Value:
     if isinstance(element, ir.FloatType):
         attribute = ir.FloatAttr.get(element, float(value))
     else:
-        attribute = ir.IntegerAttr.get(element, int(value))
+        # Integers wrap around, as the arithmetic that a generator folded would have.
+        attribute = ir.IntegerAttr.get(element, (int(value) + 2**63) % 2**64 - 2**63)
     if isinstance(type, ir.ShapedType):
         attribute = ir.DenseElementsAttr.get_splat(type, attribute)
     return arith.ConstantOp(type, attribute).result

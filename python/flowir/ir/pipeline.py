@@ -11,6 +11,7 @@ from flowir.ir.diagnostics import diagnostic_of, error_at, reporting_errors, ver
 from flowir.ir.erasure import check_no_pattern_runs_on, editing
 from flowir.ir.passes import PASSES, Pass
 from flowir.ir.queries import AnyOp
+from flowir.ir.recovery import run_native_passes
 from flowir.ir.registry import register_passes, reraising
 
 Pipeline = Sequence["Pass | str | Pipeline"]
@@ -53,9 +54,12 @@ def _run_python(op: ir.Operation, step: Pass) -> None:
 
 
 def _run_upstream(op: ir.Operation, text: str) -> None:
-    register_passes(flag for flag in PASSES if flag in text)
+    python_flags = [flag for flag in PASSES if flag in text]
+    register_passes(python_flags)
     manager = PassManager(op.name)
     manager.add(text)
+    if not python_flags:
+        return run_native_passes(manager, op)
     with reraising(), reporting_errors(op.context):
         manager.run(op)
 

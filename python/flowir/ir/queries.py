@@ -116,3 +116,8 @@ def fingerprint(op: AnyOp) -> bytes:
     Locations and the op's own symbol name do not count. It costs no time for large constants.
     """
     return _fingerprint(op)
+
+
+def attribute_names(op: AnyOp) -> list[str]:
+    attributes = op.attributes
+    return [attributes[number].name for number in range(len(attributes))]

@@ -8,11 +8,12 @@ from functools import partial
 
 from mlir import ir
 
+from flowir.ir.values import DYNAMIC
 from flowir.kernel import views
 from flowir.kernel.body import Body, ScalarOp, as_index, position
 from flowir.kernel.expr import Apply, Constant, Expr, Scalar, forget_expressions
 from flowir.kernel.index import ZERO, Index, Indices, Var, product
-from flowir.kernel.structured import Generic, is_liftable_body, is_number
+from flowir.kernel.structured import LoopNest, is_liftable_body, is_number
 from flowir.kernel.tensors import (
     Attention,
     Buffer,
@@ -25,8 +26,6 @@ from flowir.kernel.tensors import (
     WinogradTransform,
 )
 
-_DYNAMIC = -(2**63)
-
 
 def can_lift(op: ir.Operation) -> bool:
     """Whether `lift` understands an op."""
@@ -34,7 +33,7 @@ def can_lift(op: ir.Operation) -> bool:
     if not all(is_number(getattr(value.type, "element_type", value.type)) for value in values):
         return False
     if op.name == "linalg.generic":
-        return len(op.results) > 0 and Generic(op).is_liftable
+        return len(op.results) > 0 and LoopNest(op).is_liftable
     if op.name == "linalg_ext.arg_compare":
         return is_liftable_body(op.regions[0].blocks[0])
     if op.name == "tensor.pad":
@@ -104,7 +103,7 @@ class _Lifter:
         for number, argument in enumerate(block.arguments):
             if isinstance(argument.type, ir.ShapedType):
                 shape = [
-                    self.sizes.of(number, axis) if extent == _DYNAMIC else Index.of(extent)
+                    self.sizes.of(number, axis) if extent == DYNAMIC else Index.of(extent)
                     for axis, extent in enumerate(argument.type.shape)
                 ]
                 inputs[number] = self.tensors[argument] = Buffer(shape, argument.type.element_type)
@@ -118,7 +117,7 @@ class _Lifter:
             for result, tensor in zip(op.results, _RULES[op.name](self, op), strict=True):
                 self.tensors[result] = tensor
                 for extent, size in zip(result.type.shape, tensor.shape):
-                    if extent != _DYNAMIC:
+                    if extent != DYNAMIC:
                         self.sizes.equate(Index.of(extent), size)
         values = [self.tensors[value] for value in end.operands]
         outputs = [Buffer(value.shape, value.element) for value in values]
@@ -131,7 +130,7 @@ class _Lifter:
         """Sizes that an op gives partly as an attribute and partly as operands."""
         values = iter(dynamic)
         return tuple(
-            self.size(next(values), signed) if n == _DYNAMIC else Index.of(n) for n in static
+            self.size(next(values), signed) if n == DYNAMIC else Index.of(n) for n in static
         )
 
     def size(self, value: ir.Value, signed: bool) -> Index:
@@ -198,7 +197,7 @@ class _Lifter:
         return [views.concatenated(sources, axis)]
 
     def generic(self, op: ir.Operation) -> list[Tensor]:
-        generic = Generic(op)
+        generic = LoopNest(op)
         operands = [self.tensors.get(operand) for operand in generic.operands]
         extents: dict[int, Index] = {}
         for loops, tensor in zip(generic.loops, operands):
@@ -208,7 +207,7 @@ class _Lifter:
         body = Body(generic.block, self.scalars, self.tensors)
         first = generic.input_count
         inits = [self.tensors[operand] for operand in generic.operands[first:]]
-        read = [generic.is_read(number) for number in range(len(operands))]
+        read = [generic.reads(number) for number in range(len(operands))]
 
         def loops_at(loops: Sequence[int | None], indices: Indices) -> Indices:
             known = dict(zip(loops, indices))

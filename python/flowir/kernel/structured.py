@@ -7,6 +7,7 @@ from functools import cached_property
 
 from mlir import ir
 
+from flowir.ir.generics import Generic, loop_of
 from flowir.kernel.index import Index, Indices, Var
 
 _COSTLY = ("math.exp", "math.log", "math.tanh", "math.erf", "math.powf", "math.sin", "math.cos")
@@ -50,19 +51,15 @@ def is_liftable_body(block: ir.Block) -> bool:
     )
 
 
-class Generic:
-    """A `linalg.generic` on tensors."""
+class LoopNest(Generic):
+    """A `linalg.generic` on tensors, seen as loops and the indices that they make."""
 
     def __init__(self, op: ir.Operation) -> None:
-        self.op = op
-        self.operands = list(op.operands)
-        self.input_count = len(self.operands) - len(op.results)
-        self.block = op.regions[0].blocks[0]
+        super().__init__(op)
         self.names = [inner.operation.name for inner in self.block.operations][:-1]
-        self.loop_count = len(op.attributes["iterator_types"])
-        self.maps = [list(attr.value.results) for attr in op.attributes["indexing_maps"]]
+        self._exprs = [list(each.results) for each in self.maps]
         self.shapes: list[list[int]] = [getattr(v.type, "shape", []) for v in self.operands]
-        self.loops = [[_plain_loop(expr) for expr in results] for results in self.maps]
+        self.loops = [[loop_of(expr) for expr in results] for results in self._exprs]
         """For each operand and dimension, the loop that indexes it alone, if one does."""
         self.unit_loops = {
             loop
@@ -74,7 +71,7 @@ class Generic:
     def indices(self, operand: int, loops: Sequence[Index]) -> Indices:
         return tuple(
             evaluate_affine(expr, loops) if loop is None else loops[loop]
-            for loop, expr in zip(self.loops[operand], self.maps[operand])
+            for loop, expr in zip(self.loops[operand], self._exprs[operand])
         )
 
     def spanned(self, operand: int) -> list[int] | None:
@@ -88,9 +85,6 @@ class Generic:
     def is_one_to_one(self, operand: int) -> bool:
         loops = self.spanned(operand)
         return loops is not None and len(loops) + len(self.unit_loops) == self.loop_count
-
-    def is_read(self, operand: int) -> bool:
-        return next(iter(self.block.arguments[operand].uses), None) is not None
 
     @cached_property
     def parallel(self) -> list[int]:
@@ -138,7 +132,3 @@ class Generic:
             and (self.input_count, len(self.operands)) == (2, 3)
             and self.loops_read(0) & set(self.parallel) != self.loops_read(1) & set(self.parallel)
         )
-
-
-def _plain_loop(expr: ir.AffineExpr) -> int | None:
-    return expr.position if isinstance(expr, ir.AffineDimExpr) else None

@@ -19,7 +19,7 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.diagnostics import diagnostic_of
-from flowir.schedule.analysis.effects import is_buffer
+from flowir.ir.values import is_buffer
 from flowir.schedule.analysis.names import name_of, named
 from flowir.schedule.analysis.structure import at_end, body_of, move_to_end, statements, variable_of
 from flowir.schedule.blocks import MARK

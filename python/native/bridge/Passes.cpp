@@ -1,6 +1,8 @@
 // Makes passes written in Python first-class MLIR passes, and runs upstream's
 // mlir-opt driver with them; see flowir/ir/registry.py.
 
+#include "Recovery.h"
+
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/Pass.h"
@@ -128,8 +130,16 @@ int flowirOptDriver(int argc, char **argv, const char *overview,
   bool readsInput = !config.shouldShowDialects() && !config.shouldListPasses();
   if (readsInput && !accept(input.c_str()))
     return EXIT_FAILURE;
-  LogicalResult result = MlirOptMain(argc, argv, input, output, *dialects);
+  LogicalResult result = failure();
+  bool survived = flowir::survives([&, &input = input, &output = output] {
+    result = MlirOptMain(argc, argv, input, output, *dialects);
+  });
   llvm::outs().flush();
+  if (!survived) {
+    // The recovery may have jumped over Python's frames, so it cannot go on.
+    llvm::errs() << argv[0] << ": error: MLIR crashed on this input\n";
+    std::_Exit(EXIT_FAILURE);
+  }
   return asMainReturnCode(result);
 }
 

@@ -84,3 +84,20 @@ func.func @main() {
   call @elsewhere() : () -> ()
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<?x?xf32>) -> index {
+  %c2 = arith.constant 2 : index
+  // expected-error @below {{tensor<?x?xf32> has no dimension 2}}
+  %n = tensor.dim %x, %c2 : tensor<?x?xf32>
+  return %n : index
+}
+
+// -----
+
+func.func @main(%x: tensor<2x2xf32>) -> tensor<4xf32> {
+  // expected-error @below {{the reassociation must name each dimension in order}}
+  %y = tensor.collapse_shape %x [[4294967296, 1]] : tensor<2x2xf32> into tensor<4xf32>
+  return %y : tensor<4xf32>
+}

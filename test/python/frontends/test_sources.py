@@ -105,6 +105,14 @@ def test_bad_files(tmp_path, contents, message):
         assert str(error.value).startswith(name)
 
 
+def test_no_truncation_aborts_the_process():
+    # Upstream's parser asserts on some of these, such as a resource without its closing quote.
+    text = PROGRAM.strip().encode()
+    for length in range(text.index(b"{-#") + 1, len(text), 3):
+        with pytest.raises(CompileError):
+            load(text[:length])
+
+
 def test_what_is_no_source(tmp_path):
     with pytest.raises(CompileError, match="is a folder"):
         load(tmp_path)

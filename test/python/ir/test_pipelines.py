@@ -135,3 +135,15 @@ def test_flag_cannot_be_taken_twice():
 
         class Other(Pass, flag="test-refuse"):
             pass
+
+
+def test_an_assertion_in_an_upstream_pass_is_an_error(module):
+    # The pinned MLIR asserts when it lowers a load of a boolean.
+    source = """func.func @f(%flag: memref<i1>) -> i1 {
+      %value = memref.load %flag[] : memref<i1>
+      return %value : i1
+    }"""
+    with pytest.raises(CompileError, match="crashed on this program.*finalize-memref-to-llvm"):
+        run_pipeline(ir.Module.parse(source, ir.Context()), ["finalize-memref-to-llvm"])
+    run_pipeline(module, ["cse"])
+    assert len(walk(module, "arith.addi")) == 1

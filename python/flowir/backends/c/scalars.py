@@ -7,7 +7,7 @@ from mlir.dialects import arith
 
 from flowir.backends.function import Unsupported
 from flowir.ir import constant_value, walk
-from flowir.passes.input.generics import element_type
+from flowir.ir.values import element_type
 
 PRELUDE = """\
 #include <math.h>

@@ -9,7 +9,7 @@ from flowir.backends.storage import Pointer, Storage, row_major_strides
 from flowir.backends.structured import VIEWS, Structured, uniform_value
 from flowir.backends.system_compiler import c_identifier
 from flowir.ir import defining_op, is_pure
-from flowir.passes.input.generics import element_type, is_tensor
+from flowir.ir.values import element_type, is_tensor
 from flowir.passes.input.polynomial import Size, product, terms_of
 
 

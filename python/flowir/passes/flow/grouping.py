@@ -15,7 +15,7 @@ from mlir import ir
 
 from flowir.ir import captured_values, constant_value, defining_op
 from flowir.kernel.lift import can_lift
-from flowir.kernel.structured import Generic
+from flowir.kernel.structured import LoopNest
 
 # Bounds the depth of a kernel's expressions, and the time that LLVM takes for it.
 _MOST_SCALAR_OPS = 96
@@ -38,7 +38,7 @@ class Node:
     op: ir.Operation
     kind: Kind
     order: int
-    generic: Generic | None
+    generic: LoopNest | None
     inputs: dict[int, Node] = field(default_factory=dict)
     """The producer of each operand."""
     users: list[tuple[Node, int]] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Node:
         light = self.kind in (Kind.VIEW, Kind.COPY) and self.op.name != "tensor.extract_slice"
         tensors = [n for n, v in enumerate(self.op.operands) if isinstance(v.type, ir.ShapedType)]
         return light and all(
-            (self.generic is not None and not self.generic.is_read(n))
+            (self.generic is not None and not self.generic.reads(n))
             or (n in self.inputs and self.inputs[n].is_source)
             for n in tensors
         )
@@ -94,7 +94,7 @@ class Group:
 def _classify(op: ir.Operation, order: int) -> Node | None:
     if not op.results or not all(isinstance(r.type, ir.RankedTensorType) for r in op.results):
         return None
-    generic = Generic(op) if op.name == "linalg.generic" else None
+    generic = LoopNest(op) if op.name == "linalg.generic" else None
     if op.name == "arith.constant" and constant_value(op.result) is None:
         return None
     if op.name in (*RESHAPES, "tensor.extract_slice", "tensor.empty", "arith.constant"):
@@ -137,7 +137,7 @@ def _is_ignored(user: Node, operand: int) -> bool:
     if user.kind is Kind.OPAQUE or user.generic is None:
         return False
     is_init = operand >= user.generic.input_count
-    return not user.generic.is_read(operand) and not (is_init and user.generic.reduced)
+    return not user.generic.reads(operand) and not (is_init and user.generic.reduced)
 
 
 def _extents(value: ir.Value) -> list[int]:

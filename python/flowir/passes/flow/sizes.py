@@ -8,14 +8,11 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import build, defining_op
-
-_DYNAMIC = -(2**63)
+from flowir.ir.values import DYNAMIC, with_values
 
 
 def _mixed(static: list[int], dynamic: list[ir.Value], axis: int) -> ir.Value:
-    if static[axis] != _DYNAMIC:
-        return build.index(static[axis])
-    return dynamic[static[:axis].count(_DYNAMIC)]
+    return build.index(with_values(static, dynamic)[axis])
 
 
 def size_of(value: ir.Value, axis: int) -> ir.Value:
@@ -31,7 +28,7 @@ def size_of(value: ir.Value, axis: int) -> ir.Value:
         elif op.name == "tensor.expand_shape":
             return _mixed(list(view.static_output_shape), list(view.output_shape), axis)
         elif op.name == "tensor.extract_slice":
-            return view.sizes[value.type.shape[:axis].count(_DYNAMIC)]
+            return view.sizes[value.type.shape[:axis].count(DYNAMIC)]
         elif op.name == "tensor.collapse_shape":
             group = [size_of(view.src, inner.value) for inner in view.reassociation[axis]]
             return reduce(arith.muli, group)
@@ -49,7 +46,7 @@ def size_of(value: ir.Value, axis: int) -> ir.Value:
 
 def dynamic_sizes(value: ir.Value) -> list[ir.Value]:
     shape = value.type.shape
-    return [size_of(value, axis) for axis, extent in enumerate(shape) if extent == _DYNAMIC]
+    return [size_of(value, axis) for axis, extent in enumerate(shape) if extent == DYNAMIC]
 
 
 def init_of(op: ir.Operation, result: int) -> ir.Value:

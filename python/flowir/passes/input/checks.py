@@ -7,7 +7,9 @@ from mlir import ir
 
 from flowir.dtypes import DTYPES
 from flowir.errors import CompileError
-from flowir.ir import Pass, constant_array, error_at, has_data, symbols, walk
+from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
+from flowir.ir.functions import is_entry
+from flowir.passes.input.slices import groups_of
 
 MOST_ELEMENTS = 2**48
 """No tensor has more elements: no machine could hold it, and its byte offsets cannot overflow."""
@@ -53,7 +55,7 @@ class CheckInput(Pass, flag="input-check"):
 
     def run(self, op: ir.Operation) -> None:
         named = symbols(op)
-        if not any(_is_entry(symbol) for symbol in named.values()):
+        if not any(is_entry(symbol) for symbol in named.values()):
             raise error_at(op, "there is no entry function: no public func.func has a body")
         checked: set[ir.Type] = set()
         for inner in walk(op):
@@ -72,6 +74,7 @@ class VerifyInputPhase(Pass, flag="input-verify"):
     def run(self, op: ir.Operation) -> None:
         for inner in walk(op):
             name = inner.name
+            _check_axes(inner)  # Folding may have made an axis constant.
             if name in WITH_SCALAR_BODY and len(inner.results):
                 for scalar in walk(inner):
                     _check_scalar_op(scalar, name)
@@ -102,12 +105,6 @@ def _check_scalar_op(op: ir.Operation, parent: str) -> None:
         raise error_at(op, f"'{name}' is not supported inside '{parent}'")
 
 
-def _is_entry(op: ir.Operation) -> bool:
-    if op.name != "func.func" or op.opview.is_external:
-        return False
-    return "sym_visibility" not in op.attributes or op.opview.visibility.value == "public"
-
-
 def _is_from_backend(function: ir.Operation) -> bool:
     return "flow.external" in function.attributes or "flow.codegen" in function.attributes
 
@@ -128,9 +125,22 @@ def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
         callee = named.get(op.opview.callee.value)
         if callee and callee.opview.is_external and not _is_from_backend(callee):
             raise error_at(op, f"call to {op.opview.callee}, which has no body")
+    _check_axes(op)
     if key := _DATA_ATTRIBUTES.get(name):
         if key in op.attributes and not isinstance(op.attributes[key], ir.UnitAttr):
             _check_data(op, op.attributes[key])
+
+
+def _check_axes(op: ir.Operation) -> None:
+    """Upstream's verifiers let these through, and its accessors then assert."""
+    if op.name in ("tensor.dim", "memref.dim"):
+        axis, type = constant_value(op.operands[1]), op.operands[0].type
+        if axis is not None and type.has_rank and not 0 <= axis < type.rank:
+            raise error_at(op, f"{type} has no dimension {axis}")
+    elif op.name.endswith((".collapse_shape", ".expand_shape")):
+        axes = [axis for group in groups_of(op) for axis in group]
+        if axes != list(range(len(axes))):
+            raise error_at(op, f"the reassociation must name each dimension in order, not {axes}")
 
 
 _DATA_ATTRIBUTES = {

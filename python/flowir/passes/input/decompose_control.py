@@ -18,8 +18,9 @@ from flowir.ir import (
     terminator,
     walk,
 )
+from flowir.ir.values import with_values
 from flowir.passes.input.checks import WITH_SCALAR_BODY, touches_tensors
-from flowir.passes.input.slices import Slice, insert_slice, with_values
+from flowir.passes.input.slices import Slice, insert_slice
 
 _Step = Callable[[list[ir.Value], list[ir.Value]], Sequence[ir.Value]]
 

@@ -11,25 +11,16 @@ from mlir.dialects import arith, linalg, tensor
 
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, clone, defining_op, pattern, terminator
+from flowir.ir.generics import cast, empty, generic, index_cast, pointwise, transposed, whole
+from flowir.ir.queries import attribute_names
+from flowir.ir.values import DYNAMIC, is_tensor, with_values
 from flowir.passes.input.ext_decompose import softmax
-from flowir.passes.input.generics import (
-    cast,
-    empty,
-    generic,
-    index_cast,
-    is_tensor,
-    pointwise,
-    transposed,
-    whole,
-)
 from flowir.passes.input.slices import (
-    DYNAMIC,
     extract_corner,
     insert_slice,
     padding_of,
     static_part,
     tensor_type,
-    with_values,
 )
 
 
@@ -43,15 +34,11 @@ def elementwise(op: ir.Operation) -> list[ir.Value]:
     def body(*elements: ir.Value) -> list[ir.Value]:
         scalars = dict(zip(tensors, elements, strict=False))
         operands = [scalars.get(operand, operand) for operand in op.operands]
-        attributes = {key: op.attributes[key] for key in _attribute_names(op)}
+        attributes = {key: op.attributes[key] for key in attribute_names(op)}
         return list(ir.Operation.create(name, types, operands, attributes).results)
 
     values = generic(list(map(whole, tensors)), [whole(empty(sizes, t)) for t in types], body)
     return [cast(value, result.type) for value, result in zip(values, op.results, strict=True)]
-
-
-def _attribute_names(op: ir.Operation) -> list[str]:
-    return [op.attributes[number].name for number in range(len(op.attributes))]
 
 
 def _copy_into(value: ir.Value, destination: ir.Value) -> ir.Value:

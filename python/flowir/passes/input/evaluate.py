@@ -8,8 +8,9 @@ from mlir import ir
 
 from flowir.dtypes import DTYPES
 from flowir.ir import constant_array, constant_value, defining_op, terminator
+from flowir.ir.generics import Access, Generic
+from flowir.ir.values import is_tensor
 from flowir.passes.input import numpy_ops
-from flowir.passes.input.generics import Access, Generic, is_tensor
 from flowir.passes.input.numpy_ops import Array, NotConstant
 from flowir.passes.input.slices import Slice, padding_of
 

@@ -8,9 +8,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import Pass, erase, users, walk
-from flowir.passes.input.evaluate import along_loops, constant_of, scalar_op
-from flowir.passes.input.fold_constants import repeated_constant, tensor_constant
-from flowir.passes.input.generics import (
+from flowir.ir.generics import (
     Generic,
     empty_like,
     filled,
@@ -18,6 +16,8 @@ from flowir.passes.input.generics import (
     uniform_value,
     whole,
 )
+from flowir.passes.input.evaluate import along_loops, constant_of, scalar_op
+from flowir.passes.input.fold_constants import repeated_constant, tensor_constant
 from flowir.passes.input.matching import is_pointwise, is_sum_of_products, reads_in_place
 from flowir.passes.input.numpy_ops import Array, NotConstant
 

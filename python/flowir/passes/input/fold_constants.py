@@ -8,8 +8,9 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import Pass, array_attribute, build, has_uses, replace, walk
+from flowir.ir.generics import Operand, empty, pointwise
+from flowir.ir.values import is_tensor
 from flowir.passes.input.evaluate import FOLDABLE, Evaluator, compact, constant_of, scalar_op
-from flowir.passes.input.generics import Operand, empty, is_tensor, pointwise
 from flowir.passes.input.numpy_ops import Array, NotConstant
 from flowir.passes.input.slices import tensor_type
 

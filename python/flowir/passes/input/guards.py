@@ -9,8 +9,8 @@ from mlir import ir
 from mlir.dialects import affine, arith, cf
 
 from flowir.ir import build
+from flowir.ir.generics import Generic, loop_of
 from flowir.passes.input.checks import MOST_ELEMENTS
-from flowir.passes.input.generics import Generic, loop_of
 from flowir.passes.input.polynomial import Size, product
 from flowir.passes.input.sizes import Shape, Sizes
 from flowir.passes.input.slices import Slice, groups_of, padding_of

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import Pass, producer, replace, walk
+from flowir.ir.generics import Generic, loop_of
 from flowir.passes.input.evaluate import compact, constant_of
 from flowir.passes.input.fold_constants import scalar_constant
-from flowir.passes.input.generics import Generic, loop_of
 from flowir.passes.input.matching import is_pointwise
 
 _Input = tuple[ir.Value, ir.AffineMap]

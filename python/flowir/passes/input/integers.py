@@ -6,8 +6,8 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import build, constant_value, defining_op
+from flowir.ir.generics import index_cast
 from flowir.passes.input.facts import ANY, Range
-from flowir.passes.input.generics import index_cast
 from flowir.passes.input.polynomial import Size, exact_quotient
 from flowir.passes.input.sizes import Sizes, is_size
 

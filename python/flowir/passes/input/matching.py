@@ -3,9 +3,10 @@
 from mlir import ir
 
 from flowir.ir import defining_op
-from flowir.passes.input.generics import Generic
+from flowir.ir.generics import Generic
+from flowir.ir.values import with_values
 from flowir.passes.input.reshapes import RESHAPES
-from flowir.passes.input.slices import groups_of, with_values
+from flowir.passes.input.slices import groups_of
 
 
 def operands_of(value: ir.Value, *names: str) -> list[ir.Value] | None:

@@ -17,8 +17,9 @@ from flowir.ir import (
     run_pipeline,
     walk,
 )
+from flowir.ir.generics import empty
+from flowir.ir.values import is_tensor
 from flowir.passes.input import decompose_control, decompose_tensor
-from flowir.passes.input.generics import empty, is_tensor
 
 _TOSA_TO_LINALG = (
     "func.func(tosa-optional-decompositions,tosa-infer-shapes,tosa-make-broadcastable,"

@@ -5,7 +5,7 @@ from mlir.dialects import arith
 
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, clone, defining_op, has_uses, is_pure, pattern, users
-from flowir.passes.input.generics import Generic
+from flowir.ir.generics import Generic
 from flowir.passes.input.matching import operands_of
 
 

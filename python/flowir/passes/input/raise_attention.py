@@ -8,7 +8,7 @@ from mlir.dialects import arith
 
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, constant_value, defining_op, pattern, users
-from flowir.passes.input.generics import (
+from flowir.ir.generics import (
     Generic,
     Operand,
     cast,

@@ -8,9 +8,10 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from flowir.ir import build, defining_op
-from flowir.passes.input.generics import cast
+from flowir.ir.generics import cast
+from flowir.ir.values import DYNAMIC
 from flowir.passes.input.polynomial import Size, exact_quotient, product
-from flowir.passes.input.slices import DYNAMIC, dynamic_part, static_part, tensor_type
+from flowir.passes.input.slices import dynamic_part, static_part, tensor_type
 
 Grouping = list[tuple[int, int]]
 """Runs of dimensions with equal element counts: how many of the source's, and of the result's."""

@@ -8,9 +8,9 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from flowir.ir import Pass, build, defining_op, erase, has_uses, walk
+from flowir.ir.generics import Generic, Operand, cast, empty, index_cast
 from flowir.passes.input.checks import MOST_ELEMENTS, WITH_SCALAR_BODY
 from flowir.passes.input.facts import scoped
-from flowir.passes.input.generics import Generic, Operand, cast, empty, index_cast
 from flowir.passes.input.guards import Guards
 from flowir.passes.input.integers import Integers
 from flowir.passes.input.polynomial import Size, product

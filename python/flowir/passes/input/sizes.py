@@ -11,11 +11,12 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import build, constant_array, constant_value, defining_op
+from flowir.ir.generics import index_cast
+from flowir.ir.values import with_values
 from flowir.passes.input.checks import MOST_ELEMENTS
 from flowir.passes.input.facts import ANY, Facts, Range, scoped
-from flowir.passes.input.generics import index_cast
 from flowir.passes.input.polynomial import Size, product, symbol
-from flowir.passes.input.slices import Slice, groups_of, padding_of, with_values
+from flowir.passes.input.slices import Slice, groups_of, padding_of
 
 Shape = tuple[Size, ...]
 _LONGEST_SHAPE_TENSOR = 16

@@ -6,14 +6,7 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from flowir.ir import build
-
-DYNAMIC = ir.ShapedType.get_dynamic_size()
-
-
-def with_values(static: Iterable[int], values: Iterable[ir.Value]) -> list[build.Size]:
-    """Put the next of `values` at each place that `static` leaves dynamic."""
-    remaining = iter(values)
-    return [next(remaining) if number == DYNAMIC else number for number in static]
+from flowir.ir.values import DYNAMIC, with_values
 
 
 def static_part(sizes: Iterable[object]) -> list[int]:

@@ -13,7 +13,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import constant_value, defining_op, is_pure, producer
-from flowir.passes.input.generics import Generic, Operand, uniform_value
+from flowir.ir.generics import Generic, Operand, uniform_value
 from flowir.passes.input.matching import is_pointwise, operands_of, reads_in_place
 from flowir.passes.input.reshapes import RESHAPES
 

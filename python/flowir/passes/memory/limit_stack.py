@@ -8,8 +8,8 @@ from mlir import ir
 from mlir.dialects import memref
 
 from flowir.ir import Pass, ancestors, error_at, replace, terminator, users, walk
+from flowir.ir.values import element_bytes, is_buffer
 from flowir.options import STACK_LIMIT
-from flowir.passes.memory.arena.footprint import element_bytes
 
 # These run their bodies on one thread, so one buffer from outside can serve every run.
 _SEQUENTIAL = frozenset(
@@ -116,14 +116,10 @@ def _outlives_block(alloca: ir.Operation) -> bool:
                 return True
             # What a nested terminator yields comes out as a result of its parent.
             source = user.parent if user == terminator(user.block) else user
-            views = [result for result in source.results if _is_buffer(result)]
+            views = [result for result in source.results if is_buffer(result)]
             pending += [view for view in views if view not in seen]
             seen.update(views)
     return False
-
-
-def _is_buffer(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
 
 
 def _up_to(op: ir.Operation, outer: ir.Operation) -> list[ir.Operation]:

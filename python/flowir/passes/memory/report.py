@@ -7,8 +7,9 @@ from mlir import ir
 
 from flowir.ir import users, walk
 from flowir.ir.diagnostics import file_position
+from flowir.ir.functions import callee_name, has_body, is_public
 from flowir.passes.memory.arena.aliasing import Aliasing, is_buffer
-from flowir.passes.memory.arena.calls import CallGraph, callee_of, has_body, is_public
+from flowir.passes.memory.arena.calls import CallGraph
 from flowir.passes.memory.arena.rewrite import HEAP, SLOT
 from flowir.passes.memory.limit_stack import stack_bytes
 from flowir.passes.memory.workspace_contract import SIZE_FUNCTION, Workspace, workspace_of
@@ -34,7 +35,7 @@ def _entry(name: str, graph: CallGraph, aliasing: Aliasing) -> dict[str, Any]:
     reached = graph.reached([name])
     kernels = {other for other in reached if "flow.kernel" in graph.functions[other].attributes}
     callees = [
-        callee_of(call)
+        callee_name(call)
         for caller in reached
         if caller not in kernels
         for call in graph.ops(caller, "func.call")
@@ -73,7 +74,7 @@ def _heap_sites(
                 for number, result in enumerate(call.results)
                 if is_buffer(result) and aliasing.fate(result).returned & results[caller]
             }
-            if passed_on and passed_on - results[callee := callee_of(call)]:
+            if passed_on and passed_on - results[callee := callee_name(call)]:
                 results[callee] |= passed_on
                 pending.append(callee)
     return [
@@ -109,7 +110,7 @@ def _buffers(function: ir.Operation) -> list[dict[str, Any]]:
             {
                 "kind": "scratch" if is_scratch else "buffer",
                 "type": None if is_scratch else str(op.result.type),
-                "first_user": callee_of(min(calls, key=position.__getitem__)) if calls else None,
+                "first_user": callee_name(min(calls, key=position.__getitem__)) if calls else None,
                 "location": _describe(op.location),
                 "start": slot["live"][0],
                 "end": slot["live"][1],

@@ -8,9 +8,10 @@ from typing import Literal
 from mlir import ir
 
 from flowir.ir import Pass, error_at, remark_at, symbols
+from flowir.ir.functions import callee_name, has_body
 from flowir.passes.memory.arena import needs
 from flowir.passes.memory.arena.aliasing import Aliasing
-from flowir.passes.memory.arena.calls import CallGraph, callee_of, has_body
+from flowir.passes.memory.arena.calls import CallGraph
 from flowir.passes.memory.arena.rewrite import HEAP, leave_on_heap, move_to_workspace
 from flowir.passes.memory.arena.shapes import Facts, Shapes, bounds_of, is_variable
 from flowir.passes.memory.arena.slots import SlotFinder
@@ -89,7 +90,7 @@ class _Planner:
 
     def _sites(self, name: str) -> list[ir.Operation]:
         ops = self._graph.ops(name, "memref.alloc", "func.call")
-        return [op for op in ops if op.name != "func.call" or callee_of(op) in self._needs]
+        return [op for op in ops if op.name != "func.call" or callee_name(op) in self._needs]
 
     def _use_heap(self, name: str, reason: str) -> None:
         function = self._graph.functions[name]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import Pass, captured_values, is_pure, symbols, walk
+from flowir.ir.values import element_bytes
 from flowir.memory.ordering import Step, lowest_peak_order
-from flowir.passes.memory.arena.footprint import element_bytes
 
 _DISPATCHES = ("flow.dispatch", "flow.external_call")
 _VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import defining_op, has_side_effects, is_pure, symbols
+from flowir.ir.values import is_buffer
 from flowir.schedule.analysis.structure import contains, enclosing, executed_ops
 
 LOADS = ("memref.load", "vector.load")
@@ -32,10 +33,6 @@ class Effect:
     op: ir.Operation
     buffer: ir.Value | None
     writes: bool
-
-
-def is_buffer(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
 
 
 def root_of(buffer: ir.Value) -> ir.Value:

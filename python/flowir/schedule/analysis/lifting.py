@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import build, constant_value, defining_op
+from flowir.ir.queries import attribute_names
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, Leaf, call, expr
 from flowir.schedule.analysis.structure import loop_of
 
@@ -121,11 +122,6 @@ def _is_size(expression: Expr) -> bool:
 
     terms = expression.terms.items()
     return expression.constant >= 0 and all(n > 0 and is_size(atom) for atom, n in terms)
-
-
-def attribute_names(op: ir.Operation) -> list[str]:
-    attributes = op.attributes
-    return [attributes[number].name for number in range(len(attributes))]
 
 
 class Emitter:

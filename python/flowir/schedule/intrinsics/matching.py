@@ -8,9 +8,9 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import defining_op
+from flowir.ir.queries import attribute_names
 from flowir.schedule.analysis.accesses import Access, Box
 from flowir.schedule.analysis.expressions import Expr, Leaf, expr
-from flowir.schedule.analysis.lifting import attribute_names
 from flowir.schedule.analysis.names import loop_name, name_of, show
 from flowir.schedule.analysis.structure import body_of, contains, executed_ops, variable_of
 from flowir.schedule.intrinsics.definition import LoadedIntrinsic

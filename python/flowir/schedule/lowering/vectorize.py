@@ -7,9 +7,10 @@ from mlir.dialects import arith, scf, vector
 
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, build, captured_values, clone, erase, error_at, walk
+from flowir.ir.queries import attribute_names
 from flowir.schedule.analysis.accesses import indices_of, trip_count
 from flowir.schedule.analysis.expressions import expr
-from flowir.schedule.analysis.lifting import Lifter, attribute_names
+from flowir.schedule.analysis.lifting import Lifter
 from flowir.schedule.analysis.structure import (
     at_end,
     body_of,

@@ -6,9 +6,9 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import walk
+from flowir.ir.values import is_buffer
 from flowir.schedule.analysis.accesses import trip_count
 from flowir.schedule.analysis.dependences import check_independent
-from flowir.schedule.analysis.effects import is_buffer
 from flowir.schedule.analysis.lifting import Lifter
 from flowir.schedule.analysis.names import loop_name, show
 from flowir.schedule.analysis.structure import KIND, enclosing, executed_ops, kind_of

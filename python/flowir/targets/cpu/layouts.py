@@ -8,9 +8,9 @@ from mlir import ir
 
 from flowir.dialects import flow
 from flowir.ir import Pass, terminator, users, walk
+from flowir.ir.generics import transposed
 from flowir.kernel.lift import can_lift
-from flowir.kernel.structured import Generic
-from flowir.passes.input.generics import transposed
+from flowir.kernel.structured import LoopNest
 
 Channels = dict[ir.Value, int]
 
@@ -54,7 +54,7 @@ def _follow_channels(region: ir.Operation, channels: Channels) -> None:
 def _follow_generic(op: ir.Operation, channels: Channels, outer: dict[ir.Value, ir.Value]) -> None:
     if op.result.type.rank < 3:
         return
-    generic = Generic(op)
+    generic = LoopNest(op)
     if not generic.is_liftable:
         return
     inputs = range(generic.input_count)

@@ -17,7 +17,7 @@ from flowir.ir import (
     producer,
     walk,
 )
-from flowir.kernel.structured import Generic
+from flowir.kernel.structured import LoopNest
 from flowir.targets.cpu.machine import Machine
 
 
@@ -34,7 +34,7 @@ class PackWeights(Pass, flag="cpu-pack-weights"):
         for candidate in walk(op, "linalg.generic"):
             sides = [side for side, value in enumerate(candidate.operands[:2]) if is_weight(value)]
             if sides and candidate.results:
-                generic = Generic(candidate)
+                generic = LoopNest(candidate)
                 if generic.is_liftable and generic.is_product:
                     _pack(generic, sides[-1], machine, packed)
 
@@ -49,7 +49,7 @@ def is_weight(value: ir.Value) -> bool:
 
 
 def _pack(
-    generic: Generic, side: int, machine: Machine, packed: dict[object, ir.Attribute]
+    generic: LoopNest, side: int, machine: Machine, packed: dict[object, ir.Attribute]
 ) -> None:
     op, loops, other = generic.op, generic.spanned(side), generic.loops_read(1 - side)
     own = [loop for loop in loops or () if loop in generic.parallel and loop not in other]

@@ -9,11 +9,10 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.ir import Pass, array_attribute, build, constant_array, replace, walk
+from flowir.ir import Pass, array_attribute, build, constant_array, generics, replace, walk
 from flowir.kernel.index import Index, Var
-from flowir.kernel.structured import Generic
+from flowir.kernel.structured import LoopNest
 from flowir.passes.flow.sizes import size_of
-from flowir.passes.input import generics
 from flowir.targets.cpu.pack_weights import is_weight
 from flowir.targets.cpu.winograd_kernels import STEP, WINDOW
 
@@ -35,7 +34,7 @@ class UseWinograd(Pass, flag="cpu-use-winograd"):
     def run(self, op: ir.Operation) -> None:
         for candidate in walk(op, "linalg.generic"):
             if len(candidate.operands) == 3 and is_weight(candidate.operands[1]):
-                convolution = _Convolution.match(Generic(candidate))
+                convolution = _Convolution.match(LoopNest(candidate))
                 if convolution is not None and convolution.is_worth_it():
                     with ir.InsertionPoint(candidate), candidate.location:
                         replace(candidate, [convolution.rewritten()])
@@ -51,7 +50,7 @@ class _Convolution:
     """By height, width, input channel and output channel."""
 
     @staticmethod
-    def match(generic: Generic) -> _Convolution | None:
+    def match(generic: LoopNest) -> _Convolution | None:
         op = generic.op
         if not (generic.is_liftable and generic.is_product and generic.loop_count == 7):
             return None
@@ -126,7 +125,7 @@ class _Convolution:
         return generics.pointwise(operands, init, arith.addf)
 
 
-def _is_plain_sum(generic: Generic) -> bool:
+def _is_plain_sum(generic: LoopNest) -> bool:
     left, right, total = generic.block.arguments
     multiply, add, end = (op.operation for op in list(generic.block.operations)[-3:])
     return (

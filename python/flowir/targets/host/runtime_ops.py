@@ -8,6 +8,7 @@ from mlir.dialects import arith, llvm
 
 from flowir.ir import Pass, build, error_at, producer, replace, walk
 from flowir.ir.diagnostics import file_position
+from flowir.ir.values import element_bytes
 from flowir.targets.host.native_types import (
     Descriptor,
     cast,
@@ -36,29 +37,14 @@ class LowerRuntimeOps(Pass, flag="host-lower-runtime-ops"):
                 replace(found, _LOWERINGS[found.name](found, runtime))
 
 
-def _element_bytes(type: ir.Type) -> int:
-    if isinstance(type, ir.VectorType):
-        *outer, lanes = type.shape or [1]
-        return math.prod(outer) * _power_of_two(lanes * _element_bytes(type.element_type))
-    if isinstance(type, ir.ComplexType):
-        return 2 * _element_bytes(type.element_type)
-    if isinstance(type, ir.MemRefType):
-        return 8 * (3 + 2 * type.rank)
-    if isinstance(type, ir.IntegerType | ir.FloatType):
-        return _power_of_two((type.width + 7) // 8)
-    return 8
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
-
-
 def _allocate(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
     type, sizes = op.result.type, list(op.opview.dynamicSizes)
     require_default_space(type, op)
     if not is_identity(type):
         raise error_at(op, f"cannot allocate {type}: allocate the identity layout and take a view")
-    element = _element_bytes(type.element_type)
+    element = element_bytes(type.element_type)
+    if element is None:
+        raise error_at(op, f"cannot allocate {type}: the size of its elements is not known")
     static = element * math.prod(size for size in type.shape if size >= 0)
     if static >= 1 << 63:
         raise error_at(op, f"the size of {type} overflows 64 bits")

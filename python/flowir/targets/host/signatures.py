@@ -6,6 +6,7 @@ from mlir import ir
 
 from flowir.dtypes import DTYPES
 from flowir.ir import error_at, symbols
+from flowir.ir.functions import is_entry
 from flowir.passes.memory.workspace_contract import workspace_of
 from flowir.runtime.signature import Signature, Sizes, Value
 from flowir.targets.host.native_types import is_identity, require_default_space, strides_and_offset
@@ -13,14 +14,7 @@ from flowir.targets.host.native_types import is_identity, require_default_space,
 
 def entry_functions(module: ir.Operation) -> dict[str, ir.Operation]:
     """The functions that a user can call, by name."""
-    return {name: op for name, op in symbols(module).items() if _is_entry(op)}
-
-
-def _is_entry(op: ir.Operation) -> bool:
-    attributes = op.attributes
-    is_public = "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
-    is_defined = op.name == "func.func" and len(op.regions[0].blocks) > 0
-    return is_defined and is_public and "mem.size_function" not in attributes
+    return {name: op for name, op in symbols(module).items() if is_entry(op)}
 
 
 def check_entry_types(function: ir.Operation) -> None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from flowir.ir import walk
+from flowir.ir.functions import callee_name, has_body
 from flowir.passes.memory.arena import control
-from flowir.passes.memory.arena.calls import CallGraph, callee_of, has_body
+from flowir.passes.memory.arena.calls import CallGraph
 
 _VIEWS = frozenset(
     {
@@ -132,7 +133,7 @@ class Aliasing:
             fate.returned.add(operand)
             return ()
         if name == "func.call":
-            effect = self._effects[callee_of(op)].get(operand, _Effect())
+            effect = self._effects[callee_name(op)].get(operand, _Effect())
             fate.accesses.append(op)
             fate.exposed |= effect.exposed
             fate.given_away |= effect.given_away

@@ -5,22 +5,10 @@ from collections.abc import Iterable
 from mlir import ir
 
 from flowir.ir import symbols, walk
+from flowir.ir.functions import callee_name
 from flowir.passes.memory.arena.control import postorder
 
 _SITES = ("func.call", "func.constant", "memref.alloc", "memref.realloc")
-
-
-def callee_of(call: ir.Operation) -> str:
-    return ir.FlatSymbolRefAttr(call.attributes["callee"]).value
-
-
-def has_body(function: ir.Operation) -> bool:
-    return len(function.regions[0].blocks) > 0
-
-
-def is_public(function: ir.Operation) -> bool:
-    attributes = function.attributes
-    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
 
 
 class CallGraph:
@@ -32,7 +20,7 @@ class CallGraph:
         }
         self._sites = {name: walk(op, _SITES) for name, op in self.functions.items()}
         self.callees = {
-            name: list(dict.fromkeys(map(callee_of, self.ops(name, "func.call"))))
+            name: list(dict.fromkeys(map(callee_name, self.ops(name, "func.call"))))
             for name in self.functions
         }
         self.referenced = {

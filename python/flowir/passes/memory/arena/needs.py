@@ -7,10 +7,10 @@ from mlir.dialects import arith, cf, func, memref
 
 from flowir.dialects import mem
 from flowir.ir import build, replace, walk
+from flowir.ir.functions import callee_name, has_body, is_public
 from flowir.memory.evaluation import inputs_of
 from flowir.memory.sizes import Size, as_size, maximum
 from flowir.passes.memory.arena.arithmetic import affine_results
-from flowir.passes.memory.arena.calls import callee_of, has_body, is_public
 from flowir.passes.memory.arena.shapes import argument_facts, is_ranked
 from flowir.passes.memory.arena.size_code import INDEX_MAX, SizeCode, input_value
 from flowir.passes.memory.workspace_contract import (
@@ -104,7 +104,7 @@ def pass_workspace(call: ir.Operation, workspace: ir.Value) -> ir.Operation:
     """Replace a call by one that also passes `workspace`, and return that."""
     types = [result.type for result in call.results]
     with ir.InsertionPoint(call), call.location:
-        extended = func.CallOp(types, callee_of(call), [*call.operands, workspace]).operation
+        extended = func.CallOp(types, callee_name(call), [*call.operands, workspace]).operation
     for name in call.attributes:
         extended.attributes[name] = call.attributes[name]
     _extend_argument_attributes(extended)

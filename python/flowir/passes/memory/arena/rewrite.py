@@ -9,9 +9,9 @@ from mlir.dialects import arith, memref
 
 from flowir.dialects import flow, mem
 from flowir.ir import build, erase, error_at, replace
+from flowir.ir.functions import callee_name
 from flowir.memory.check import PlanError
 from flowir.memory.layout import Layout, Request, check_layout, lay_out, live_at_peak, most_live
-from flowir.passes.memory.arena.calls import callee_of
 from flowir.passes.memory.arena.needs import (
     Need,
     add_workspace_argument,
@@ -71,7 +71,7 @@ def move_to_workspace(function: ir.Operation, found: SlotFinder, effort: str) ->
 def leave_on_heap(site: ir.Operation, reason: str, functions: Mapping[str, ir.Operation]) -> None:
     """Record why an allocation stays; or give a call a workspace that lasts for that call."""
     if site.name == "func.call":
-        callee = functions[callee_of(site)]
+        callee = functions[callee_name(site)]
         contract = workspace_of(callee)
         assert contract is not None
         location = site.location

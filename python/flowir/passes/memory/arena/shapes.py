@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from mlir import ir
 
 from flowir.ir import ancestors, terminator
+from flowir.ir.functions import callee_name, is_public
 from flowir.memory.evaluation import instantiate
 from flowir.memory.sizes import Size, as_size, between, data, input_size, maximum, minimum
 from flowir.passes.memory.arena import control
@@ -15,7 +16,6 @@ from flowir.passes.memory.arena.arithmetic import (
     select,
     width_of,
 )
-from flowir.passes.memory.arena.calls import callee_of, is_public
 from flowir.passes.memory.arena.view_shapes import mixed_sizes, view_dimensions
 
 _BOUNDS = "flowir.bounds"
@@ -172,7 +172,7 @@ class Shapes:
             self._counters(op)
             self._region(op.regions[0])
         elif name == "func.call":
-            summary = self._results.get(callee_of(op), [])
+            summary = self._results.get(callee_name(op), [])
             sizes = iter(self.at_call(op, [size for facts in summary for size in facts]))
             self._set_all(results, [tuple(next(sizes) for _ in facts) for facts in summary])
         elif name == "arith.select" and width_of(op.operands[0].type) == 1:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
+from flowir.ir.functions import callee_name, is_public
+from flowir.ir.values import element_bytes
 from flowir.memory.evaluation import greatest, upper_bound
 from flowir.memory.layout import Request
 from flowir.memory.sizes import Size, as_size, maximum, round_up
 from flowir.passes.memory.arena.aliasing import Aliasing, Fate
-from flowir.passes.memory.arena.calls import callee_of, is_public
-from flowir.passes.memory.arena.footprint import buffer_bytes, element_bytes, natural_alignment
+from flowir.passes.memory.arena.footprint import buffer_bytes, natural_alignment
 from flowir.passes.memory.arena.lifetimes import Lifetime, Timeline
 from flowir.passes.memory.arena.needs import Need
 from flowir.passes.memory.arena.shapes import Shapes, bounds_of
@@ -128,7 +129,7 @@ class SlotFinder:
         return Need(size, size, max(ALIGNMENT, asked, natural_alignment(type.element_type)))
 
     def _call_need(self, call: ir.Operation) -> Need:
-        need = self._needs[callee_of(call)]
+        need = self._needs[callee_name(call)]
         if need.size.value is not None and need.lower_bound.value is not None:
             return need
         size, lower_bound = self._shapes().at_call(call, [need.size, need.lower_bound])

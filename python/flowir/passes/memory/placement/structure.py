@@ -7,6 +7,7 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from flowir.ir import has_uses, terminator
+from flowir.ir.values import with_values
 
 RESHAPES = frozenset(
     {"tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape"}
@@ -52,8 +53,7 @@ def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
 
 def mixed(op: ir.Operation, static: str, dynamic: ir.OpOperandList) -> list[int | ir.Value]:
     """Merge an array attribute with the operands that stand for its dynamic entries."""
-    values, open_size = iter(dynamic), ir.ShapedType.get_dynamic_size()
-    return [next(values) if each == open_size else each for each in op.attributes[static]]
+    return with_values(op.attributes[static], dynamic)
 
 
 def kept_axes(slice_op: ir.Operation, small: ir.ShapedType) -> list[int]:

@@ -1,48 +1,14 @@
-"""Parse and copy modules, with errors and locations that name the source."""
+"""Copy modules between contexts, without copying their weights."""
 
-import re
 from collections.abc import Callable, Mapping
 from functools import cache
 
 import numpy as np
 from mlir import ir
 
-from flowir.errors import CompileError
-from flowir.ir import array_attribute, constant_array, has_data, reporting_errors, walk
+from flowir.ir import array_attribute, constant_array, has_data, walk
 from flowir.ir.diagnostics import verification_error
-
-# What MLIR calls a source that came from memory.
-_UNNAMED = "-"
-
-
-def parse_file(path: str, context: ir.Context) -> ir.Module:
-    with reporting_errors(context):
-        return ir.Module.parseFile(path, context)
-
-
-def parse_bytes(contents: bytes, name: str, context: ir.Context) -> ir.Module:
-    """Parse text or bytecode, as if it were a file called `name`."""
-    try:
-        with reporting_errors(context):
-            module = ir.Module.parse(contents, context)
-    except CompileError as error:
-        error.args = (re.sub(rf"(?m)^{_UNNAMED}(?=:\d)", lambda _: name, str(error)),)
-        raise
-    _name_locations(module, name)
-    return module
-
-
-def _name_locations(module: ir.Module, name: str) -> None:
-    def named(location: ir.Location) -> ir.Location:
-        if not location.is_a_file() or location.filename != _UNNAMED:
-            return location
-        return ir.Location.file(name, location.start_line, location.start_col, module.context)
-
-    for op in [module.operation, *walk(module)]:
-        op.location = named(op.location)
-        for block in (block for region in op.regions for block in region.blocks):
-            for argument in block.arguments:
-                argument.set_location(named(argument.location))
+from flowir.ir.recovery import parse_module
 
 
 def copy_module(module: ir.Module, context: ir.Context) -> ir.Module:
@@ -52,8 +18,7 @@ def copy_module(module: ir.Module, context: ir.Context) -> ir.Module:
     text = module.operation.get_asm(
         binary=True, large_resource_limit=0, enable_debug_info=True, assume_verified=True
     )
-    with reporting_errors(context):
-        copy = ir.Module.parse(text, context)
+    copy = parse_module("<module>", context, text)
     originals, copies = _resources(module), _resources(copy)
     weights = {
         _resource_name(copied): constant_array(original)

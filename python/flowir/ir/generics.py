@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.dialects import arith, linalg, tensor
 
 from flowir.ir import build, constant_value, has_uses, producer, terminator
+from flowir.ir.values import element_type, is_tensor
 
 Access = tuple[int | None, ...]
 """For each dimension of an operand, the loop that indexes it, or None for the index 0."""
@@ -50,7 +51,7 @@ class Generic:
         """None for an operand whose map has a sum or another compound expression."""
         return [_access(indexing_map) for indexing_map in self.maps]
 
-    @property
+    @cached_property
     def loop_count(self) -> int:
         return len(self.op.attributes["iterator_types"])
 
@@ -207,11 +208,3 @@ def uniform_value(value: ir.Value) -> float | None:
     if fill is not None and len(fill.inits) == 1 and fill.overwrites(fill.input_count):
         value = fill.yielded[0]
     return constant_value(value)
-
-
-def is_tensor(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.RankedTensorType)
-
-
-def element_type(value: ir.Value) -> ir.Type:
-    return value.type.element_type if isinstance(value.type, ir.ShapedType) else value.type
