@@ -8,9 +8,11 @@ from typing import Any
 from mlir import ir
 
 from flowir.backends import take_attachments
+from flowir.collector import collector_paused
 from flowir.errors import CompileError, FlowIRError, LoadError
 from flowir.frontends import load_module
 from flowir.ir import new_context, run_pipeline
+from flowir.ir.diagnostics import verifying_once
 from flowir.kernel.expr import forget_expressions
 from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results
 from flowir.passes.memory.report import build_report
@@ -84,7 +86,7 @@ class Compilation:
     def _phase(self, name: str) -> Iterator[None]:
         self._progress.show(f"{name} phase")
         try:
-            with self.module.context, ir.Location.unknown():
+            with self.module.context, ir.Location.unknown(), collector_paused():
                 yield
         except FlowIRError:
             raise
@@ -100,7 +102,8 @@ class Compilation:
         while last in self._phases:
             name = next(iter(self._phases))
             with self._phase(name):
-                run_pipeline(self.module, self._phases.pop(name))
+                with verifying_once(self.module.operation):
+                    run_pipeline(self.module, self._phases.pop(name))
                 if name == "memory":
                     self.report = build_report(self.module.operation)
 
@@ -115,16 +118,17 @@ class Compilation:
                 device = {**take_device_code(op), "target": target}
             attachments = [item.with_byte_blobs() for item in take_attachments(op)]
             fields = {"report": self.report, "attachments": attachments, "device": device}
-            return host.build_artifact(op, output, **fields)
-
-    def executable(self) -> Executable:
-        """The artifact, linked into this process. The module is let go."""
-        artifact = self.artifact()
-        del self.module
+            artifact = host.build_artifact(op, output, **fields)
+        del self.module, op
         if artifact.weights.size > _COLLECT_BYTES:
             # The passes leave cycles that hold the context, and its copies of the weights with it.
             forget_expressions()
             gc.collect()
+        return artifact
+
+    def executable(self) -> Executable:
+        """The artifact, linked into this process."""
+        artifact = self.artifact()
         try:
             return Executable(artifact, self._options.threads)
         except LoadError as error:

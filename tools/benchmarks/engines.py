@@ -25,8 +25,16 @@ IREE_FLAGS = [
 ]
 
 
-def _timed_command(tool: str, arguments: list[Any]) -> Facts:
+def _timed_command(tool: str, stem: Path, suffix: str, flags: list[str]) -> Facts:
     """Run a compiler as a user would: the time includes its start, reading and writing."""
+    source, output = stem.with_suffix(".mlir"), stem.with_suffix(suffix)
+    # Each compiler finds the source in the page cache, no old output, and a disk at rest.
+    with source.open("rb") as file:
+        while file.read(1 << 24):
+            pass
+    output.unlink(missing_ok=True)
+    os.sync()
+    arguments = [source, "-o", output, *flags]
     with tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         child = subprocess.Popen([Path(sys.executable).with_name(tool), *arguments], stderr=errors)
@@ -40,8 +48,7 @@ def _timed_command(tool: str, arguments: list[Any]) -> Facts:
 
 
 def compile_flowir(stem: Path, threads: int) -> Facts:
-    arguments = [f"{stem}.mlir", "-o", f"{stem}.flowir", f"--threads={threads}"]
-    return _timed_command("flowir-compile", arguments)
+    return _timed_command("flowir-compile", stem, ".flowir", [f"--threads={threads}"])
 
 
 def compile_iree(stem: Path, threads: int) -> Facts:
@@ -51,7 +58,7 @@ def compile_iree(stem: Path, threads: int) -> Facts:
         "--iree-scheduling-dump-statistics-format=json",
         f"--iree-scheduling-dump-statistics-file={statistics}",
     ]
-    facts = _timed_command("iree-compile", [f"{stem}.mlir", "-o", f"{stem}.vmfb", *arguments])
+    facts = _timed_command("iree-compile", stem, ".vmfb", arguments)
     execution = json.loads(statistics.read_text())["stream-aggregate"]["execution"]
     return facts | {"workspace_bytes": execution["transient-memory-size"]}
 

@@ -1,6 +1,8 @@
 """`flowir-compile`: write an artifact, a shared library, or what a phase leaves."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from flowir.cli.common import Parser, add_compile_flags, compile_options, run_command, source_named
+from flowir.collector import collector_paused
 from flowir.memory import render
 from flowir.options import CompileOptions
 from flowir.progress import Progress
@@ -126,7 +129,9 @@ def _compile(flags: argparse.Namespace) -> int:
 def main(argv: list[str] | None = None) -> int:
     """The command. Its status is 0 or 1."""
     flags = _parse(list(sys.argv[1:] if argv is None else argv))
-    return run_command("flowir-compile", lambda: _compile(flags))
+    atexit.register(gc.freeze)  # The collection at exit would only free what the system takes back.
+    with collector_paused():
+        return run_command("flowir-compile", lambda: _compile(flags))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from flowir.errors import CompileError
 from flowir.extras import require
 from flowir.frontends.copying import copy_module
 from flowir.frontends.isolated import crashes_the_parser, load_through_torch_mlir
+from flowir.frontends.large_text import parse_large_text
 from flowir.frontends.nesting import Buffer, check_nesting
 from flowir.ir.context import prepare_context
 from flowir.ir.recovery import parse_module
@@ -91,8 +92,10 @@ def _load_mlir(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
         raise CompileError(f"{name}:1:1: the source is empty")
     if re.search(rb"[\x00-\x08\x0e-\x1f]", head):
         raise CompileError(f"{name}:1:1: this is binary data, not MLIR text or bytecode")
-    check_nesting(contents, name)
     try:
+        if (module := parse_large_text(contents, name, context)) is not None:
+            return module
+        check_nesting(contents, name)
         return _parse(contents, name, context)
     except CompileError as error:
         dialect = _TORCH_DIALECT.search(str(error).removeprefix(name).partition("\n")[0])

@@ -25,12 +25,15 @@ _new_capsule = ctypes.PYFUNCTYPE(
 # A capsule keeps a pointer to its name, so the names must outlive every call.
 _OPERATION = b"mlir.ir.Operation._CAPIPtr"
 _MODULE = b"mlir.ir.Module._CAPIPtr"
+_capsule_names: dict[type, bytes] = {}
 
 
 def pointer(wrapper: Any) -> int:
     """The address of the C++ object behind an op, value, attribute, context and so on."""
-    capsule = wrapper._CAPIPtr
-    return _capsule_pointer(capsule, _capsule_name(capsule))
+    capsule, kind = wrapper._CAPIPtr, type(wrapper)
+    if kind not in _capsule_names:
+        _capsule_names[kind] = _capsule_name(capsule)
+    return _capsule_pointer(capsule, _capsule_names[kind])
 
 
 class Handle:
@@ -72,13 +75,13 @@ def function(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
 _Receiver = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
 
-def bytes_function(name: str) -> Callable[[Any], bytes]:
-    """A function of the bridge that takes one object, and hands bytes to a callback."""
-    native = function(name, None, Handle, _Receiver)
+def bytes_function(name: str, *more: Any) -> Callable[..., bytes]:
+    """A function of the bridge that takes one object and `more`, and hands bytes to a callback."""
+    native = function(name, None, Handle, *more, _Receiver)
 
-    def call(wrapper: Any) -> bytes:
+    def call(*values: Any) -> bytes:
         parts = []
-        native(wrapper, _Receiver(lambda data, size: parts.append(ctypes.string_at(data, size))))
+        native(*values, _Receiver(lambda data, size: parts.append(ctypes.string_at(data, size))))
         return b"".join(parts)
 
     return call

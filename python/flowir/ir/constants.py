@@ -12,7 +12,7 @@ from flowir.ir import bridge
 from flowir.ir.queries import producer
 
 # MLIR hashes and copies a dense attribute, and never frees it. Resources are only referred to.
-_LARGEST_DENSE_BYTES = 1024
+LARGEST_DENSE_BYTES = 1024
 _ALIGNMENT = 64
 
 _raw_data = bridge.function(
@@ -75,7 +75,7 @@ def array_attribute(array: np.ndarray, type: ir.Type) -> ir.Attribute:
     ):
         array = array.flat[:1]  # A broadcast of one element becomes a splat.
     raw = np.require(array, dtype, ["C", "A"]).reshape(-1).view(np.uint8)
-    if raw.size > _LARGEST_DENSE_BYTES:
+    if raw.size > LARGEST_DENSE_BYTES:
         alignment = math.gcd(raw.ctypes.data, _ALIGNMENT)
         return ir.DenseResourceElementsAttr.get_from_buffer(
             raw, "constant", shaped, alignment=alignment, context=type.context

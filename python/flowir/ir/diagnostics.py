@@ -4,6 +4,7 @@ import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from ctypes import c_char_p
 
 from mlir import ir
@@ -117,3 +118,23 @@ def verification_error(op: ir.Operation) -> CompileError | None:
     except CompileError as error:
         return error
     return None
+
+
+_verifies_each_pass: ContextVar[bool] = ContextVar("verifies_each_pass", default=True)
+
+
+def verifies_each_pass() -> bool:
+    return _verifies_each_pass.get()
+
+
+@contextmanager
+def verifying_once(op: ir.Operation) -> Iterator[None]:
+    """Verify `op` at the end of the block, and not after each pass: for passes that are trusted."""
+    token = _verifies_each_pass.set(False)
+    try:
+        yield
+    finally:
+        _verifies_each_pass.reset(token)
+    if error := verification_error(op):
+        location, cause = diagnostic_of(error)
+        raise error_at(location or op, f"internal error: a pass left invalid IR: {cause}")

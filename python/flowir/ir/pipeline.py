@@ -7,7 +7,13 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from flowir.ir.context import prepare_context
-from flowir.ir.diagnostics import diagnostic_of, error_at, reporting_errors, verification_error
+from flowir.ir.diagnostics import (
+    diagnostic_of,
+    error_at,
+    reporting_errors,
+    verification_error,
+    verifies_each_pass,
+)
 from flowir.ir.erasure import check_no_pattern_runs_on, editing
 from flowir.ir.passes import PASSES, Pass
 from flowir.ir.queries import AnyOp
@@ -47,7 +53,7 @@ def _run_python(op: ir.Operation, step: Pass) -> None:
         step.run(op)
     if isinstance(step, PipelinePass | _Nested):
         return  # Each of its passes was verified.
-    if error := verification_error(op):
+    if verifies_each_pass() and (error := verification_error(op)):
         location, cause = diagnostic_of(error)
         name = step.flag or type(step).__name__
         raise error_at(location or op, f"pass '{name}' left invalid IR: {cause}")
@@ -58,6 +64,7 @@ def _run_upstream(op: ir.Operation, text: str) -> None:
     register_passes(python_flags)
     manager = PassManager(op.name)
     manager.add(text)
+    manager.enable_verifier(verifies_each_pass())
     if not python_flags:
         return run_native_passes(manager, op)
     with reraising(), reporting_errors(op.context):

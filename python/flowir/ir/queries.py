@@ -1,7 +1,7 @@
 """Questions about IR. Ops come back as `ir.Operation`; `.opview` gives the generated class."""
 
 from collections.abc import Collection, Iterator
-from ctypes import c_bool
+from ctypes import c_bool, c_char_p
 from typing import TypeAlias
 
 from mlir import ir
@@ -14,22 +14,25 @@ _is_pure = bridge.function("flowirIsMemoryEffectFree", c_bool, bridge.Handle)
 _is_removable = bridge.function("flowirWouldBeTriviallyDead", c_bool, bridge.Handle)
 _is_within = bridge.function("flowirIsWithin", c_bool, bridge.Handle, bridge.Handle)
 _fingerprint = bridge.bytes_function("flowirFingerprint")
+_find_ops = bridge.bytes_function("flowirFindOps", c_char_p)
 
 
 def walk(op: AnyOp | ir.Module, name: str | Collection[str] | None = None) -> list[ir.Operation]:
     """The ops inside `op` in pre-order, or only those with a given name or names."""
     root = op.operation
+    if name is not None:
+        names = name if isinstance(name, str) else " ".join(name)
+        addresses = memoryview(_find_ops(root, names.encode())).cast("P")
+        return list(map(bridge.operation_at, addresses))
     found: list[ir.Operation] = []
-    names = (name,) if isinstance(name, str) else name
     advance = ir.WalkResult.ADVANCE
 
     def visit(inner: ir.Operation) -> ir.WalkResult:
-        if names is None or inner.name in names:
-            found.append(inner)
+        found.append(inner)
         return advance
 
     root.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return found[1:] if found and found[0] == root else found
+    return found[1:]
 
 
 def has_uses(value: ir.Value) -> bool:

@@ -2,25 +2,32 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from ctypes import c_bool
+from ctypes import c_bool, c_size_t
 from typing import ClassVar
 
 from mlir import ir, rewrite
 
 from flowir.errors import CompileError, FlowIRError
 from flowir.ir import bridge
-from flowir.ir.diagnostics import describe_exception, diagnostic_of, error_at, verification_error
+from flowir.ir.diagnostics import (
+    describe_exception,
+    diagnostic_of,
+    error_at,
+    verification_error,
+    verifies_each_pass,
+)
 from flowir.ir.editing import replace
 from flowir.ir.erasure import Edits, editing, erase, previous_address
 from flowir.ir.passes import Pass
 from flowir.ir.patterns import NoMatch, Pattern
-from flowir.ir.queries import AnyOp, defining_op, is_dead, is_within, walk
+from flowir.ir.queries import AnyOp, defining_op, is_dead, is_within
 
 # Patterns that pass these limits are taken never to converge.
 _MAX_SWEEPS = 100
 _MAX_REWRITES = 10_000
 _MAX_REWRITES_PER_OP = 20
 
+_count_ops = bridge.function("flowirCountOps", c_size_t, bridge.Handle)
 _is_isolated = bridge.function("flowirIsIsolatedFromAbove", c_bool, bridge.Handle)
 
 
@@ -50,7 +57,7 @@ class _Driver:
         self.edits = edits
         self.root = edits.root
         self.applied: Counter[str] = Counter()
-        self.limit = _MAX_REWRITES + _MAX_REWRITES_PER_OP * len(walk(self.root))
+        self.limit = _MAX_REWRITES + _MAX_REWRITES_PER_OP * _count_ops(self.root)
         self.last: tuple[str, ir.Location] | None = None
         self.patterns: dict[str, list[Pattern]] = {}
         for each in patterns:
@@ -74,7 +81,7 @@ class _Driver:
             if self.last is None:
                 raise
             raise self._divergence() from None
-        if self.applied and (error := verification_error(self.root)):
+        if self.applied and verifies_each_pass() and (error := verification_error(self.root)):
             location, cause = diagnostic_of(error)
             names = " or ".join(f"'{name}'" for name in self.applied)
             raise error_at(location or self.root, f"pattern {names} left invalid IR: {cause}")

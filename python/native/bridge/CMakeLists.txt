@@ -8,3 +8,6 @@ set(archives MLIROptLib MLIRObservers MLIRDebug MLIRPluginsLib MLIRRemarkStreame
 list(TRANSFORM archives REPLACE "(.+)" "${MLIR_ROOT}/lib/lib\\1.a")
 get_target_property(shared upstream_mlir INTERFACE_LINK_LIBRARIES)
 target_link_libraries(flowir_bridge PRIVATE ${shared} ${archives} ${archives})
+
+# Passes call these queries in their inner loops.
+set_source_files_properties(IR.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -3,11 +3,15 @@
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+#include "llvm/ADT/StringExtras.h"
+
+#include <cstring>
 #include <vector>
 
 using namespace mlir;
@@ -95,6 +99,12 @@ bool flowirIsWithin(Operation *op, Operation *ancestor) {
   return ancestor->isAncestor(op);
 }
 
+size_t flowirCountOps(Operation *root) {
+  size_t count = 0;
+  root->walk([&](Operation *) { count++; });
+  return count;
+}
+
 bool flowirIsInBlock(Operation *op) { return op->getBlock(); }
 
 Operation *flowirPreviousOp(Operation *op) {
@@ -137,6 +147,38 @@ bool flowirAttributeData(const void *opaque, const void **data, size_t *size) {
   *data = bytes.data();
   *size = bytes.size();
   return true;
+}
+
+/// Points the resource `name` at `data`, which must outlive the context. False
+/// unless the resource held exactly the text `expected`.
+bool flowirReplaceResource(MLIRContext *context, const char *name,
+                           const char *expected, const char *data,
+                           size_t size) {
+  auto *entry = DenseResourceElementsHandle::getManagerInterface(context)
+                    .getBlobManager()
+                    .lookup(name);
+  AsmResourceBlob *blob = entry ? entry->getBlob() : nullptr;
+  if (!blob || blob->getData() != ArrayRef(expected, std::strlen(expected)))
+    return false;
+  entry->setBlob(UnmanagedAsmResourceBlob::allocateWithAlign(
+      ArrayRef(data, size), std::min<size_t>(blob->getDataAlignment(), 64)));
+  return true;
+}
+
+/// Passes `receive` the addresses of the ops inside `root`, in pre-order, that
+/// have one of the space-separated `names`.
+void flowirFindOps(Operation *root, const char *names,
+                   void (*receive)(const void *, size_t)) {
+  SmallVector<OperationName> wanted;
+  for (StringRef name : llvm::split(names, ' '))
+    if (!name.empty())
+      wanted.emplace_back(name, root->getContext());
+  std::vector<Operation *> found;
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op != root && llvm::is_contained(wanted, op->getName()))
+      found.push_back(op);
+  });
+  receive(found.data(), found.size() * sizeof(Operation *));
 }
 
 /// Passes `receive` bytes that are equal for two ops of one context exactly if

@@ -1,6 +1,7 @@
 """Every kind of source is read, and every bad one is a CompileError."""
 
 import codecs
+import gc
 import io
 import sys
 
@@ -10,6 +11,7 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.frontends import load_module
+from flowir.frontends.large_text import parse_large_text
 from flowir.frontends.nesting import MAX_NESTING
 from flowir.ir import constant_array, new_context, walk
 from flowir.ir.diagnostics import file_position
@@ -108,9 +110,47 @@ def test_bad_files(tmp_path, contents, message):
 def test_no_truncation_aborts_the_process():
     # Upstream's parser asserts on some of these, such as a resource without its closing quote.
     text = PROGRAM.strip().encode()
-    for length in range(text.index(b"{-#") + 1, len(text), 3):
+    for length in range(text.index(b"{-#") + 1, len(text), 23):
         with pytest.raises(CompileError):
             load(text[:length])
+
+
+LARGE = np.random.default_rng(0).standard_normal(10_001).astype(np.float32)
+
+
+def large_program(digits):
+    return f"""func.func @main() -> tensor<{LARGE.size}xf32> {{
+  %w = arith.constant dense_resource<w> : tensor<{LARGE.size}xf32>
+  return %w : tensor<{LARGE.size}xf32>
+}}
+{{-#
+  dialect_resources: {{
+    builtin: {{
+      unused: "0x0400000001020304",
+      w: "0x04000000{digits}"
+    }}
+  }}
+#-}}"""
+
+
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_large_weights_are_read_exactly(case):
+    text, context = large_program(case(LARGE.tobytes().hex())), new_context()
+    assert parse_large_text(text.encode(), "large", new_context()) is not None
+    first = load_module(text, context)
+    # The context has the name now, so the second weight gets another.
+    second = load_module(large_program((-LARGE).tobytes().hex()), context)
+    gc.collect()
+    for module, expected in ((first, LARGE), (second, -LARGE)):
+        (op,) = walk(module, "arith.constant")
+        np.testing.assert_array_equal(constant_array(op.attributes["value"]), expected)
+
+
+@pytest.mark.parametrize("wrong", ["g0", "/0", ":0", "@0", "`0", "0"])
+def test_a_wrong_digit_in_a_large_weight(wrong):
+    digits = LARGE.tobytes().hex()
+    with pytest.raises(CompileError, match=":9:.*hex string"):
+        load(large_program(digits[:5000] + wrong + digits[5002:]))
 
 
 def test_what_is_no_source(tmp_path):

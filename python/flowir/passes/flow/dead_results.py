@@ -87,9 +87,13 @@ def _size_operands(generic: linalg.GenericOp, kept: list[int]) -> list[int]:
 @pattern(linalg.GenericOp)
 def drop_dead_generic_results(generic: linalg.GenericOp) -> Rewrite:
     """Remove results that no used result depends on, and the inputs that only they needed."""
-    if not len(generic.results) or len(generic.results) != len(generic.outputs):
+    first, operands = generic.attributes["operandSegmentSizes"][0], list(generic.operands)
+    if not len(generic.results) or len(generic.results) != len(operands) - first:
         return NoMatch("it writes to buffers")
-    first, operands = len(generic.inputs), list(generic.operands)
+    # Nearly every op ends here. What only dead ops read is seen once the driver has erased those.
+    arguments = list(generic.region.blocks[0].arguments)
+    if len(operands) == first + 1 and all(map(has_uses, arguments[:first])):
+        return NoMatch("every operand is needed")
     needed = _needed_operands(generic)
     if len(needed) == len(operands):
         return NoMatch("every operand is needed")

@@ -1,5 +1,6 @@
 """Compute at compile time what depends only on constants."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -7,10 +8,11 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.ir import Pass, array_attribute, build, has_uses, replace, walk
-from flowir.ir.generics import Operand, empty, pointwise
+from flowir.ir import Pass, array_attribute, build, erase, has_uses, producer, replace, walk
+from flowir.ir.generics import Generic, Operand, empty, pointwise
 from flowir.ir.values import is_tensor
 from flowir.passes.input.evaluate import FOLDABLE, Evaluator, compact, constant_of, scalar_op
+from flowir.passes.input.matching import is_pointwise, is_sum_of_products
 from flowir.passes.input.numpy_ops import Array, NotConstant
 from flowir.passes.input.slices import tensor_type
 
@@ -23,7 +25,8 @@ class FoldConstants(Pass, flag="input-fold-constants"):
 
     A chain of transposes, reshapes and slices copies a weight at most once. A broadcast or a splat
     stays a generic that repeats a small constant. An op is left alone if NumPy might give other
-    bits, or if it would fail.
+    bits, or if it would fail. The transpose of a large weight that only products read goes into
+    their maps, since a target lays such a weight out in its own way.
     """
 
     small: int = field(
@@ -32,6 +35,8 @@ class FoldConstants(Pass, flag="input-fold-constants"):
     )
 
     def run(self, op: ir.Operation) -> None:
+        for inner in walk(op, "linalg.generic"):
+            _merge_into_products(inner, self.small)
         evaluator = Evaluator(self.small)
         folded: dict[ir.Operation, None] = {}
         for inner in _in_program_order(op):
@@ -46,6 +51,31 @@ class FoldConstants(Pass, flag="input-fold-constants"):
                 arrays = [evaluator.known.pop(result) for result in inner.results]
                 pairs = zip(arrays, inner.results, strict=True)
                 replace(inner, [_materialize(a, r.type) if has_uses(r) else None for a, r in pairs])
+
+
+def _merge_into_products(op: ir.Operation, small: int) -> None:
+    source = op.operands[0]
+    if not (producer(source, "arith.constant") and is_tensor(source) and len(op.results) == 1):
+        return
+    copy, uses = Generic(op), list(op.result.uses)
+    if math.prod(source.type.shape) <= small or copy.input_count != 1 or not is_pointwise(copy):
+        return
+    if copy.body or copy.yielded != copy.arguments[:1] or not copy.maps[0].is_permutation:
+        return
+    places = [(use.owner.operation, use.operand_number) for use in uses]
+    if all(
+        user.name == "linalg.generic" and number < 2 and is_sum_of_products(Generic(user))
+        for user, number in places
+    ):
+        for user, number in places:
+            maps = Generic(user).maps
+            indices = [expr.compose(maps[number]) for expr in copy.maps[0].results]
+            maps[number] = ir.AffineMap.get(maps[number].n_dims, 0, indices)
+            user.operands[number] = source
+            user.attributes["indexing_maps"] = ir.ArrayAttr.get(
+                list(map(ir.AffineMapAttr.get, maps))
+            )
+        erase(op)
 
 
 def _in_program_order(root: ir.Operation) -> list[ir.Operation]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +18,15 @@ from flowir.ir import (
     producer,
     walk,
 )
+from flowir.ir.constants import LARGEST_DENSE_BYTES
 from flowir.kernel.structured import LoopNest
+from flowir.runtime.cpu import thread_count
 from flowir.targets.cpu.machine import Machine
+
+_Copy = tuple[np.ndarray, np.ndarray]
+"""A target and its source. Most of a copy's time goes to page faults, which threads can share."""
+
+_ELEMENTS_PER_COPY = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -31,12 +39,15 @@ class PackWeights(Pass, flag="cpu-pack-weights"):
     def run(self, op: ir.Operation) -> None:
         machine = Machine.of(op)
         packed: dict[object, ir.Attribute] = {}
+        copies: list[_Copy] = []
         for candidate in walk(op, "linalg.generic"):
             sides = [side for side, value in enumerate(candidate.operands[:2]) if is_weight(value)]
             if sides and candidate.results:
                 generic = LoopNest(candidate)
                 if generic.is_liftable and generic.is_product:
-                    _pack(generic, sides[-1], machine, packed)
+                    _pack(generic, sides[-1], machine, packed, copies)
+        with ThreadPoolExecutor(thread_count(None)) as pool:
+            list(pool.map(lambda copy: np.copyto(*copy), copies))
 
 
 def is_weight(value: ir.Value) -> bool:
@@ -49,7 +60,11 @@ def is_weight(value: ir.Value) -> bool:
 
 
 def _pack(
-    generic: LoopNest, side: int, machine: Machine, packed: dict[object, ir.Attribute]
+    generic: LoopNest,
+    side: int,
+    machine: Machine,
+    packed: dict[object, ir.Attribute],
+    copies: list[_Copy],
 ) -> None:
     op, loops, other = generic.op, generic.spanned(side), generic.loops_read(1 - side)
     own = [loop for loop in loops or () if loop in generic.parallel and loop not in other]
@@ -71,7 +86,7 @@ def _pack(
 
     key = (constant.attributes["value"], order, len(batch), len(units), width)
     if key not in packed:
-        panels = _panels(weights.transpose(order), len(batch), width)
+        panels = _panels(weights.transpose(order), len(batch), width, copies)
         type = ir.RankedTensorType.get(
             [1] * len(units) + list(panels.shape), op.operands[side].type.element_type
         )
@@ -89,13 +104,23 @@ def _pack(
     op.attributes["indexing_maps"] = ir.ArrayAttr.get(maps)
 
 
-def _panels(weights: np.ndarray, axis: int, width: int) -> np.ndarray:
-    """Split `axis` in panels, padded with zeros, and move the columns of a panel to the end."""
+def _panels(weights: np.ndarray, axis: int, width: int, copies: list[_Copy]) -> np.ndarray:
+    """Split `axis` in panels, padded with zeros, and move the columns of a panel to the end.
+
+    A large result is only complete once `copies` are made.
+    """
     batch, columns, depth = weights.shape[:axis], weights.shape[axis], weights.shape[axis + 1 :]
     whole, rest = divmod(columns, width)
     panels = np.empty((*batch, whole + bool(rest), *depth, width), weights.dtype)
     source, target = np.moveaxis(weights, axis, 0), np.moveaxis(panels, (axis, -1), (0, 1))
-    target[:whole] = source[: whole * width].reshape(whole, width, *batch, *depth)
+    blocks = source[: whole * width].reshape(whole, width, *batch, *depth)
+    if panels.nbytes <= LARGEST_DENSE_BYTES:
+        target[:whole] = blocks
+    else:
+        step = _ELEMENTS_PER_COPY // target[0].size + 1
+        copies += [
+            (target[:whole][n : n + step], blocks[n : n + step]) for n in range(0, whole, step)
+        ]
     target[whole:, :rest] = source[whole * width :]
     target[whole:, rest:] = 0
     return panels

@@ -7,7 +7,7 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from flowir.ir import error_at, reporting_errors, run_pipeline
-from flowir.ir.diagnostics import file_position
+from flowir.ir.diagnostics import file_position, verifying_once
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.cpu import thread_count
 from flowir.targets.host import llvm_api
@@ -38,7 +38,8 @@ def build_artifact(module: ir.Operation, output: Output = "object", **fields: An
     """
     machine, entries = Machine.of(module), signatures_of(module)
     llvm_api.initialize(machine.architecture)
-    run_pipeline(module, interface_passes())
+    with verifying_once(module):
+        run_pipeline(module, interface_passes())
     kernels = [_describe_kernel(kernel) for kernel in kernels_of(module).values()]
     externals = {name: source_name(op) for name, op in externals_of(module).items()}
     if externals and not fields.get("attachments"):
@@ -50,11 +51,13 @@ def build_artifact(module: ir.Operation, output: Output = "object", **fields: An
     # LLVM works on the earlier parts, without the GIL, while this thread lowers the later ones.
     pool = ThreadPoolExecutor(min(thread_count(None), _MOST_THREADS), "flowir-llvm")
     try:
+        filled = pool.submit(weights.fill)
         jobs = [
             pool.submit(_generate, _llvm_ir(part.module), part.is_vectorized, machine, output)
             for part in parts
         ]
         objects = [job.result() for job in jobs]
+        filled.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return Artifact(
@@ -86,7 +89,8 @@ def _describe_kernel(kernel: ir.Operation) -> dict[str, Any]:
 
 
 def _llvm_ir(module: ir.Operation) -> str:
-    run_pipeline(module, body_passes())
+    with verifying_once(module):
+        run_pipeline(module, body_passes())
     with reporting_errors(module.context):
         return llvm.translate_module_to_llvmir(module)
 

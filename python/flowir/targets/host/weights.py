@@ -16,10 +16,17 @@ class Weights(NamedTuple):
     data: np.ndarray
     offsets: dict[str, int]
     mutable_bytes: int
+    values: dict[str, np.ndarray]
+
+    def fill(self) -> None:
+        """Copy the values into `data`. Any thread may do this."""
+        for name, value in self.values.items():
+            np.ndarray(value.shape, value.dtype, self.data[self.offsets[name] :])[...] = value
+        self.data.flags.writeable = False
 
 
 def take_weights(module: ir.Operation) -> Weights:
-    """Copy every global into one aligned array, and leave declarations that are bound at load."""
+    """Give every global a place in one array, and leave declarations that are bound at load."""
     found = {name: op for name, op in symbols(module).items() if op.name == "memref.global"}
     offsets, end, mutable_bytes = {}, 0, 0
     for name, op in sorted(found.items(), key=lambda item: "constant" in item[1].attributes):
@@ -38,18 +45,17 @@ def take_weights(module: ir.Operation) -> Weights:
     except ExecutionError:
         largest = max(found.values(), key=lambda op: math.prod(op.attributes["type"].value.shape))
         raise error_at(largest, f"out of memory: the constants take {end} bytes") from None
+    values = {}
     for name, op in found.items():
         if not isinstance(op.attributes["initial_value"], ir.UnitAttr):
-            _copy_value(op, data[offsets[name] :])
+            values[name] = _value_of(op)
         del op.attributes["initial_value"]
         op.attributes["sym_visibility"] = ir.StringAttr.get("public")
-    data.flags.writeable = False
-    return Weights(data, offsets, mutable_bytes)
+    return Weights(data, offsets, mutable_bytes, values)
 
 
-def _copy_value(op: ir.Operation, target: np.ndarray) -> None:
+def _value_of(op: ir.Operation) -> np.ndarray:
     try:
-        value = constant_array(op.attributes["initial_value"])
+        return constant_array(op.attributes["initial_value"])
     except CompileError as error:
         raise error_at(op, str(error)) from None
-    np.ndarray(value.shape, value.dtype, target)[...] = value
