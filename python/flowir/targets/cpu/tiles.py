@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.kernel.analysis import carried_indices
-from flowir.kernel.emit import Values
+from flowir.kernel.emit import Values, same
 from flowir.kernel.expr import Expr, Load, find
 from flowir.kernel.index import Index, Indices, Var, loop_index
 from flowir.kernel.loops import branch, fold, fold_nest
@@ -119,10 +119,15 @@ class RowTiles:
             return tile([first + row for row in range(height.constant)])
         tall = self.count.ceildiv(self.tiles).constant or self.tallest
 
+        def or_first(row: Index) -> Index:
+            """With few rows, a tile repeats its first. LLVM would redo a minimum in the loop."""
+            exists = e.compare("slt", row - first, height)
+            return e.bind(same("arith.select", exists, e.index(row), e.index(first)), self.count)
+
         def short() -> Values:
             rows = [first + row for row in range(tall - 1)]
-            if self.count.constant is None:  # With few rows, a tile repeats the last one.
-                rows = [e.minimum(row, self.count - 1, self.count) for row in rows]
+            if self.count.constant is None:
+                rows[1:] = map(or_first, rows[1:])
             return [*tile(rows), e.constant(0, type)]
 
         is_tall = e.compare("eq", height, tall)
