@@ -77,7 +77,8 @@ class WeightRecorder(FxImporterHooks):
 
 def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]:
     """The program as a torch-mlir module of linalg, and its weights by resource name."""
-    program = program.run_decompositions(get_decomposition_table())
+    own = {torch.ops.aten.native_group_norm.default: _group_norm}
+    program = program.run_decompositions(get_decomposition_table() | own)
     _refuse_mutation(program)
     _avoid_gaps_of_the_importer(program)
     # The importer looks for every buffer in the state, where non-persistent ones are not.
@@ -91,6 +92,19 @@ def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]
         raise CompileError(f"{_NAME}: torch-mlir cannot import it: {error}") from error
     lower_to_linalg(importer.module, FROM_FX, _NAME)
     return importer.module, recorder.weights
+
+
+def _group_norm(
+    x: Any, weight: Any, bias: Any, batch: int, channels: int, _: int, groups: int, epsilon: float
+) -> tuple[Any, Any, Any]:
+    """PyTorch's own decomposition uses `as_strided`, which torch-mlir needs static sizes for."""
+    rows = x.to(torch.promote_types(x.dtype, torch.float32)).reshape(batch, groups, -1)
+    variance, mean = torch.var_mean(rows, 2, correction=0, keepdim=True)
+    scale = torch.rsqrt(variance + epsilon)
+    y, by_channel = ((rows - mean) * scale).reshape(x.shape), (channels, *[1] * (x.ndim - 2))
+    y = y if weight is None else y * weight.reshape(by_channel)
+    y = y if bias is None else y + bias.reshape(by_channel)
+    return y.to(x.dtype), mean.squeeze(2).to(x.dtype), scale.squeeze(2).to(x.dtype)
 
 
 def _avoid_gaps_of_the_importer(program: ExportedProgram) -> None:

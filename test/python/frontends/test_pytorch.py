@@ -190,3 +190,15 @@ def test_torch_compile_names_the_op_that_it_cannot_take():
     compiled = torch.compile(lambda x: torch.special.bessel_j0(x) + 1, backend="flowir")
     with pytest.raises(flowir.CompileError, match="bessel_j0"):
         compiled(torch.randn(4))
+
+
+@pytest.mark.parametrize("affine", [True, False])
+def test_group_norm_with_a_dynamic_batch(affine):
+    torch.manual_seed(0)
+    model = torch.nn.GroupNorm(3, 6, affine=affine)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter)
+    shapes = ({0: torch.export.Dim("batch")},)
+    executable = flowir.compile(flowir.from_torch(model, (torch.randn(2, 6, 5, 7),), shapes))
+    x = torch.randn(5, 6, 5, 7)
+    np.testing.assert_allclose(executable(x), model(x).detach(), atol=1e-5)
