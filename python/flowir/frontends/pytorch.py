@@ -19,9 +19,13 @@ def from_torch(model: Any, example_args: Any, dynamic_shapes: Any = None) -> ir.
     require("torch", "flowir.from_torch", "torch", "torch_mlir")
     import_torch_mlir()
     from flowir.frontends.torch_export import export, lower_program
+    from flowir.frontends.torch_ranges import assert_ranges
     from flowir.frontends.torch_transfer import adopt
 
     if not callable(model):
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
-    module, weights = lower_program(export(model, example_args, dynamic_shapes))
-    return adopt(module, new_context(), weights)
+    program = export(model, example_args, dynamic_shapes)
+    lowered, weights = lower_program(program)
+    module = adopt(lowered, new_context(), weights)
+    assert_ranges(module, program)
+    return module

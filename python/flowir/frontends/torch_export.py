@@ -1,5 +1,6 @@
 """Export a PyTorch model, and drive torch-mlir from there down to linalg on tensors."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.utils._pytree import tree_map_only
 from torch_mlir import ir as torch_ir
-from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks, create_mlir_tensor_type
 
 from flowir.errors import CompileError
 from flowir.frontends.torch_arrays import to_numpy
+from flowir.frontends.torch_decompositions import decompositions
 from flowir.frontends.torch_mlir_passes import (
     FROM_FX,
     lower_to_linalg,
@@ -33,7 +34,10 @@ def export(model: Any, arguments: Any, dynamic_shapes: Any) -> ExportedProgram:
         arguments = (arguments,)
     if not isinstance(arguments, tuple | list):
         raise TypeError(f"example_args must be a tuple of tensors, not {type(arguments).__name__}")
-    if not isinstance(model, torch.nn.Module):
+    if inspect.isbuiltin(builtin := model):  # torch.export needs a signature.
+        model = _Function(lambda *tensors: builtin(*tensors))
+        dynamic_shapes = dynamic_shapes and (tuple(dynamic_shapes),)
+    elif not isinstance(model, torch.nn.Module):
         model = _Function(model)
     # One tensor given twice would be traced as one argument.
     arguments = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), arguments)
@@ -77,8 +81,7 @@ class WeightRecorder(FxImporterHooks):
 
 def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]:
     """The program as a torch-mlir module of linalg, and its weights by resource name."""
-    own = {torch.ops.aten.native_group_norm.default: _group_norm}
-    program = program.run_decompositions(get_decomposition_table() | own)
+    program = program.run_decompositions(decompositions())
     _refuse_mutation(program)
     _avoid_gaps_of_the_importer(program)
     # The importer looks for every buffer in the state, where non-persistent ones are not.
@@ -92,19 +95,6 @@ def lower_program(program: ExportedProgram) -> tuple[Any, dict[str, np.ndarray]]
         raise CompileError(f"{_NAME}: torch-mlir cannot import it: {error}") from error
     lower_to_linalg(importer.module, FROM_FX, _NAME)
     return importer.module, recorder.weights
-
-
-def _group_norm(
-    x: Any, weight: Any, bias: Any, batch: int, channels: int, _: int, groups: int, epsilon: float
-) -> tuple[Any, Any, Any]:
-    """PyTorch's own decomposition uses `as_strided`, which torch-mlir needs static sizes for."""
-    rows = x.to(torch.promote_types(x.dtype, torch.float32)).reshape(batch, groups, -1)
-    variance, mean = torch.var_mean(rows, 2, correction=0, keepdim=True)
-    scale = torch.rsqrt(variance + epsilon)
-    y, by_channel = ((rows - mean) * scale).reshape(x.shape), (channels, *[1] * (x.ndim - 2))
-    y = y if weight is None else y * weight.reshape(by_channel)
-    y = y if bias is None else y + bias.reshape(by_channel)
-    return y.to(x.dtype), mean.squeeze(2).to(x.dtype), scale.squeeze(2).to(x.dtype)
 
 
 def _avoid_gaps_of_the_importer(program: ExportedProgram) -> None:

@@ -46,6 +46,7 @@ typedef struct {
   Call *call;
   jmp_buf *on_failure;
   bool in_task;
+  size_t closure_bytes; // What `flowir_push_closure` has handed out.
 } ThreadState;
 
 extern _Thread_local ThreadState flowir_thread;

@@ -91,7 +91,8 @@ static __attribute__((noinline)) void run_shares(int64_t worker) {
 static void work(int64_t worker) {
   ThreadState outer = flowir_thread;
   jmp_buf on_failure;
-  flowir_thread = (ThreadState){pool.job.call, &on_failure, true};
+  flowir_thread =
+      (ThreadState){pool.job.call, &on_failure, true, outer.closure_bytes};
   if (!_setjmp(on_failure))
     run_shares(worker);
   flowir_thread = outer;
@@ -208,6 +209,20 @@ int64_t flowir_thread_count(void) {
     return 1;
   int64_t threads = flowir_thread.call->options->threads;
   return threads < MAX_WORKERS ? threads : MAX_WORKERS;
+}
+
+static _Thread_local _Alignas(64) char closures[16 * 1024];
+
+void *flowir_push_closure(int64_t bytes) {
+  size_t start = flowir_thread.closure_bytes;
+  if (bytes > (int64_t)(sizeof closures - start))
+    flowir_fail("a kernel without a stack has too many operands");
+  flowir_thread.closure_bytes += round_up(bytes, 64);
+  return closures + start;
+}
+
+void flowir_pop_closure(void *closure) {
+  flowir_thread.closure_bytes = (char *)closure - closures;
 }
 
 void flowir_parallel_for(FlowirTask task, void *closure, int64_t count,

@@ -73,6 +73,10 @@ FLOWIR_API FlowirBlock *flowir_hand_over(FlowirBlock *block);
 FLOWIR_API void flowir_parallel_for(FlowirTask task, void *closure,
                                     int64_t count, int64_t max_workers);
 FLOWIR_API int64_t flowir_thread_count(void);
+// Room for a task's closure, last in first out, for code that may not use the
+// stack.
+FLOWIR_API void *flowir_push_closure(int64_t bytes);
+FLOWIR_API void flowir_pop_closure(void *closure);
 
 FLOWIR_API int64_t flowir_kernel_begin(void);
 FLOWIR_API void flowir_kernel_end(int64_t kernel, int64_t began);

@@ -202,3 +202,34 @@ def test_group_norm_with_a_dynamic_batch(affine):
     executable = flowir.compile(flowir.from_torch(model, (torch.randn(2, 6, 5, 7),), shapes))
     x = torch.randn(5, 6, 5, 7)
     np.testing.assert_allclose(executable(x), model(x).detach(), atol=1e-5)
+
+
+def test_gelu_in_its_tanh_form():
+    x, model = torch.linspace(-4, 4, 101), torch.nn.GELU("tanh")
+    np.testing.assert_allclose(flowir.compile(flowir.from_torch(model, x))(x), model(x), atol=2e-6)
+
+
+def test_a_builtin_function():
+    shapes = ({0: torch.export.Dim("n")},)
+    executable = flowir.compile(flowir.from_torch(torch.sinh, (torch.randn(3),), shapes))
+    x = torch.randn(7)
+    np.testing.assert_allclose(executable(x), x.sinh(), rtol=1e-5, atol=1e-6)
+
+
+def test_a_size_that_would_take_another_path_is_refused():
+    def model(x):
+        return x + 1 if 4 <= x.shape[0] <= 8 else x - 1
+
+    shapes = ({0: torch.export.Dim.AUTO},)
+    executable = flowir.compile(flowir.from_torch(model, (torch.ones(5),), shapes))
+    for size in (4, 8):
+        np.testing.assert_array_equal(executable(torch.ones(size)), model(torch.ones(size)))
+    for size, message in ((3, "at least 4"), (9, "at most 8")):
+        with pytest.raises(flowir.ExecutionError, match=f"{message} in dimension 0 of argument 0"):
+            executable(torch.ones(size))
+
+
+def test_the_reciprocal_of_zero():
+    x = torch.tensor([0.0, -0.0, 4.0])
+    result = flowir.compile(flowir.from_torch(lambda x: 1 / x, x))(x)
+    np.testing.assert_array_equal(result, [np.inf, -np.inf, 0.25])

@@ -215,3 +215,18 @@ def test_progress_on_a_terminal_and_ctrl_c(tmp_path):
     assert process.returncode == 1
     assert shown.endswith(b"\r\x1b[Kflowir-compile: interrupted\r\n")
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_stack_limit_of_zero_leaves_no_alloca_even_to_launch_threads(command):
+    source = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = arith.addf %x, %x : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    with open("double.mlir", "w") as file:
+        file.write(source)
+    assert " alloca " in command(flowir_compile, "double.mlir", "--emit=llvm")[1]
+    status, text, _ = command(flowir_compile, "double.mlir", "--emit=llvm", "--stack-limit=0")
+    assert status == 0 and "flowir_parallel_for" in text and " alloca " not in text
+    double, x = flowir.compile(source, threads=2, stack_limit=0), np.arange(10**5, dtype="f")
+    for _ in range(300):  # More calls than there is room for closures.
+        np.testing.assert_array_equal(double(x), 2 * x)

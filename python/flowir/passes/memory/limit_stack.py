@@ -11,6 +11,9 @@ from flowir.ir import Pass, ancestors, error_at, replace, terminator, users, wal
 from flowir.ir.values import element_bytes, is_buffer
 from flowir.options import STACK_LIMIT
 
+NO_ALLOCA = "flow.no_alloca"
+"""On a kernel: later lowerings must not give it an alloca either."""
+
 # These run their bodies on one thread, so one buffer from outside can serve every run.
 _SEQUENTIAL = frozenset(
     "scf.for scf.while scf.if scf.index_switch scf.execute_region memref.alloca_scope "
@@ -71,6 +74,8 @@ class LimitStack(_StackPass, flag="limit-stack"):
                     _move_off_stack(alloca, function)
                 else:
                     total += size
+            if self.limit == 0 and "flow.kernel" in function.attributes:
+                function.attributes[NO_ALLOCA] = ir.UnitAttr.get()
         CheckStack(self.limit).run(op)
 
 

@@ -7,11 +7,14 @@ from mlir import ir
 from mlir.dialects import arith, func, llvm
 
 from flowir.ir import Pass, ancestors, build, constant_value, defining_op, erase, replace, walk
+from flowir.ir.values import with_values
+from flowir.passes.memory.limit_stack import NO_ALLOCA
 from flowir.targets.host.native_types import (
     cast,
     element_pointer,
     i64,
     llvm_type,
+    null,
     pointer,
     stack_slot,
     word,
@@ -69,8 +72,7 @@ def _ranges(loop: ir.Operation) -> list[tuple[ir.Value, ...]]:
         return list(zip(view.lowerBound, view.upperBound, view.step, strict=True))
 
     def mixed(static: ir.Attribute, dynamic: ir.OpOperandList) -> list[ir.Value]:
-        values, unknown = iter(dynamic), ir.ShapedType.get_dynamic_size()
-        return [next(values) if size == unknown else build.index(size) for size in static]
+        return list(map(build.index, with_values(static, dynamic)))
 
     starts = mixed(view.staticLowerBound, view.dynamicLowerBound)
     ends = mixed(view.staticUpperBound, view.dynamicUpperBound)
@@ -108,10 +110,12 @@ def _outline(loop: ir.Operation, queries: list[ir.Operation], limit: int, runtim
             entry.append(inner)
         func.ReturnOp([])
 
-    slot = _pass_captures(task.operation, closure, parent)
+    slot = _pass_captures(task.operation, closure, parent, runtime)
     address = cast(func.ConstantOp(task.type, name).result, pointer())
     total = cast(functools.reduce(arith.muli, counts, build.index(1)), i64())
     runtime.call("flowir_parallel_for", [address, slot, total, word(limit)])
+    if NO_ALLOCA in parent.attributes:
+        runtime.call("flowir_pop_closure", [slot])
     erase(loop)
 
 
@@ -144,14 +148,20 @@ def _captures(
     return captures
 
 
-def _pass_captures(task: ir.Operation, closure: ir.Value, parent: ir.Operation) -> ir.Value:
+def _pass_captures(
+    task: ir.Operation, closure: ir.Value, parent: ir.Operation, runtime: Runtime
+) -> ir.Value:
     """Store what `task` uses of `parent` in a struct, and make `task` read it from there."""
     captures = _captures(task, parent)
     constants = {v: op for v in captures if (op := defining_op(v)) and op.name == "arith.constant"}
     stored = [value for value in captures if value not in constants]
     types = [llvm_type(value.type) for value in stored]
     struct = llvm.StructType.get_literal(types)
-    slot = stack_slot(struct, 1, parent)
+    if NO_ALLOCA in parent.attributes:
+        size = llvm.PtrToIntOp(i64(), element_pointer(null(), struct, 1)).result
+        slot = runtime.call("flowir_push_closure", [size], pointer())
+    else:
+        slot = stack_slot(struct, 1, parent)
     for field, (value, type) in enumerate(zip(stored, types, strict=True)):
         llvm.StoreOp(cast(value, type), element_pointer(slot, struct, 0, field))
 
