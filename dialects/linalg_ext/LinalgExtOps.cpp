@@ -212,5 +212,16 @@ LogicalResult WinogradTransformOp::verify() {
         exceeds(sizes[axis], 4 * count))
       return emitOpError("has too few tiles to cover the image");
   }
-  return success();
+  ValueRange direct = getDirect();
+  if (direct.empty())
+    return success();
+  if (!getInverse() || direct.size() != 2)
+    return emitOpError(
+        "expects `direct` to give an inverse an image and a filter");
+  if (failed(verifyShape(*this, "the direct image", direct[0],
+                         {sizes[0], any, any, any}, element(image))))
+    return failure();
+  return verifyShape(*this, "the filter", direct[1],
+                     {3, 3, shaped(direct[0]).getDimSize(3), sizes[3]},
+                     element(image));
 }

@@ -203,6 +203,10 @@ def LinalgExt_WinogradTransformOp : LinalgExt_Op<"winograd_transform", [
     the 4x4 blocks `transpose(A) * m * A`, cropped. The contents of `output` are
     ignored.
 
+    The transforms spread an infinity or a NaN over its tile. So `direct` may
+    give the inverse the image and the `3 x 3 x C x F` filter, from which it
+    computes again each result that is not finite.
+
     The CPU target makes this op. A source program may not have it.
 
     ```mlir
@@ -211,10 +215,12 @@ def LinalgExt_WinogradTransformOp : LinalgExt_Op<"winograd_transform", [
     ```
   }];
   let arguments = (ins RankedTensorOf<[F32]>:$source,
+                       Variadic<RankedTensorOf<[F32]>>:$direct,
                        RankedTensorOf<[F32]>:$output, UnitAttr:$inverse);
   let results = (outs RankedTensorOf<[F32]>:$result);
   let assemblyFormat = [{
     (`inverse` $inverse^)? `ins` `(` $source `:` type($source) `)`
+    (`direct` `(` $direct^ `:` type($direct) `)`)?
     `outs` `(` $output `:` type($output) `)` attr-dict `->` type($result)
   }];
   let hasVerifier = 1;

@@ -294,8 +294,8 @@ class _Lifter:
         return self.add(Attention(query, key, value, self.scalars[view.scale], mask, zero), [out])
 
     def winograd(self, op: ir.Operation) -> list[Tensor]:
-        source, out = (self.tensors[operand] for operand in op.operands)
-        return self.add(WinogradTransform(source, "inverse" in op.attributes), [out])
+        source, *direct, out = (self.tensors[operand] for operand in op.operands)
+        return self.add(WinogradTransform(source, "inverse" in op.attributes, *direct), [out])
 
 
 _RULES: dict[str, Callable[[_Lifter, ir.Operation], list[Tensor]]] = {

@@ -159,6 +159,8 @@ class WinogradTransform(Stage):
 
     source: Tensor
     inverse: bool
+    image: Tensor | None = None
+    filter: Tensor | None = None
 
 
 @dataclass

@@ -136,3 +136,11 @@ func.func @f(%x: tensor<1x8x8x3xf32>, %t: tensor<1x2x2x4x4x3xf32>) {
   %r = linalg_ext.winograd_transform ins(%x : tensor<1x8x8x3xf32>) outs(%t : tensor<1x2x2x4x4x3xf32>) -> tensor<1x2x2x4x4x3xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<1x8x8x3xf32>, %t: tensor<1x2x2x6x6x3xf32>, %image: tensor<1x10x10x5xf32>, %filter: tensor<3x3x4x3xf32>) {
+  // expected-error @below {{expects the filter to match 'tensor<3x3x5x3xf32>'}}
+  %r = linalg_ext.winograd_transform inverse ins(%t : tensor<1x2x2x6x6x3xf32>) direct(%image, %filter : tensor<1x10x10x5xf32>, tensor<3x3x4x3xf32>) outs(%x : tensor<1x8x8x3xf32>) -> tensor<1x8x8x3xf32>
+  return
+}

@@ -4,6 +4,7 @@ import pytest
 from cpu_programs import Program, ins, normal, outs, whole_numbers
 from numpy.lib.stride_tricks import sliding_window_view
 
+import flowir
 from flowir.targets.cpu.machine import Machine
 
 MULTIPLY_ADD = "%p = arith.mulf %a, %b : f32\n%r = arith.addf %out, %p : f32"
@@ -126,6 +127,20 @@ def test_winograd_stays_within_tolerance(shape):
     x = convolve(p, x, p.constant(normal(68, shape[1], 3, 3)))
     x = convolve(p, x, p.constant(normal(64, 68, 3, 3)))
     assert p.check(x, tolerance=2e-5)["dispatches"] == 6
+
+
+@pytest.mark.parametrize("features", [64, 65, 69])
+def test_winograd_keeps_infinities_and_nans_in_their_places(features):
+    image, weights = normal(1, 64, 22, 27), normal(features, 64, 3, 3) / 1000
+    image[0, 3, 0, 0], image[0, 5, 9, 9], image[0, 63, 10, 11] = np.nan, np.inf, -np.inf
+    image[0, 7, 21, 26], image[0, 1, 16, 4] = np.inf, 1e38  # This overflows in a transform.
+    weights[2, 5] = 0
+    p = Program()
+    with np.errstate(invalid="ignore"):
+        y = convolve(p, p.argument(image), p.constant(weights))
+    executable = flowir.compile(p.text(y))
+    assert executable.report()["functions"]["main"]["dispatches"] == 3
+    np.testing.assert_allclose(executable(image), y.array, rtol=1e-4, atol=1e-4)
 
 
 def test_depthwise_convolution_and_pooling():

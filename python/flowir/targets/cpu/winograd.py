@@ -9,10 +9,20 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.ir import Pass, array_attribute, build, constant_array, generics, replace, walk
+from flowir.ir import (
+    Pass,
+    build,
+    constant_array,
+    generics,
+    producer,
+    replace,
+    users,
+    walk,
+)
 from flowir.kernel.index import Index, Var
 from flowir.kernel.structured import LoopNest
 from flowir.passes.flow.sizes import size_of
+from flowir.passes.input.fold_constants import tensor_constant
 from flowir.targets.cpu.pack_weights import is_weight
 from flowir.targets.cpu.winograd_kernels import STEP, WINDOW
 
@@ -27,8 +37,8 @@ class UseWinograd(Pass, flag="cpu-use-winograd"):
     """Use Winograd's algorithm for the f32 3x3 convolutions that it makes faster.
 
     They have stride 1, constant finite weights, a static image size and many channels. The result
-    differs by about 1e-6 of its largest value, and an infinity or NaN in the image spoils the whole
-    4x4 tile of results around it.
+    differs by about 1e-5 of its largest value. One that is not finite is computed again directly,
+    so infinities and NaNs are where a direct convolution has them.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -112,15 +122,18 @@ class _Convolution:
         channels = self.weights.shape[2]
 
         filters = np.kron(_G, _G).astype(np.float32) @ self.weights.reshape(9, -1)
-        type = ir.RankedTensorType.get([WINDOW, WINDOW, channels, features], f32)
-        weights = arith.ConstantOp(type, array_attribute(filters, type)).result
-        tiles = _transform(generics.transposed(image, self.image_axes), [*grid, channels], False)
+        weights = tensor_constant(filters.reshape(WINDOW, WINDOW, channels, features), f32)
+        if (pad := producer(image, "tensor.pad")) and len(users(image)) == 1:
+            pad.attributes["flow.inline"] = ir.UnitAttr.get()  # Both transforms read through it.
+        image = generics.transposed(image, self.image_axes)
+        tiles = _transform([image], [*grid, channels], False)
         (products,) = generics.generic(
             [(tiles, (0, 1, 2, 3, 4, 6)), (weights, (3, 4, 6, 5))],
             [generics.whole(generics.filled(generics.empty([*grid, features], f32), 0))],
             lambda left, right, total: arith.addf(total, arith.mulf(left, right)),
         )
-        sums = _transform(products, [images, height, width, features], True)
+        sources = [products, image, tensor_constant(self.weights.copy(), f32)]
+        sums = _transform(sources, [images, height, width, features], True)
         operands = [(sums, tuple(self.result_axes)), generics.whole(init)]
         return generics.pointwise(operands, init, arith.addf)
 
@@ -136,8 +149,8 @@ def _is_plain_sum(generic: LoopNest) -> bool:
     )
 
 
-def _transform(source: ir.Value, shape: list[build.Size], inverse: bool) -> ir.Value:
-    output = generics.empty(shape, source.type.element_type)
+def _transform(sources: list[ir.Value], shape: list[build.Size], inverse: bool) -> ir.Value:
+    output = generics.empty(shape, ir.F32Type.get())
     attributes = {"inverse": ir.UnitAttr.get()} if inverse else {}
     name = "linalg_ext.winograd_transform"
-    return ir.Operation.create(name, [output.type], [source, output], attributes).result
+    return ir.Operation.create(name, [output.type], [*sources, output], attributes).result

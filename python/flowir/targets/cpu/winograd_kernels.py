@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from mlir import ir
+from mlir.dialects import arith
 
 from flowir.kernel.emit import Values, same
 from flowir.kernel.expr import Constant, guarded
 from flowir.kernel.index import Index, Indices, delinearize, product
-from flowir.kernel.loops import branch
+from flowir.kernel.loops import branch, fold_nest
 from flowir.kernel.tensors import WinogradTransform
 from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.tasks import parallel_loop
@@ -94,9 +95,33 @@ class WinogradKernel:
 
         def store_row(y: Index, row: Values) -> None:
             def store(j: Index, value: ir.Value) -> None:
-                self.epilogue.store(e, (image, y, left + j, channel), value)
+                place = (image, y, left + j, channel)
+                self.epilogue.store(e, place, self._checked(place, value))
 
             for_each_row(e, self._gather_line(row), e.minimum(width - left, STEP), store)
 
         for i, row in enumerate(self._columns(self._gather_line, element)):
             branch(e, e.compare("slt", top + i, height), partial(store_row, top + i, row))
+
+    def _checked(self, place: Indices, value: ir.Value) -> ir.Value:
+        """`value` if it is finite, as then all that went into it was. Else the plain sum."""
+        e, image, filter = self.e, self.stage.image, self.stage.filter
+        if image is None or filter is None:
+            return value
+        number, y, x, feature = place
+
+        def step(at: Indices, held: Values) -> Values:
+            pixel = image.at((number, y + at[0], x + at[1], at[2]))
+            factors = map(e.value, (pixel, filter.at((*at, feature))))
+            left, right = (e.spread(factor) if e.lane else factor for factor in factors)
+            return [e.multiply_add(left, right, held[0])]
+
+        def directly() -> Values:
+            return fold_nest(e, filter.shape[:3], [e.constant(0, value.type)], step)
+
+        difference = _subtract(value, value)
+        is_spoiled = arith.cmpf(arith.CmpFPredicate.UNO, difference, difference)
+        if e.mask is not None:
+            is_spoiled = same("arith.andi", is_spoiled, e.mask)
+        is_spoiled = e.reduce_lanes("or", is_spoiled) if e.lane else is_spoiled
+        return branch(e, is_spoiled, directly, lambda: [value], [value.type])[0]
