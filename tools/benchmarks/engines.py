@@ -1,6 +1,5 @@
 """How each engine compiles and calls a workload."""
 
-import json
 import os
 import subprocess
 import sys
@@ -52,15 +51,7 @@ def compile_flowir(stem: Path, threads: int) -> Facts:
 
 
 def compile_iree(stem: Path, threads: int) -> Facts:
-    statistics = stem.with_suffix(".iree-statistics.json")
-    arguments = [
-        *IREE_FLAGS,
-        "--iree-scheduling-dump-statistics-format=json",
-        f"--iree-scheduling-dump-statistics-file={statistics}",
-    ]
-    facts = _timed_command("iree-compile", stem, ".vmfb", arguments)
-    execution = json.loads(statistics.read_text())["stream-aggregate"]["execution"]
-    return facts | {"workspace_bytes": execution["transient-memory-size"]}
+    return _timed_command("iree-compile", stem, ".vmfb", IREE_FLAGS)
 
 
 def load_flowir(stem: Path, inputs: list[np.ndarray], threads: int) -> tuple[Call, Facts]:

@@ -63,19 +63,16 @@ def _compilation(workloads: dict[str, Any]) -> str:
 
 def _memory(workloads: dict[str, Any]) -> str:
     def row(name: str, engines: dict[str, Facts]) -> list[str]:
-        ours, iree = (engines.get(engine, {}) for engine in ("flowir", "iree"))
+        ours = engines["flowir"]
         size, bound = ours.get("workspace_bytes"), ours.get("workspace_lower_bound_bytes")
-        # IREE's statistics leave out buffers of dynamic size.
-        theirs = None if name.endswith("_dynamic") else iree.get("workspace_bytes")
         return [
             name,
             _number(size, MEGABYTE),
             _number(_ratio(size, bound), digits=3),
-            _number(theirs, MEGABYTE),
             *(_number(ours.get(key), digits=0) for key in ("dispatches", "warm_allocations")),
         ]
 
-    header = ["work", "workspace, MB", "over lower bound", "IREE transient, MB", "dispatches"]
+    header = ["work", "workspace, MB", "over lower bound", "dispatches"]
     rows = (row(name, result["engines"]) for name, result in workloads.items())
     return _table([*header, "allocations of a warm call"], rows)
 

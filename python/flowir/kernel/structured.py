@@ -132,3 +132,11 @@ class LoopNest(Generic):
             and (self.input_count, len(self.operands)) == (2, 3)
             and self.loops_read(0) & set(self.parallel) != self.loops_read(1) & set(self.parallel)
         )
+
+    @cached_property
+    def depthwise_channel(self) -> int | None:
+        """The channel loop of a convolution in which each channel has a filter of its own."""
+        if not self.is_product or None not in self.loops[0]:
+            return None
+        loops = self.loops_read(1) & set(self.parallel)
+        return min(loops) if len(loops) == 1 and loops <= self.loops_read(0) else None

@@ -94,20 +94,24 @@ def test_a_large_product_with_a_transposed_left_factor(dynamic, threads):
     p.check(p.generic(a.array.T @ b.array, "km,kn->mn", [a, b], MULTIPLY_ADD), threads=threads)
 
 
-def convolve(p, image, weights, stride=1, padding=1):
+def padded(p, image, padding):
     zero = p.scalar("0.0", "f32")
-    padded = p.op(
+    return p.op(
         np.pad(image.array, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2]),
         f"tensor.pad {image.name} low[0, 0, {padding}, {padding}] high[0, 0, {padding}, {padding}] "
         f"{{ ^bb0(%i: index, %j: index, %k: index, %l: index): tensor.yield {zero} : f32 }} "
         f": {image.type} to TYPE",
     )
-    windows = sliding_window_view(padded.array, weights.array.shape[2:], (2, 3))
+
+
+def convolve(p, image, weights, stride=1, padding=1):
+    image = padded(p, image, padding)
+    windows = sliding_window_view(image.array, weights.array.shape[2:], (2, 3))
     expected = np.einsum(
         "nchwij,fcij->nfhw", windows[:, :, ::stride, ::stride], weights.array, optimize=True
     )
     strides = f"{{strides = dense<{stride}> : tensor<2xi64>}}"
-    return p.named(expected, "conv_2d_nchw_fchw", [padded, weights], strides)
+    return p.named(expected, "conv_2d_nchw_fchw", [image, weights], strides)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -141,6 +145,17 @@ def test_winograd_keeps_infinities_and_nans_in_their_places(features):
     executable = flowir.compile(p.text(y))
     assert executable.report()["functions"]["main"]["dispatches"] == 3
     np.testing.assert_allclose(executable(image), y.array, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("channels", [5, 48, 9 * 64 + 57])
+def test_a_padded_depthwise_convolution_between_others(channels):
+    p = Program()
+    x, w = p.argument(whole_numbers(1, 3, 6, 7)), p.constant(whole_numbers(channels, 3, 3))
+    x = padded(p, convolve(p, x, p.constant(whole_numbers(channels, 3, 1, 1)), padding=0), 1)
+    expected = np.einsum("nchwij,cij->nchw", sliding_window_view(x.array, (3, 3), (2, 3)), w.array)
+    x = p.named(expected, "depthwise_conv_2d_nchw_chw", [x, w])
+    x = convolve(p, x, p.constant(whole_numbers(20, channels, 1, 1)), padding=0)
+    assert p.check(x)["dispatches"] == 3
 
 
 def test_depthwise_convolution_and_pooling():

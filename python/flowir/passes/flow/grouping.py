@@ -78,7 +78,7 @@ class Access(enum.Flag):
     ONCE = 0
     REPEATED = enum.auto()
     PARTIAL = enum.auto()
-    FACTOR = enum.auto()  # In the inner loop of a contraction or a window.
+    FACTOR = enum.auto()  # In the inner loop of a register tile.
     WHOLE = enum.auto()  # By an op that needs it in memory.
 
 
@@ -205,7 +205,8 @@ def _edge(user: Node, operand: int) -> Access:
     if generic is None or operand >= generic.input_count or generic.is_one_to_one(operand):
         return Access.ONCE
     if generic.spanned(operand) is None:
-        window = Access.FACTOR if user.kind is Kind.HEAVY else Access.ONCE
+        is_factor = user.kind is Kind.HEAVY and generic.depthwise_channel is None
+        window = Access.FACTOR if is_factor else Access.ONCE
         return Access.REPEATED | Access.PARTIAL | window
     return Access.REPEATED | (Access.FACTOR if user.kind is Kind.HEAVY else Access.ONCE)
 

@@ -61,7 +61,11 @@ def _follow_generic(op: ir.Operation, channels: Channels, outer: dict[ir.Value, 
     loops = [
         generic.loops[n][channels[op.operands[n]]] for n in inputs if op.operands[n] in channels
     ]
-    if generic.is_product and None in generic.loops[0]:
+    if (channel := generic.depthwise_channel) is not None:
+        loops = [channel]
+        if channel in generic.loops[0] and op.operands[0] in outer:
+            channels.setdefault(outer[op.operands[0]], generic.loops[0].index(channel))
+    elif generic.is_product and None in generic.loops[0]:
         # A convolution: the image has the window, and the filter alone has the output channels.
         loops = list(generic.loops_read(1) & set(generic.parallel) - generic.loops_read(0))
         summed = [axis for axis, loop in enumerate(generic.loops[0]) if loop in generic.reduced]

@@ -174,10 +174,14 @@ class Nest:
         """More registers for light reductions, which else wait for each step or each cache line."""
         exprs = [expr for stage, row in self.plan.rows for expr in stage.exprs(row)]
         results = sum(len(stage.results) for stage, _ in self.plan.rows)
-        if cost_of(exprs) + self.element_cost > 32 or results > 1 or count.constant is None:
+        if cost_of(exprs) > 32 or self.element_cost > 64 or results > 1 or count.constant is None:
             return width
-        widths = [n * self.e.machine.lanes for n in (8, 4)]
-        return next((w for w in widths if count % w == 0 or count.constant > 8 * w), width)
+        for registers in (8, 4) if cost_of(exprs) + self.element_cost <= 32 else (4,):
+            wide = registers * self.e.machine.lanes
+            steps, rest = divmod(count.constant, wide)
+            if steps > 8 or (steps and rest.bit_count() <= 1):
+                return wide
+        return width
 
     def _transposing(self) -> bool:
         """Emit an elementwise nest in square blocks, if it reads across the way it writes."""

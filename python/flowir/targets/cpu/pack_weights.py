@@ -20,6 +20,7 @@ from flowir.ir import (
 )
 from flowir.ir.constants import LARGEST_DENSE_BYTES
 from flowir.kernel.structured import LoopNest
+from flowir.passes.input.fold_constants import tensor_constant
 from flowir.runtime.cpu import thread_count
 from flowir.targets.cpu.machine import Machine
 
@@ -33,7 +34,8 @@ _ELEMENTS_PER_COPY = 1 << 21
 class PackWeights(Pass, flag="cpu-pack-weights"):
     """Cut the constant factor of each product into panels, one register tile wide.
 
-    The op stays a `linalg.generic`, whose map now reads `(n floordiv W, k, n mod W)`.
+    The op stays a `linalg.generic`, whose map now reads `(n floordiv W, k, n mod W)`. The filter of
+    a depthwise convolution gets its channels last.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -44,7 +46,9 @@ class PackWeights(Pass, flag="cpu-pack-weights"):
             sides = [side for side, value in enumerate(candidate.operands[:2]) if is_weight(value)]
             if sides and candidate.results:
                 generic = LoopNest(candidate)
-                if generic.is_liftable and generic.is_product:
+                if generic.is_liftable and generic.depthwise_channel is not None and 1 in sides:
+                    _put_channels_last(generic)
+                elif generic.is_liftable and generic.is_product:
                     _pack(generic, sides[-1], machine, packed, copies)
         with ThreadPoolExecutor(thread_count(None)) as pool:
             list(pool.map(lambda copy: np.copyto(*copy), copies))
@@ -57,6 +61,26 @@ def is_weight(value: ir.Value) -> bool:
         and isinstance(value.type, ir.RankedTensorType)
         and constant_value(value) is None
     )
+
+
+def _put_channels_last(generic: LoopNest) -> None:
+    """A depthwise convolution has its channels in the lanes."""
+    op, loops = generic.op, generic.loops[1]
+    order = sorted(range(len(loops)), key=lambda axis: loops[axis] == generic.depthwise_channel)
+    weights = constant_array(op.operands[1].owner.attributes["value"]).transpose(order).copy()
+    with ir.InsertionPoint(op), op.location:
+        value = tensor_constant(weights, op.operands[1].type.element_type)
+    _replace_factor(generic, 1, value, [generic.maps[1].results[axis] for axis in order])
+
+
+def _replace_factor(
+    generic: LoopNest, side: int, value: ir.Value, indices: list[ir.AffineExpr]
+) -> None:
+    op, old, maps = generic.op, generic.op.operands[side], list(generic.maps)
+    op.operands[side], maps[side] = value, ir.AffineMap.get(generic.loop_count, 0, indices)
+    op.attributes["indexing_maps"] = ir.ArrayAttr.get(list(map(ir.AffineMapAttr.get, maps)))
+    if not has_uses(old):
+        old.owner.erase()
 
 
 def _pack(
@@ -92,16 +116,12 @@ def _pack(
         )
         packed[key] = array_attribute(panels, type)
     with ir.InsertionPoint(op), op.location:
-        op.operands[side] = arith.ConstantOp(packed[key].type, packed[key]).result
-    if not has_uses(constant.result):
-        constant.erase()
+        value = arith.ConstantOp(packed[key].type, packed[key]).result
 
     dim, column = ir.AffineDimExpr.get, ir.AffineDimExpr.get(own[0])
     panel = ir.AffineFloorDivExpr.get(column, ir.AffineConstantExpr.get(width))
     results = [*map(dim, units + batch), panel, *map(dim, depth), column % width]
-    maps = list(op.attributes["indexing_maps"])
-    maps[side] = ir.AffineMapAttr.get(ir.AffineMap.get(generic.loop_count, 0, results))
-    op.attributes["indexing_maps"] = ir.ArrayAttr.get(maps)
+    _replace_factor(generic, side, value, results)
 
 
 def _panels(weights: np.ndarray, axis: int, width: int, copies: list[_Copy]) -> np.ndarray:

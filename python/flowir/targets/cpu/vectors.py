@@ -35,6 +35,12 @@ def for_remainder(e: CpuEmitter, count: Index, width: int, body: Callable[[Index
 
     if rest.constant is None:
         branch(e, e.compare("ne", rest, 0), partial)
+    elif rest.constant > 2 * e.machine.lanes and rest.constant.bit_count() > 1:
+        # LLVM is slow with a long vector whose width is no power of two.
+        piece = 1 << (rest.constant.bit_length() - 1)
+        with e.lanes(piece) as lane:
+            body(count - rest + lane)
+        for_remainder(e, count, piece, body)
     elif rest == 1:
         with e.scope():
             body(count - 1)
