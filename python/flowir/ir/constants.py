@@ -76,6 +76,7 @@ def array_attribute(array: np.ndarray, type: ir.Type) -> ir.Attribute:
         array = array.flat[:1]  # A broadcast of one element becomes a splat.
     raw = np.require(array, dtype, ["C", "A"]).reshape(-1).view(np.uint8)
     if raw.size > LARGEST_DENSE_BYTES:
+        raw = _without_cycle(raw, type.context)
         alignment = math.gcd(raw.ctypes.data, _ALIGNMENT)
         return ir.DenseResourceElementsAttr.get_from_buffer(
             raw, "constant", shaped, alignment=alignment, context=type.context
@@ -84,6 +85,18 @@ def array_attribute(array: np.ndarray, type: ir.Type) -> ir.Attribute:
         is_splat = raw.size > 0 and raw.all()
         raw = np.full(1, 255, np.uint8) if is_splat else np.packbits(raw, bitorder="little")
     return ir.DenseElementsAttr.get(raw, type=shaped, context=type.context)
+
+
+def _without_cycle(raw: np.ndarray, context: ir.Context) -> np.ndarray:
+    """A view of a context's own bytes must not hold that context, which would never be freed."""
+    memory: object = raw
+    while isinstance(memory, np.ndarray | memoryview):
+        memory = memory.base if isinstance(memory, np.ndarray) else memory.obj
+    owner = getattr(memory, "owner", None)
+    if not isinstance(owner, ir.Attribute) or owner.context is not context:
+        return raw
+    alias = (ctypes.c_uint8 * raw.size).from_address(raw.ctypes.data)
+    return np.frombuffer(memoryview(alias), np.uint8)
 
 
 def constant_value(value: ir.Value) -> bool | int | float | None:

@@ -1,6 +1,7 @@
 """Constants go to NumPy and back bit for bit, and large ones are never copied."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -83,3 +84,18 @@ def test_type_names():
     assert [type_name(dtype) for dtype in (bool, ">f4", np.int64)] == ["i1", "f32", "i64"]
     with pytest.raises(ValueError, match="i4 is not supported"):
         numpy_dtype("i4")
+
+
+def test_a_constant_that_views_another_lets_the_context_go():
+    weights, context = np.arange(4096, dtype=np.float32), new_context()
+    is_alive = weakref.ref(weights)
+    with context, ir.Location.unknown():
+        flat = array_attribute(weights, ir.RankedTensorType.get([4096], ir.F32Type.get()))
+        part = constant_array(flat)[2048:].reshape(32, 64)
+        square = array_attribute(part, ir.RankedTensorType.get([32, 64], ir.F32Type.get()))
+    del weights, flat, part, context
+    gc.collect()
+    np.testing.assert_array_equal(constant_array(square).ravel(), np.arange(2048, 4096))
+    del square
+    gc.collect()
+    assert is_alive() is None
