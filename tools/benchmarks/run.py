@@ -46,6 +46,7 @@ def parse_options() -> argparse.Namespace:
     add("--reuse", nargs="*", choices=COMPILERS, default=[], help="keep these compilers' files")
     add("--threads", type=int, default=2)
     add("--rounds", type=int, default=5, help="turns that each engine gets on a workload")
+    add("--compiles", type=int, default=3, help="how many compilations to take the median of")
     add("--seconds", type=float, default=0.15, help="the least length of a turn")
     add("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
@@ -72,7 +73,8 @@ def compile_workload(engine: str, stem: Path, options: argparse.Namespace) -> Fa
     if engine in options.reuse and record.exists():
         return json.loads(record.read_text()) | {"compiled_earlier": True}
     record.unlink(missing_ok=True)
-    facts = COMPILERS[engine](stem, options.threads)
+    runs = [COMPILERS[engine](stem, options.threads) for _ in range(options.compiles)]
+    facts = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
     record.write_text(json.dumps(facts))
     return facts
 

@@ -7,7 +7,7 @@ from flowir.memory.heuristics import quick_plan
 from flowir.memory.problem import Buffer, Problem
 from flowir.memory.search import improve
 
-SEARCH_STEPS = {"fast": 2_000, "best": 400_000}
+SEARCH_STEPS = {"fast": 2_000, "best": 300_000}
 """The search's budget at each effort. Steps, unlike seconds, give the same plan everywhere."""
 
 
@@ -15,7 +15,7 @@ def plan(buffers: Iterable[Buffer], alignment: int = 1, effort: str = "fast") ->
     """Return an offset for each `(start, end, size)`, keeping the arena small.
 
     `end` is exclusive. Buffers that are live at the same step get disjoint bytes, and every offset
-    is a multiple of `alignment`. `effort="best"` searches 200 times longer than `"fast"`.
+    is a multiple of `alignment`. `effort="best"` searches 150 times longer than `"fast"`.
     Both stop at the lower bound, and both are deterministic.
     """
     if not isinstance(effort, str) or effort not in SEARCH_STEPS:

@@ -18,9 +18,11 @@ _PLACED = 2**62
 _PAIRS_PER_STEP = 6000
 _STEPS_PER_BUFFER = 3
 # Attempts aim in turn at these shares of the way from the lower bound to the best plan so far.
-_AIMS = (0.0, 0.5, 0.75, 0.9)
+_AIMS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.9)
+_SIZE_POWERS = (0.25, 0.5, 1.0)
 _NOISE = 0.3
-_BLAME_DECAY = 0.9
+_BLAME_WEIGHT, _BLAME_DECAY = 3, 0.97
+_WALL_WEIGHT = 3
 
 
 def improve(problem: Problem, offsets: np.ndarray, steps: int) -> np.ndarray:
@@ -58,16 +60,24 @@ class _Search:
         self._random = random.Random(0)
         self._blame = np.zeros(len(problem))
 
-    def _ranks(self) -> np.ndarray:
-        """Each buffer's place in the queue: long-lived and much-blamed ones go first."""
-        length = self._problem.end - self._problem.first
-        noise = np.array([self._random.random() for _ in length])
-        priority = length * (1 + _NOISE * noise) * (1 + self._blame)
-        return np.argsort(np.argsort(-priority, kind="stable"))
+    def _priorities(self) -> np.ndarray:
+        """Long-lived, large and much-blamed buffers go first, in another mix for each attempt."""
+        problem = self._problem
+        noise = np.array([self._random.random() for _ in range(len(problem))])
+        area = (problem.end - problem.first) * problem.size ** self._random.choice(_SIZE_POWERS)
+        return area * (1 + _NOISE * noise) * (1 + _BLAME_WEIGHT * self._blame)
+
+    def _choose(self, candidates: np.ndarray, is_wall: np.ndarray, priorities: np.ndarray) -> int:
+        """A buffer that starts or ends at a higher section leaves no sliver beside it."""
+        if len(candidates) == 1:
+            return candidates[0]
+        walls = np.concatenate(([1], is_wall, [1]))
+        touched = walls[self._problem.first[candidates]] + walls[self._problem.end[candidates] + 1]
+        return candidates[(priorities[candidates] * (1 + _WALL_WEIGHT * touched)).argmax()]
 
     def attempt(self, capacity: int, limit: int) -> tuple[np.ndarray | None, int]:
         """A plan within `capacity` if `limit` steps find one, and the steps that were used."""
-        problem, rank = self._problem, self._ranks()
+        problem, priorities = self._problem, self._priorities()
         size, first, end = problem.size, problem.first.tolist(), problem.end.tolist()
         lowest, offsets = np.zeros_like(size), np.zeros_like(size)
         room = capacity - problem.load  # How high each section's unplaced buffers may start.
@@ -78,7 +88,12 @@ class _Search:
             stuck = (floors > room) & (room < capacity)
             if stuck.any():
                 section = stuck.argmax()
-                blame += (problem.first <= section) & (problem.end > section) & (lowest < _PLACED)
+                waiting = (problem.first <= section) & (problem.end > section) & (lowest < _PLACED)
+                blame += waiting
+                # A placement at another time is not the cause.
+                start, stop = problem.first[waiting].min(), problem.end[waiting].max()
+                while trail and not (first[trail[-1][0]] < stop and end[trail[-1][0]] > start):
+                    trail.pop()
                 if (earlier := self._backtrack(trail, capacity)) is None:
                     break
                 lowest, room = earlier
@@ -86,8 +101,8 @@ class _Search:
             level = lowest.min()
             if level == _PLACED:
                 return offsets, step
-            candidates = np.flatnonzero(lowest == level)
-            chosen = candidates[rank[candidates].argmin()]
+            is_wall = (floors > level) | (room == capacity)
+            chosen = self._choose(np.flatnonzero(lowest == level), is_wall, priorities)
             trail.append((chosen, lowest, room))
             lowest, room = lowest.copy(), room.copy()
             offsets[chosen] = level

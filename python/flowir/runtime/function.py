@@ -14,6 +14,7 @@ from flowir.runtime.arrays import as_array, overlap
 from flowir.runtime.buffers import address_of, checks, new_array, view_memory, zeroed_pages
 from flowir.runtime.entry import NativeEntry, Returned
 from flowir.runtime.program import Program
+from flowir.runtime.repeat import Repeat
 from flowir.runtime.signature import Signature, Value
 
 
@@ -23,6 +24,7 @@ class _Plan(NamedTuple):
     out_params: list[tuple[int, Value, tuple[int, ...], int]]
     """The position, the description, the shape and the bytes of each."""
     workspace_bytes: int
+    repeat: Repeat | None = None
 
 
 class Function:
@@ -34,6 +36,7 @@ class Function:
         self._entry = NativeEntry(program, signature)
         self._mixes_kinds = {"tensor", "memref"} <= {value.kind for value in signature.arguments}
         self._has_open_sizes = bool(signature.shape_symbol or signature.workspace_symbol)
+        self._can_repeat = Repeat.suits(signature)
         self._latest: tuple[object, _Plan | None] = (None, None)
         # One for each call that has run at once. `pop` and `append` need no lock, so none can be
         # held across a fork.
@@ -68,7 +71,13 @@ class Function:
         `out` is an array for the result, or a sequence with an array or None for each result.
         `workspace` is at least `workspace_size(*args)` writable bytes, aligned to 64.
         """
-        entry = self._entry
+        sizes, plan = self._latest
+        if plan and plan.repeat and workspace is None:
+            if prepared := plan.repeat.prepare(args, out):
+                words, results = prepared
+                self._invoke_with_own_workspace(words, plan.workspace_bytes)
+                return results[0] if len(results) == 1 else tuple(results) or None
+
         if self._mixes_kinds:
             args = apart_from_memrefs(self.signature, args)
         arguments = Arguments(self.signature, args)
@@ -77,11 +86,14 @@ class Function:
         words = arguments.words
         targets = None if out is None else self._targets(out, arguments)
 
-        sizes, plan = self._latest
-        if plan is None or (self._has_open_sizes and sizes != arguments.sizes):
+        is_same = sizes == arguments.sizes
+        if plan is None or (self._has_open_sizes and not is_same):
             plan = self._plan(words)
             self._latest = arguments.sizes, plan
-        out_params, needed = plan
+        elif is_same and self._can_repeat and plan.repeat is None:
+            shapes = [*arguments.sizes, *(shape for _, _, shape, _ in plan.out_params)]
+            self._latest = sizes, plan._replace(repeat=Repeat(self.signature, shapes))
+        out_params, needed, _ = plan
 
         results = []
         for position, value, shape, size in out_params:
@@ -97,14 +109,8 @@ class Function:
         if workspace is not None:
             memory = self._checked_workspace(workspace, needed, arguments, targets or ())
             returned = self._invoke(words, memory)
-        elif needed:
-            memory = self._take_workspace(needed)
-            try:
-                returned = self._invoke(words, memory)
-            finally:
-                self._idle_workspaces.append(memory)
         else:
-            returned = entry.invoke(words, 0, 0)
+            returned = self._invoke_with_own_workspace(words, needed)
 
         if returned:
             results = self._in_source_order(results, returned, arguments)
@@ -113,6 +119,15 @@ class Function:
         if targets is not None:
             results = self._deliver(results, targets, out)
         return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _invoke_with_own_workspace(self, words: list[int], needed: int) -> list[Any]:
+        if not needed:
+            return self._entry.invoke(words, 0, 0)
+        memory = self._take_workspace(needed)
+        try:
+            return self._invoke(words, memory)
+        finally:
+            self._idle_workspaces.append(memory)
 
     def _invoke(self, words: list[int], workspace: np.ndarray) -> list[Any]:
         address = address_of(workspace)

@@ -353,3 +353,31 @@ def test_concurrent_calls_have_their_own_workspaces(exe):
     with ThreadPoolExecutor(4) as pool:
         for x, result in zip(inputs, pool.map(exe, inputs), strict=True):
             np.testing.assert_array_equal(result, x @ (x.T @ x))
+
+
+def test_a_repeated_call_is_checked_like_the_first():
+    source = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = arith.addf %x, %x : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    double, memory = flowir.compile(source), np.arange(16, dtype=np.float32)
+    x, read_only = memory[4:8], np.frombuffer(bytes(16), np.float32)
+
+    def warm():
+        for _ in range(3):
+            np.testing.assert_array_equal(double(x), [8, 10, 12, 14])
+
+    for other in (memory[:8:2], x.astype(">f4"), memory):
+        warm()
+        np.testing.assert_array_equal(double(other), 2 * other)
+    for out in (memory[:4], memory[8:12], memory[8::2]):
+        warm()
+        assert double(x, out=out) is out
+        np.testing.assert_array_equal(out, [8, 10, 12, 14])
+    for out in (memory[1:5], memory[7:11], x, read_only, memory[8:]):
+        warm()
+        with pytest.raises(ValueError, match="out for"):
+            double(x, out=out)
+    for arguments in ((x.astype(np.int32),), (x, x)):
+        with pytest.raises(TypeError):
+            double(*arguments)

@@ -5,12 +5,6 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from flowir.ir import Pipeline, PipelinePass, walk
-from flowir.schedule.lowering.check import CheckSchedule
-from flowir.schedule.lowering.distribute import DistributeLoops
-from flowir.schedule.lowering.guards import GuardMemoryAccesses
-from flowir.schedule.lowering.strip import StripBlocks
-from flowir.schedule.lowering.unroll import UnrollLoops
-from flowir.schedule.lowering.vectorize import VectorizeLoops
 
 _HOST_CODE = ("sched.", "scf.", "memref.", "vector.", "affine.", "func.call")
 
@@ -25,6 +19,14 @@ class LowerSchedules(PipelinePass, flag="sched-lower"):
     gpu: bool = field(default=False, metadata={"help": "make kernels of bound loops"})
 
     def passes(self) -> Pipeline:
+        # Imported here, since most programs never come this far.
+        from flowir.schedule.lowering.check import CheckSchedule
+        from flowir.schedule.lowering.distribute import DistributeLoops
+        from flowir.schedule.lowering.guards import GuardMemoryAccesses
+        from flowir.schedule.lowering.strip import StripBlocks
+        from flowir.schedule.lowering.unroll import UnrollLoops
+        from flowir.schedule.lowering.vectorize import VectorizeLoops
+
         return [
             CheckSchedule(),
             StripBlocks(),
