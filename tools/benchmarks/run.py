@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import timeit
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -45,9 +46,9 @@ def parse_options() -> argparse.Namespace:
     add("--peers", nargs="*", choices=peers, default=peers, help="all by default")
     add("--reuse", nargs="*", choices=COMPILERS, default=[], help="keep these compilers' files")
     add("--threads", type=int, default=2)
-    add("--rounds", type=int, default=5, help="turns that each engine gets on a workload")
+    add("--rounds", type=int, default=10, help="turns that each engine gets on a workload")
     add("--compiles", type=int, default=3, help="how many compilations to take the median of")
-    add("--seconds", type=float, default=0.15, help="the least length of a turn")
+    add("--seconds", type=float, default=0.1, help="the least length of a turn")
     add("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
     chosen = [name for item in options.workloads for name in GROUPS.get(item, [item])]
@@ -119,6 +120,18 @@ def time_tiny_call(threads: int) -> float:
     return statistics.median(timeit.repeat(lambda: add(x, x), number=2000, repeat=15)) / 2000
 
 
+def time_dynamic_over_static(options: argparse.Namespace) -> float:
+    """In alternating calls, since the machine's speed drifts between two workloads."""
+    import flowir
+
+    arrays = np.load(options.cache / "minilm.npz")
+    inputs = arrays["in0"], arrays["in1"]
+    paths = (options.cache / f"{name}.flowir" for name in ("minilm_dynamic", "minilm"))
+    models = [partial(flowir.load(path, options.threads), *inputs) for path in paths]
+    turns = ([min(timeit.repeat(model, number=1, repeat=2)) for model in models] for _ in range(30))
+    return statistics.median(dynamic / static for dynamic, static in turns)
+
+
 def cpu_name() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     fields = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
@@ -157,6 +170,8 @@ def main() -> int:
     failed = any("failure" in each["engines"]["flowir"] for each in results["workloads"].values())
     if not failed:
         results["call_seconds"] = time_tiny_call(options.threads)
+        if {"minilm", "minilm_dynamic"} <= set(options.workloads):
+            results["dynamic_over_static"] = time_dynamic_over_static(options)
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))
     print(as_markdown(results))

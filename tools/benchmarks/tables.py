@@ -83,12 +83,8 @@ def _summary(results: dict[str, Any]) -> Iterable[str]:
     if len(ratios) == len(MODELS):
         mean = statistics.geometric_mean(ratios)
         yield f"Geometric mean over the fastest peer, {', '.join(MODELS)}: {mean:.2f}"
-    dynamic, static = (
-        workloads.get(name, {}).get("flowir", {}).get("seconds")
-        for name in ("minilm_dynamic", "minilm")
-    )
-    if dynamic and static:
-        yield f"MiniLM with a dynamic length over the static one: {dynamic / static:.2f}"
+    if slowdown := results.get("dynamic_over_static"):
+        yield f"MiniLM with a dynamic length over the static one: {slowdown:.2f}"
     if "call_seconds" in results:
         yield f"A call of a tiny function: {results['call_seconds'] * 1e6:.1f} microseconds"
     for name, engines in workloads.items():

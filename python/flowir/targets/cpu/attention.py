@@ -11,9 +11,10 @@ from mlir.dialects import arith
 from flowir.kernel.emit import Values, same
 from flowir.kernel.expr import Expr, Load
 from flowir.kernel.index import ONE, ZERO, Index, delinearize, product
-from flowir.kernel.loops import loop
+from flowir.kernel.loops import branch, loop
 from flowir.kernel.tensors import Attention, Buffer
 from flowir.targets.cpu.emitter import CpuEmitter, widened
+from flowir.targets.cpu.machine import CACHE_LINE
 from flowir.targets.cpu.polynomials import larger, softmax_weight
 from flowir.targets.cpu.tasks import share, tasks
 from flowir.targets.cpu.tiles import (
@@ -27,9 +28,11 @@ from flowir.targets.cpu.tiles import (
 )
 from flowir.targets.cpu.vectors import fold_vectors, for_vectors, reduce_lanes
 
+_TILES_PER_TASK = 12
+
 
 class AttentionKernel:
-    """A task packs one head's keys and values, then takes a run of query tiles through them."""
+    """A worker packs one head's keys and values, then takes runs of query tiles through them."""
 
     def __init__(self, e: CpuEmitter, stage: Attention, epilogue: Epilogue) -> None:
         self.e, self.stage, self.epilogue = e, stage, epilogue
@@ -55,15 +58,17 @@ class AttentionKernel:
         self.scores = scratch(rows, (self.key_panels + 1) * self.width)
 
         heads, tiles = product(self.heads), self.row_tiles.tiles
-        if heads.constant is not None and heads.constant % threads == 0:
-            parts = ONE
-        else:
-            parts = e.minimum(Index.of(2 * threads).ceildiv(heads) * threads, tiles.ceildiv(8))
-            parts = e.minimum(parts, 2 * threads) if threads > 1 else ONE
+        # Short tasks even the threads out, and cost little: a worker's next has the same head.
+        parts = tiles.ceildiv(_TILES_PER_TASK) if threads > 1 else ONE
+        packed = e.new_buffer([threads, CACHE_LINE // 8], ir.IndexType.get())
+        with loop(e, Index.of(threads)) as worker:
+            e.store(packed, packed.offset((worker, ZERO)), e.index(heads))
         with tasks(e, heads * parts, with_scratch=True) as (task, self.worker):
             head = e.bind(e.index(task // parts), heads)
             self.head = delinearize(head, self.heads)
-            self._pack()
+            place = packed.offset((self.worker, ZERO))
+            branch(e, e.compare("ne", e.bind(e.load(packed, place)), head), self._pack)
+            e.store(packed, place, e.index(head))
             with share(e, tiles, task - head * parts, parts) as tile:
                 first, height = self.row_tiles.span(e, tile)
                 self._score(first, height)
