@@ -10,7 +10,8 @@ from flowir.kernel.index import Index
 from flowir.targets.cpu.emitter import CpuEmitter
 from flowir.targets.cpu.tasks import GRAIN
 
-_TASKS_PER_THREAD = 4
+# A long product gets more tasks, so that a thread that is held up delays the end by less.
+_TASKS_PER_THREAD, _MORE_TASKS_PER_THREAD, _LONG_TASK = 4, 12, 1 << 24
 _TILES_PER_FETCH, _TILES_PER_PACK = 10, 64
 _MULTIPLY_ADDS_PER_TASK = 4 * GRAIN
 
@@ -34,8 +35,9 @@ class Blocking:
             fitting + (_TILES_PER_FETCH if self.is_packed else _TILES_PER_PACK)
         )
         threads = e.machine.threads
+        more = e.minimum(self.multiply_adds // _LONG_TASK, _MORE_TASKS_PER_THREAD * threads)
         wanted = e.minimum(
-            self.multiply_adds // _MULTIPLY_ADDS_PER_TASK + 1, _TASKS_PER_THREAD * threads
+            self.multiply_adds // _MULTIPLY_ADDS_PER_TASK + 1, more + _TASKS_PER_THREAD * threads
         )
         sizes = [n.constant for n in (self.batches, self.tiles, self.panels, fewest, wanted)]
         if None not in sizes:
