@@ -7,5 +7,5 @@ export PATH="$PWD/.venv/bin:$PATH"
 
 status=0
 lit --succinct --verbose test/lit || status=1
-pytest --quiet --durations=10 || status=1
+pytest --quiet --durations=10 --numprocesses=auto --maxprocesses=4 --dist=loadfile || status=1
 exit $status
