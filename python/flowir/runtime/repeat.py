@@ -5,13 +5,10 @@ from typing import Any
 import numpy as np
 
 from flowir.runtime.arguments import is_dense
-from flowir.runtime.buffers import address_of, checks, new_array
+from flowir.runtime.buffers import address_of, new_array
 from flowir.runtime.signature import Signature
 
 Shape = tuple[int, ...]
-
-# Below this, aligning a result to a cache line takes longer than it saves.
-_ALIGNED_BYTES = 4 << 10
 
 
 class Repeat:
@@ -45,9 +42,7 @@ class Repeat:
             return (words, [out]) if self._takes(out, words) else None
         results = []
         for at, shape, dtype, size in self._results:
-            is_small = size < _ALIGNED_BYTES and not checks
-            array = np.empty(shape, dtype) if is_small else new_array(shape, dtype, size)
-            results.append(array)
+            results.append(array := new_array(shape, dtype, size))
             words[at] = address_of(array)
         return words, results
 

@@ -47,7 +47,8 @@ void reserveRange() {
     rangeBytes = bytes;
     struct sigaction action = {};
     action.sa_sigaction = onFault;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    // The runtime's handler, which this one may call, leaves by a jump.
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
     sigaction(SIGSEGV, &action, &previousActions[0]);
     sigaction(SIGBUS, &action, &previousActions[1]);
     return;

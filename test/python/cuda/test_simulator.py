@@ -121,13 +121,29 @@ def test_a_host_read_of_device_memory():
 
 def test_a_host_read_is_found_if_the_first_use_was_under_the_checking_allocator():
     code = """if True:
-        import ctypes, numpy as np, flowir
+        import ctypes, sys, numpy as np, pytest, flowir
         from flowir.runtime.cuda import to_device
         with flowir.runtime.checking():
             array = to_device(np.arange(4), "cuda-sim")
+        read = flowir.compile(sys.argv[1])
+        for _ in range(2):  # The allocator's own handler must go on working too.
+            with flowir.runtime.checking(), pytest.raises(Exception, match="use after free"):
+                read(np.ones(4, np.float32))
         ctypes.string_at(array.address, 8)
         array.numpy()"""
-    finished = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    use_after_free = """func.func @main(%x: memref<4xf32>) {
+      %c0 = arith.constant 0 : index
+      %first = memref.load %x[%c0] : memref<4xf32>
+      %count = arith.fptosi %first : f32 to i64
+      %size = arith.index_cast %count : i64 to index
+      %buffer = memref.alloc(%size) : memref<?xf32>
+      memref.dealloc %buffer : memref<?xf32>
+      %stale = memref.load %buffer[%c0] : memref<?xf32>
+      memref.store %stale, %x[%c0] : memref<4xf32>
+      return
+    }"""
+    command = [sys.executable, "-c", code, use_after_free]
+    finished = subprocess.run(command, capture_output=True, text=True)
     assert "the host read or wrote device memory" in finished.stderr
 
 
