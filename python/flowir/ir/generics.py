@@ -83,6 +83,14 @@ class Generic:
         complete = len(sizes) == self.loop_count
         return [sizes[loop] for loop in range(self.loop_count)] if complete else None
 
+    def set_operand(self, number: int, value: ir.Value, indices: Sequence[ir.AffineExpr]) -> None:
+        """Make the op read `value` at `indices`. This view is stale afterwards."""
+        maps = list(self.maps)
+        self.op.operands[number] = value
+        maps[number] = ir.AffineMap.get(self.loop_count, 0, list(indices))
+        attributes = list(map(ir.AffineMapAttr.get, maps))
+        self.op.attributes["indexing_maps"] = ir.ArrayAttr.get(attributes)
+
     def with_inputs(self, inputs: Sequence[tuple[Operand, ir.Value]]) -> ir.Operation:
         """A new op that takes over the body, with other inputs.
 

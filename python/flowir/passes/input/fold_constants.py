@@ -68,13 +68,9 @@ def _merge_into_products(op: ir.Operation, small: int) -> None:
         for user, number in places
     ):
         for user, number in places:
-            maps = Generic(user).maps
-            indices = [expr.compose(maps[number]) for expr in copy.maps[0].results]
-            maps[number] = ir.AffineMap.get(maps[number].n_dims, 0, indices)
-            user.operands[number] = source
-            user.attributes["indexing_maps"] = ir.ArrayAttr.get(
-                list(map(ir.AffineMapAttr.get, maps))
-            )
+            product = Generic(user)
+            indices = [expr.compose(product.maps[number]) for expr in copy.maps[0].results]
+            product.set_operand(number, source, indices)
         erase(op)
 
 

@@ -76,9 +76,8 @@ def _put_channels_last(generic: LoopNest) -> None:
 def _replace_factor(
     generic: LoopNest, side: int, value: ir.Value, indices: list[ir.AffineExpr]
 ) -> None:
-    op, old, maps = generic.op, generic.op.operands[side], list(generic.maps)
-    op.operands[side], maps[side] = value, ir.AffineMap.get(generic.loop_count, 0, indices)
-    op.attributes["indexing_maps"] = ir.ArrayAttr.get(list(map(ir.AffineMapAttr.get, maps)))
+    old = generic.operands[side]
+    generic.set_operand(side, value, indices)
     if not has_uses(old):
         old.owner.erase()
 
