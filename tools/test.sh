@@ -5,6 +5,8 @@ cd "$(dirname "$0")/.."
 tools/setup.sh
 export PATH="$PWD/.venv/bin:$PATH"
 
+unset PYTHONDONTWRITEBYTECODE # Each lit test starts Python anew, and would compile all modules again.
+
 status=0
 lit --succinct --verbose test/lit || status=1
 pytest --quiet --durations=10 --numprocesses=auto --maxprocesses=4 --dist=loadfile || status=1

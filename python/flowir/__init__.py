@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from flowir import runtime
+from flowir import released, runtime  # noqa: F401  (importing `released` keeps old paths working)
 from flowir.errors import CompileError, ExecutionError, LoadError, ScheduleError
 from flowir.runtime.executable import Executable, load
 

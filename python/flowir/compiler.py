@@ -8,18 +8,18 @@ from typing import Any
 from mlir import ir
 
 from flowir.backends import take_attachments
-from flowir.collector import collector_paused
 from flowir.errors import CompileError, FlowIRError, LoadError
 from flowir.frontends import load_module
 from flowir.ir import new_context, run_pipeline
 from flowir.ir.diagnostics import verifying_once
 from flowir.kernel.expr import forget_expressions
 from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results
-from flowir.passes.memory.report import build_report
+from flowir.passes.workspace.report import build_report
 from flowir.pipelines import phases_between
-from flowir.progress import Progress
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.executable import Executable
+from flowir.support.collector import collector_paused
+from flowir.support.progress import Progress
 from flowir.targets import host
 from flowir.targets.host.codegen import Output
 from flowir.targets.host.configure import set_bounds

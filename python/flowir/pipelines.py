@@ -5,14 +5,14 @@ from typing import Any, Literal, NamedTuple
 
 from flowir import backends
 from flowir.ir import Pipeline, PipelinePass
+from flowir.kernel.limit_stack import LimitStack
 from flowir.options import STACK_LIMIT, CompileOptions, Results
 from flowir.passes import flow
 from flowir.passes import input as input_phase
+from flowir.passes.buffers.order import OrderDispatches
+from flowir.passes.buffers.place import PlaceBuffers
 from flowir.passes.contracts import CheckPhase
-from flowir.passes.memory.limit_stack import LimitStack
-from flowir.passes.memory.placement import PlaceBuffers
-from flowir.passes.memory.workspace import AllocateWorkspace
-from flowir.passes.memory.workspace_order import OrderDispatches
+from flowir.passes.workspace.allocate import AllocateWorkspace
 from flowir.runtime.cpu import thread_count
 from flowir.schedule import lowering as schedule_lowering
 from flowir.targets import host
@@ -35,7 +35,7 @@ def _cpu(options: CompileOptions) -> _Target:
 
     return _Target(
         flow.pipeline(cpu.layout_passes(), cpu.graph_passes()),
-        [cpu.GenerateKernels(), LimitStack(options.stack_limit)],
+        [cpu.GenerateCpuKernels(), LimitStack(options.stack_limit)],
     )
 
 
@@ -44,7 +44,7 @@ def _cuda(options: CompileOptions) -> _Target:
 
     return _Target(
         flow.pipeline(cuda.layout_passes(), cuda.graph_passes()),
-        [cuda.GenerateKernels(tf32=options.tf32)],
+        [cuda.GenerateCudaKernels(tf32=options.tf32)],
         cuda.lowering_passes(options.arch or "sm_80"),
     )
 

@@ -17,6 +17,7 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(root / "test" / "lit")
 config.test_exec_root = str(root / "build" / "lit")
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 config.substitutions += [
     (r"\bFileCheck\b", "filecheck"),
     ("%python", sys.executable),

@@ -3,7 +3,7 @@
 import numpy as np
 
 import flowir
-from flowir.dtypes import type_name
+from flowir.support.dtypes import type_name
 
 
 class Value:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import flowir
-from flowir.dtypes import type_name
+from flowir.support.dtypes import type_name
 
 
 def type_of(array: np.ndarray, dynamic: bool = False) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from workloads import BUILDERS, Workload, build
 
-from flowir.frontends.two_llvms import import_torch_mlir
+from flowir.frontends.torch_mlir.two_llvms import import_torch_mlir
 
 
 def write_reference(workload: Workload, path: Path) -> None:
@@ -21,7 +21,7 @@ def write_reference(workload: Workload, path: Path) -> None:
 def write_mlir(workload: Workload, path: Path) -> None:
     """What torch-mlir emits, so that FlowIR and IREE read the same file."""
     import_torch_mlir()
-    from flowir.frontends.torch_export import lower_program
+    from flowir.frontends.torch_mlir.export import lower_program
 
     shapes = None
     if workload.max_length:

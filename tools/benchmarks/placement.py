@@ -11,7 +11,7 @@ from mlir import ir
 
 from flowir.ir import new_context, walk
 from flowir.options import RESULT_MODES
-from flowir.passes.memory.placement import PlaceBuffers
+from flowir.passes.buffers.place import PlaceBuffers
 
 LIMIT = 15
 

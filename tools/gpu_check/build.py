@@ -16,7 +16,7 @@ import torch
 from gpu_workloads import Workload, sample, workloads
 
 import flowir
-from flowir.native import library_path
+from flowir.support.native import library_path
 
 HERE = Path(__file__).resolve().parent
 CASES = HERE.parents[1] / "test" / "cases"
@@ -28,7 +28,8 @@ _ML_DTYPES = 'import numpy\n\nbfloat16 = numpy.dtype([("bfloat16", "<u2")])\n'
 
 def copy_runtime(bundle: Path) -> None:
     source, target = Path(flowir.__file__).parent, bundle / "flowir"
-    shutil.copytree(source / "runtime", target / "runtime", ignore=shutil.ignore_patterns("*.pyc"))
+    for package in ("runtime", "support"):
+        shutil.copytree(source / package, target / package, ignore=shutil.ignore_patterns("*.pyc"))
     for module in source.glob("*.py"):
         shutil.copy(module, target)
     (target / "_native").mkdir()

@@ -15,9 +15,9 @@ import reference
 from gpu_workloads import Workload, sample, workloads
 
 import flowir
-from flowir.dtypes import DTYPES
 from flowir.runtime.cuda import to_device
 from flowir.runtime.cuda.driver import open_driver
+from flowir.support.dtypes import DTYPES
 
 BUNDLE = Path(__file__).resolve().parent
 PROGRAMS = BUNDLE / "programs"

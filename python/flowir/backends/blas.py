@@ -13,10 +13,10 @@ from flowir.backends.outlining import is_free
 from flowir.backends.products import Operand, Product, find_product
 from flowir.backends.storage import Storage, row_major_strides
 from flowir.backends.structured import VIEWS, Structured, uniform_value
-from flowir.extras import require
 from flowir.ir import is_pure
 from flowir.ir.values import is_tensor
-from flowir.passes.input.polynomial import Size, terms_of
+from flowir.support.extras import require
+from flowir.symbolic.polynomial import Size, terms_of
 
 _MOST_BATCH_LOOPS = 8  # MAX_BATCH_LOOPS in gemm.c
 

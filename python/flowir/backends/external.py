@@ -6,7 +6,6 @@ from flowir.backends.function import Constant, Function
 from flowir.backends.marks import EXTERNAL
 from flowir.backends.sizes import Sizes, Unsupported
 from flowir.dialects import flow
-from flowir.dtypes import DTYPES
 from flowir.ir import (
     build,
     clone,
@@ -18,7 +17,8 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.values import is_tensor
-from flowir.passes.input.polynomial import Size
+from flowir.support.dtypes import DTYPES
+from flowir.symbolic.polynomial import Size
 
 
 class External:

@@ -12,7 +12,7 @@ from flowir.backends.inlining import inline_calls
 from flowir.backends.marks import SYMBOL, mark
 from flowir.backends.sizes import Sizes, Unsupported
 from flowir.ir import constant_array
-from flowir.passes.input.polynomial import Size
+from flowir.symbolic.polynomial import Size
 
 __all__ = ["Constant", "Function", "Unsupported"]
 

@@ -7,9 +7,9 @@ import numpy as np
 from mlir import ir
 
 from flowir.backends.structured import Structured, uniform_value
-from flowir.dtypes import numpy_dtype
 from flowir.ir import defining_op
 from flowir.ir.values import is_tensor
+from flowir.support.dtypes import numpy_dtype
 
 
 @dataclass(frozen=True)

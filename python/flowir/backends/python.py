@@ -12,9 +12,9 @@ from flowir.backends.backend import Backend, CompiledModule, Pattern
 from flowir.backends.function import Function, Unsupported
 from flowir.backends.products import find_product
 from flowir.backends.structured import Structured, uniform_value
-from flowir.dtypes import numpy_dtype
 from flowir.ir.values import is_tensor
 from flowir.runtime.python_kernels import Kernel, Slot, bind
+from flowir.support.dtypes import numpy_dtype
 
 _MATMUL = "matmul"
 

@@ -9,10 +9,10 @@ from mlir import ir
 
 from flowir.backends.backend import CompiledModule
 from flowir.backends.function import Function
-from flowir.dtypes import type_name
 from flowir.ir import array_attribute, constant_array, error_at
 from flowir.runtime.attachments import Attachment, Bindings
 from flowir.runtime.external_constants import CONSTANTS_KEY
+from flowir.support.dtypes import type_name
 
 MODULES = "flow.external_modules"
 CONSTANTS = "flow.external_constants"

@@ -13,10 +13,10 @@ from flowir.backends.function import Constant, Function
 from flowir.backends.inlining import can_inline, inline, inline_calls
 from flowir.backends.marks import CODEGEN, COMPOSITE, SYMBOL, mark
 from flowir.errors import CompileError
-from flowir.extras import MissingExtraError
 from flowir.ir import Pass, erase, error_at, replace, run_pipeline, symbols, walk
 from flowir.ir.diagnostics import describe_exception
 from flowir.ir.functions import callee_name, is_public
+from flowir.support.extras import MissingExtraError
 
 Functions = dict[str, ir.Operation]
 

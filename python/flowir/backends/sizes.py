@@ -8,7 +8,7 @@ from mlir.dialects import arith
 
 from flowir.ir import build, constant_value, defining_op
 from flowir.ir.values import is_tensor
-from flowir.passes.input.polynomial import Size, product, symbol, terms_of
+from flowir.symbolic.polynomial import Size, product, symbol, terms_of
 
 _ARITHMETIC = {"arith.addi": operator.add, "arith.subi": operator.sub, "arith.muli": operator.mul}
 

@@ -7,9 +7,9 @@ from mlir import ir
 
 from flowir.backends.function import Constant, Function, Unsupported
 from flowir.backends.structured import VIEWS
-from flowir.dtypes import byte_size
 from flowir.ir import defining_op
-from flowir.passes.input.polynomial import Size, product, symbol
+from flowir.support.dtypes import byte_size
+from flowir.symbolic.polynomial import Size, product, symbol
 
 Step = tuple[Sequence[ir.Value], Sequence[ir.Value]]
 """The tensors that one step reads, and those that it writes."""

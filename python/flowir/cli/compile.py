@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from flowir.cli.common import Parser, add_compile_flags, compile_options, run_command, source_named
-from flowir.collector import collector_paused
 from flowir.memory import render
 from flowir.options import CompileOptions
-from flowir.progress import Progress
 from flowir.runtime.container import encode
 from flowir.runtime.cpu import thread_count
 from flowir.runtime.files import atomic_write
+from flowir.support.collector import collector_paused
+from flowir.support.progress import Progress
 
 if TYPE_CHECKING:
     from flowir.compiler import Compilation

@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import NoReturn
 
-from flowir.cli.discovery import import_builtin_passes, import_installed_passes, import_pass_files
 from flowir.errors import CompileError
-from flowir.frontends.nesting import check_nesting
+from flowir.frontends.mlir.nesting import check_nesting
+from flowir.ir.discovery import import_builtin_passes, import_installed_passes, import_pass_files
 from flowir.ir.registry import register_passes, run_opt_driver
 
 _BYTECODE = b"ML\xefR"

@@ -7,8 +7,8 @@ import warnings
 
 import numpy as np
 
-from flowir.dtypes import DTYPES, type_name
 from flowir.runtime.signature import Value
+from flowir.support.dtypes import DTYPES, type_name
 
 _TYPE = re.compile(r"((?:\d+x)*)(\w+)")
 _BOOLEANS = {"true": True, "false": False}

@@ -10,13 +10,13 @@ from pathlib import Path
 from mlir import ir
 
 from flowir.errors import CompileError
-from flowir.extras import require
-from flowir.frontends.copying import copy_module
-from flowir.frontends.isolated import crashes_the_parser, load_through_torch_mlir
-from flowir.frontends.large_text import parse_large_text
-from flowir.frontends.nesting import Buffer, check_nesting
+from flowir.frontends.mlir.copying import copy_module
+from flowir.frontends.mlir.large_text import parse_large_text
+from flowir.frontends.mlir.nesting import Buffer, check_nesting
+from flowir.frontends.torch_mlir.isolated import crashes_the_parser, load_through_torch_mlir
 from flowir.ir.context import prepare_context
 from flowir.ir.recovery import parse_module
+from flowir.support.extras import require
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _BYTECODE_PRODUCER = re.compile(rb"MLIR(\d+)\.[\w.]*")
@@ -46,7 +46,7 @@ def load_module(source: object, context: ir.Context) -> ir.Module:
     if isinstance(source, bytes | bytearray | memoryview):
         return _load_mlir(bytes(source), "<bytes>", context)
     if type(source).__module__.startswith("torch_mlir.") and hasattr(source, "operation"):
-        from flowir.frontends.torch_transfer import adopt_copy
+        from flowir.frontends.torch_mlir.transfer import adopt_copy
 
         return adopt_copy(source, context)
     hint = "; give a PyTorch model to flowir.from_torch first" if hasattr(source, "forward") else ""

@@ -10,7 +10,7 @@ from typing import Any
 
 from mlir import ir
 
-from flowir.native import library_path
+from flowir.support.native import library_path
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)

@@ -6,10 +6,10 @@ import math
 import numpy as np
 from mlir import ir
 
-from flowir.dtypes import numpy_dtype
 from flowir.errors import CompileError
 from flowir.ir import bridge
 from flowir.ir.queries import producer
+from flowir.support.dtypes import numpy_dtype
 
 # MLIR hashes and copies a dense attribute, and never frees it. Resources are only referred to.
 LARGEST_DENSE_BYTES = 1024

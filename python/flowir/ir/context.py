@@ -7,7 +7,7 @@ from mlir import ir
 from mlir.dialects import _ods_common
 
 from flowir.ir.bridge import pointer
-from flowir.native import library_paths
+from flowir.support.native import library_paths
 
 
 @cache

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from flowir.memory.check import PlanError, check_plan
-from flowir.memory.evaluation import evaluate
 from flowir.memory.planner import plan
-from flowir.memory.sizes import Atom, Size, as_size, maximum, total
+from flowir.symbolic.evaluation import evaluate
+from flowir.symbolic.sizes import Atom, Size, as_size, maximum, total
 
 Path = tuple[tuple[int, int], ...]
 """The branches that lead to a place, outermost first, each as (which choice, which way)."""

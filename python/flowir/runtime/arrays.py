@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowir.dtypes import DTYPES
+from flowir.support.dtypes import DTYPES
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)

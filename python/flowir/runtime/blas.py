@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from flowir.dtypes import numpy_dtype
 from flowir.errors import LoadError
-from flowir.native import library_path
 from flowir.runtime import native
 from flowir.runtime.attachments import Attachment, Bindings
 from flowir.runtime.buffers import address_of
+from flowir.support.dtypes import numpy_dtype
+from flowir.support.native import library_path
 
 _THREADS_VARIABLE = "OPENBLAS_NUM_THREADS"
 

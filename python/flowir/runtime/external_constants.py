@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowir.dtypes import numpy_dtype
 from flowir.runtime.attachments import Attachment
+from flowir.support.dtypes import numpy_dtype
 
 CONSTANTS_KEY = "flowir.constants"
 

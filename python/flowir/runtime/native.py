@@ -4,7 +4,7 @@ import ctypes
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
-from flowir.native import library_path
+from flowir.support.native import library_path
 
 library = ctypes.CDLL(str(library_path("flowir_runtime")))
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flowir.native import library_path
 from flowir.runtime.buffers import zeroed_pages
+from flowir.support.native import library_path
 
 _ROUNDS = 5
 _STEPS = 3_000_000

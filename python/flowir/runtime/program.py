@@ -12,7 +12,7 @@ from flowir.runtime import native
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.buffers import address_of, zeroed_pages
 from flowir.runtime.cpu import host_architecture, host_features
-from flowir.runtime.linker import Image
+from flowir.runtime.loader.linker import Image
 
 CONTEXT_SUFFIX = "_context"
 """After an external kernel's symbol, names the pointer that the kernel gets first."""

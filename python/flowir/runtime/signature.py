@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from flowir.dtypes import DTYPES, type_name
+from flowir.support.dtypes import DTYPES, type_name
 
 Sizes = tuple[int | None, ...]
 

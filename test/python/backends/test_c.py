@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import flowir
-from flowir.dtypes import numpy_dtype
 from flowir.runtime import checking
+from flowir.support.dtypes import numpy_dtype
 
 FLOATS = [0.0, -0.0, 1.5, -2.5, 100.25, np.inf, -np.inf, np.nan]
 INTEGERS = [0, 1, -1, 5, 127, -128, 2, -77]

@@ -12,7 +12,7 @@ from buffer_programs.writer import Program
 from flowir.compiler import build
 from flowir.ir import new_context, run_pipeline
 from flowir.options import CompileOptions
-from flowir.passes.memory.placement import PlaceBuffers
+from flowir.passes.buffers.place import PlaceBuffers
 from flowir.runtime import allocation_stats, checking
 
 MODES = ("auto", "out-params", "escape", "refcount")

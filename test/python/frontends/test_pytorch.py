@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import flowir
-from flowir.frontends.two_llvms import import_torch_mlir
+from flowir.frontends.torch_mlir.two_llvms import import_torch_mlir
 
 
 @pytest.fixture(autouse=True)

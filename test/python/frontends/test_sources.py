@@ -11,8 +11,8 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.frontends import load_module
-from flowir.frontends.large_text import parse_large_text
-from flowir.frontends.nesting import MAX_NESTING
+from flowir.frontends.mlir.large_text import parse_large_text
+from flowir.frontends.mlir.nesting import MAX_NESTING
 from flowir.ir import constant_array, new_context, walk
 from flowir.ir.diagnostics import file_position
 

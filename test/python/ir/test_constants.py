@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from mlir import ir
 
-from flowir.dtypes import DTYPES, numpy_dtype, type_name
 from flowir.errors import CompileError
 from flowir.ir import array_attribute, constant_array, has_data, new_context, walk
+from flowir.support.dtypes import DTYPES, numpy_dtype, type_name
 
 
 @pytest.fixture(autouse=True)

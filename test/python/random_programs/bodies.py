@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flowir.dtypes import numpy_dtype
+from flowir.support.dtypes import numpy_dtype
 from random_programs.program import FLOATS, Program, Tensor, held, literal, require, typed
 
 Index = int | None | tuple[str, Callable[..., Any]]

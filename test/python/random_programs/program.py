@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from flowir.dtypes import numpy_dtype
+from flowir.support.dtypes import numpy_dtype
 
 FLOATS = {"f16": 11, "bf16": 8, "f32": 24, "f64": 53}  # with the bits of their significands
 INTEGERS = ("i8", "i16", "i32", "i64")

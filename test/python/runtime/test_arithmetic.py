@@ -7,7 +7,7 @@ import pytest
 from runtime.programs import compile_host
 
 import flowir
-from flowir.dtypes import DTYPES
+from flowir.support.dtypes import DTYPES
 
 FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGERS = ("i8", "i16", "i32", "i64")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import flowir
-from flowir.dtypes import DTYPES
 from flowir.runtime import aligned_empty, allocation_stats
+from flowir.support.dtypes import DTYPES
 
 # x @ x.T @ x, which needs a temporary, and the sum of two tensors.
 SOURCE = """

@@ -10,11 +10,11 @@ import pytest
 from runtime.programs import EXAMPLES, MODEL, model_reference
 
 from flowir.cli.compile import main as flowir_compile
-from flowir.native import NATIVE_DIR
 from flowir.runtime import aligned_empty
 from flowir.runtime.container import read_artifact
 from flowir.runtime.cpu import host_architecture
-from flowir.runtime.linker import Layout
+from flowir.runtime.loader.linker import Layout
+from flowir.support.native import NATIVE_DIR
 from flowir.targets.host.library import RUNTIME_SOURCES
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

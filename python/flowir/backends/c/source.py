@@ -10,7 +10,7 @@ from flowir.backends.structured import VIEWS, Structured, uniform_value
 from flowir.backends.system_compiler import c_identifier
 from flowir.ir import defining_op, is_pure
 from flowir.ir.values import element_type, is_tensor
-from flowir.passes.input.polynomial import Size, product, terms_of
+from flowir.symbolic.polynomial import Size, product, terms_of
 
 
 def _size(size: Size) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import tensor
 
+from flowir.analysis.dimensions import dynamic_sizes, init_of, size_of
 from flowir.dialects import flow
 from flowir.ir import (
     Pass,
@@ -19,7 +20,6 @@ from flowir.ir import (
     walk,
 )
 from flowir.passes.flow.grouping import Group, Kind, group_ops, ignored_operands
-from flowir.passes.flow.sizes import dynamic_sizes, init_of, size_of
 
 _HOST_REGIONS = ("scf.", "func.", "sched.", "memref.")
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from flowir.ir import Pass, PipelinePass
 from flowir.passes.input.checks import CheckInput, VerifyInputPhase
-from flowir.passes.input.fold_batch_norm import FoldBatchNorm
-from flowir.passes.input.fold_constants import FoldConstants
-from flowir.passes.input.guard_division import GuardDivision
-from flowir.passes.input.inline_inputs import InlineInputs
-from flowir.passes.input.normalize import DefinePoison, Normalize
-from flowir.passes.input.raise_idioms import RaiseIdioms
-from flowir.passes.input.resolve_shapes import ResolveShapes
-from flowir.passes.input.simplify import Simplify
+from flowir.passes.input.fold.batch_norm import FoldBatchNorm
+from flowir.passes.input.fold.constants import FoldConstants
+from flowir.passes.input.fold.inline_inputs import InlineInputs
+from flowir.passes.input.idioms.raise_idioms import RaiseIdioms
+from flowir.passes.input.normalize.guard_division import GuardDivision
+from flowir.passes.input.normalize.ops import DefinePoison, Normalize
+from flowir.passes.input.normalize.simplify import Simplify
+from flowir.passes.input.shapes.resolve import ResolveShapes
 
 
 def pipeline() -> list[Pass | str]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from flowir.dtypes import DTYPES
 from flowir.errors import CompileError
 from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
 from flowir.ir.functions import is_entry
-from flowir.passes.input.slices import groups_of
+from flowir.ir.slices import groups_of
+from flowir.support.dtypes import DTYPES
 
 MOST_ELEMENTS = 2**48
 """No tensor has more elements: no machine could hold it, and its byte offsets cannot overflow."""

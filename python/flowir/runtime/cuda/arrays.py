@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from flowir.dtypes import DTYPES
 from flowir.runtime.arrays import as_array, capsule_address
 from flowir.runtime.buffers import address_of, view_memory
 from flowir.runtime.cuda.driver import Driver, Memory, open_driver
+from flowir.support.dtypes import DTYPES
 
 ALIGNMENT = 16
 """What generated kernels assume of every buffer."""

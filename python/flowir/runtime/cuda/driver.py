@@ -9,7 +9,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
 from flowir.errors import ExecutionError
-from flowir.native import library_path
+from flowir.support.native import library_path
 
 _OUT_OF_MEMORY = 2
 _CAPABILITY = (75, 76)

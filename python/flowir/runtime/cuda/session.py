@@ -10,12 +10,12 @@ from functools import cache, cached_property
 import numpy as np
 
 from flowir.errors import ExecutionError
-from flowir.native import library_path
 from flowir.runtime import native
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.cuda.arrays import DeviceArray
 from flowir.runtime.cuda.driver import Driver, Resource, open_driver
 from flowir.runtime.program import Program
+from flowir.support.native import library_path
 
 _OLDEST_DRIVER = (12, 0)
 """The CUDA release that brought PTX 8.0."""

@@ -7,9 +7,9 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, call, expr
-from flowir.schedule.analysis.inequalities import Row, is_infeasible
 from flowir.schedule.analysis.lifting import DIMS, Lifter
 from flowir.schedule.analysis.structure import BLOCK, body_of, variable_of
+from flowir.symbolic.inequalities import Row, is_infeasible
 
 _OPPOSITE = {"slt": "sge", "sle": "sgt", "sgt": "sle", "sge": "slt", "eq": "ne", "ne": "eq"}
 

@@ -7,7 +7,6 @@ from mlir import ir
 from mlir.dialects import func
 
 import flowir
-from flowir.dtypes import numpy_dtype
 from flowir.errors import ScheduleError
 from flowir.ir import build, clone, new_context
 from flowir.schedule.analysis.accesses import Box
@@ -17,6 +16,7 @@ from flowir.schedule.intrinsics.definition import Intrinsic, LoadedIntrinsic, ti
 from flowir.schedule.intrinsics.matching import Tile
 from flowir.schedule.intrinsics.registry import find_intrinsic
 from flowir.schedule.primitives.tensorize import add_implementation, view_of
+from flowir.support.dtypes import numpy_dtype
 
 _MARGIN = 3
 

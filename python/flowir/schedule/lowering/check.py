@@ -8,7 +8,6 @@ from math import prod
 from mlir import ir
 from mlir.dialects import arith, cf, memref
 
-from flowir.dtypes import byte_size
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, error_at, walk
 from flowir.schedule.analysis.effects import effects_in, root_of
@@ -18,6 +17,7 @@ from flowir.schedule.analysis.names import name_of
 from flowir.schedule.analysis.structure import DISJOINT, INTRINSIC, body_of, kind_of
 from flowir.schedule.intrinsics.matching import strides_of
 from flowir.schedule.primitives.kinds import UNROLL, check_marked, marked_loops
+from flowir.support.dtypes import byte_size
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from math import prod
 from mlir import ir
 from mlir.dialects import memref
 
-from flowir.dtypes import byte_size
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, ancestors, build, erase, error_at, replace, users, walk
 from flowir.schedule.analysis.accesses import trip_count
@@ -27,6 +26,7 @@ from flowir.schedule.primitives.binding import BLOCK_AXES, is_kernel
 from flowir.schedule.primitives.cache import CACHE
 from flowir.schedule.primitives.kinds import PARALLEL, marked_loops
 from flowir.schedule.primitives.nests import check_plain
+from flowir.support.dtypes import byte_size
 
 _THREADS = ("func.func", "scf.forall", "scf.parallel", "gpu.launch")
 _STACK_BYTES = 4096

@@ -1,12 +1,12 @@
 """The CPU target: layouts that suit it, and kernels of vector code for its thread pool."""
 
 from flowir.ir import Pass
-from flowir.targets.cpu.generate import GenerateKernels
-from flowir.targets.cpu.layouts import ChooseLayouts
-from flowir.targets.cpu.pack_weights import PackWeights
-from flowir.targets.cpu.winograd import UseWinograd
+from flowir.targets.cpu.graph.layouts import ChooseLayouts
+from flowir.targets.cpu.graph.pack_weights import PackWeights
+from flowir.targets.cpu.graph.winograd import UseWinograd
+from flowir.targets.cpu.kernels.generate import GenerateCpuKernels
 
-__all__ = ["GenerateKernels", "graph_passes", "layout_passes"]
+__all__ = ["GenerateCpuKernels", "graph_passes", "layout_passes"]
 
 
 def graph_passes() -> list[Pass]:

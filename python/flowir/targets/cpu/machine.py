@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlir import ir
 
-from flowir.dtypes import byte_size
+from flowir.support.dtypes import byte_size
 
 CACHE_LINE = 64
 _USUAL_L2_BYTES = 512 * 1024

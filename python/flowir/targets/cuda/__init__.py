@@ -1,17 +1,17 @@
 """The CUDA target: kernels through `gpu` and `nvvm` to PTX, and a host that drives them."""
 
 from flowir.ir import Pass, Pipeline
-from flowir.passes.memory.workspace_lowering import LowerWorkspace
-from flowir.targets.cuda.generate import GenerateKernels
+from flowir.passes.workspace.lowering import LowerWorkspace
+from flowir.targets.cuda.graph.pads import InlinePads
 from flowir.targets.cuda.host_calls import LowerDeviceAccesses
+from flowir.targets.cuda.kernels.generate import GenerateCudaKernels
 from flowir.targets.cuda.nvvm import ConvertToNVVM, EmitPTX, take_device_code
 from flowir.targets.cuda.offload import OffloadLoops
 from flowir.targets.cuda.outline import OutlineLaunches
-from flowir.targets.cuda.pads import InlinePads
 from flowir.targets.host.booleans import StoreBooleansAsBytes
 
 __all__ = [
-    "GenerateKernels",
+    "GenerateCudaKernels",
     "graph_passes",
     "layout_passes",
     "lowering_passes",

@@ -8,8 +8,8 @@ from functools import reduce
 from mlir import ir
 from mlir.dialects import arith, llvm
 
-from flowir.dtypes import byte_size
 from flowir.ir import Pass, constant_value, defining_op, error_at, replace, walk
+from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.offload import ON_HOST
 from flowir.targets.host.native_types import Descriptor, cast, i64, word
 from flowir.targets.host.runtime_calls import Runtime

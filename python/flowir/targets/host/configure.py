@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from flowir.ir import Pass, error_at, walk
-from flowir.passes.memory.workspace_contract import workspace_of
+from flowir.passes.workspace.contract import workspace_of
 from flowir.runtime.cpu import thread_count
 from flowir.targets.host.machine import Machine
 from flowir.targets.host.signatures import check_entry_types, entry_functions

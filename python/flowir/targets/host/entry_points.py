@@ -8,7 +8,7 @@ from mlir import ir
 from mlir.dialects import func
 
 from flowir.ir import Pass, build, symbols
-from flowir.passes.memory.workspace_contract import workspace_of
+from flowir.passes.workspace.contract import workspace_of
 from flowir.runtime.signature import Signature, Value
 from flowir.targets.host.native_types import (
     Descriptor,

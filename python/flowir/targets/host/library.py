@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 from flowir.errors import CompileError
-from flowir.native import NATIVE_DIR
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.cpu import host_architecture
 from flowir.runtime.files import atomic_write
+from flowir.support.native import NATIVE_DIR
 from flowir.targets.host.c_interface import c_interface, identifier
 
 RUNTIME_SOURCES = ("blocks.c", "call.c", "checking.c", "pages.c", "pool.c", "support.c")

@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import vector
 
 from flowir.ir import Pass, Pipeline, build, error_at, nested, replace, run_pipeline, walk
-from flowir.passes.memory.workspace_lowering import LowerWorkspace
+from flowir.passes.workspace.lowering import LowerWorkspace
 from flowir.targets.host.arithmetic import LowerArithmetic
 from flowir.targets.host.booleans import StoreBooleansAsBytes
 from flowir.targets.host.calls import LowerKernelCalls

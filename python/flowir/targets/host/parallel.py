@@ -8,7 +8,7 @@ from mlir.dialects import arith, func, llvm
 
 from flowir.ir import Pass, ancestors, build, constant_value, defining_op, erase, replace, walk
 from flowir.ir.values import with_values
-from flowir.passes.memory.limit_stack import NO_ALLOCA
+from flowir.kernel.limit_stack import NO_ALLOCA
 from flowir.targets.host.native_types import (
     cast,
     element_pointer,

@@ -4,11 +4,11 @@ from typing import Literal
 
 from mlir import ir
 
-from flowir.dtypes import DTYPES
 from flowir.ir import error_at, symbols
 from flowir.ir.functions import is_entry
-from flowir.passes.memory.workspace_contract import workspace_of
+from flowir.passes.workspace.contract import workspace_of
 from flowir.runtime.signature import Signature, Sizes, Value
+from flowir.support.dtypes import DTYPES
 from flowir.targets.host.native_types import is_identity, require_default_space, strides_and_offset
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from mlir import ir
 
-from flowir.dtypes import DTYPES, numpy_dtype
 from flowir.errors import CompileError, ExecutionError
 from flowir.ir import constant_array, error_at, symbols
 from flowir.runtime.buffers import ALIGNMENT, zeroed_pages
+from flowir.support.dtypes import DTYPES, numpy_dtype
 
 
 class Weights(NamedTuple):

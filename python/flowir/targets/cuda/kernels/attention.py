@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, nvvm
 
-from flowir.dtypes import byte_size
 from flowir.kernel.analysis import is_epilogue
 from flowir.kernel.emit import Values, same
 from flowir.kernel.expr import Checked, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold
 from flowir.kernel.tensors import Attention, Stage
+from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.access import Output, estimate
 from flowir.targets.cuda.kernels.contraction import place_epilogue, unextended
 from flowir.targets.cuda.kernels.cores import Core, FmaCore, choose_core, tile_size

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from flowir.dtypes import byte_size
 from flowir.kernel.analysis import Contraction, carried_indices, is_epilogue
 from flowir.kernel.expr import Apply, Expr
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.tensors import Reduction, Stage, StageResult
+from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.access import Output, Placed, destinations, distance, estimate
 from flowir.targets.cuda.kernels.cores import choose_core, tile_size
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter, converted

@@ -8,10 +8,10 @@ from itertools import product
 from mlir import ir
 from mlir.dialects import llvm, nvvm
 
-from flowir.dtypes import byte_size
 from flowir.kernel.emit import Values, same
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.loops import fold, loop
+from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter, i32, widened
 from flowir.targets.cuda.kernels.tiles import Factor, Pair, Tile
 from flowir.targets.cuda.launches import WARP

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from mlir import ir
 from mlir.dialects import arith, gpu, llvm, memref, nvvm, scf, vector
 
-from flowir.dtypes import byte_size
 from flowir.ir import build
 from flowir.kernel.emit import Emitter, Values, create, is_vector, same, storage_type
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.tensors import Buffer, Tensor
+from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.launches import WARP, create_launch
 
 ACCESS_BYTES = 16

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, nvvm
 
-from flowir.dtypes import byte_size
 from flowir.kernel.emit import Values, same
 from flowir.kernel.expr import Constant, Expr, Guarded, Load
 from flowir.kernel.index import ZERO, Data, Index, loop_index
 from flowir.kernel.loops import branch
 from flowir.kernel.tensors import Tensor
+from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.access import (
     Placed,
     destinations,

@@ -1,0 +1,1 @@
+"""Facts about IR, which several phases ask for: shapes, aliases, calls and products."""

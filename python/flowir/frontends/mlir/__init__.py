@@ -1,0 +1,1 @@
+"""MLIR text, bytecode and modules as sources."""

@@ -1,0 +1,113 @@
+"""Builders for memrefs, their views and their sizes."""
+
+from collections.abc import Callable, Sequence
+
+from mlir import ir
+from mlir.dialects import arith, cf, memref
+
+from flowir.ir import build
+from flowir.ir.build import Size
+from flowir.passes.buffers.structure import dynamic_axes, is_tensor
+
+
+def buffer_type(type: ir.Type) -> ir.Type:
+    """The row-major memref that holds a tensor. Other types stay as they are."""
+    return ir.MemRefType.get(type.shape, type.element_type) if is_tensor(type) else type
+
+
+def is_dense(buffer: ir.Value) -> bool:
+    """Whether a buffer is row-major from the start of its allocation."""
+    return not isinstance(buffer.type.layout, ir.StridedLayoutAttr)
+
+
+def sizes_for(type: ir.ShapedType, dynamic: Sequence[Size]) -> list[Size]:
+    """All sizes of a type, given the ones it leaves open."""
+    sizes: list[Size] = list(type.shape)
+    for axis, size in zip(dynamic_axes(type), dynamic, strict=True):
+        sizes[axis] = size
+    return sizes
+
+
+def _fold(
+    sizes: Sequence[Size], total: int, combine: Callable[[int, int], int], op: type[ir.OpView]
+) -> Size:
+    neutral, value = total, None
+    for size in sizes:
+        if isinstance(size, int):
+            total = combine(total, size)
+        else:
+            value = size if value is None else op(value, size).result
+    if value is None:
+        return total
+    return value if total == neutral else op(value, build.index(total)).result
+
+
+def total(sizes: Sequence[Size]) -> Size:
+    return _fold(sizes, 0, int.__add__, arith.AddIOp)
+
+
+def product(sizes: Sequence[Size]) -> Size:
+    return _fold(sizes, 1, int.__mul__, arith.MulIOp)
+
+
+def assert_equal(first: Size, second: Size, message: str) -> None:
+    if type(first) is int and type(second) is int and first == second:
+        return
+    if isinstance(first, int) or isinstance(second, int) or first != second:
+        equal = arith.CmpIOp(arith.CmpIPredicate.eq, build.index(first), build.index(second))
+        cf.AssertOp(equal.result, message)
+
+
+def allocate(type: ir.MemRefType, sizes: Sequence[Size]) -> ir.Value:
+    return memref.AllocOp(type, [build.index(sizes[a]) for a in dynamic_axes(type)], []).result
+
+
+def _split(entries: Sequence[Size]) -> tuple[list[ir.Value], list[int]]:
+    open_size = ir.ShapedType.get_dynamic_size()
+    values = [each for each in entries if not isinstance(each, int)]
+    return values, [each if isinstance(each, int) else open_size for each in entries]
+
+
+def reshape(buffer: ir.Value, type: ir.MemRefType, sizes: Sequence[Size]) -> ir.Value:
+    """The first elements of a dense buffer, in another shape."""
+    if buffer.type == type and type.has_static_shape:
+        return buffer
+    open_size = ir.ShapedType.get_dynamic_size()
+    shape = [
+        build.index(size) if fixed == open_size else fixed
+        for fixed, size in zip(type.shape, sizes, strict=True)
+    ]
+    strides = [
+        build.index(product(shape[axis + 1 :])) if fixed == open_size else fixed
+        for axis, fixed in enumerate(type.get_strides_and_offset()[0])
+    ]
+    (dynamic_sizes, static_sizes), (dynamic_strides, static_strides) = map(_split, (shape, strides))
+    return memref.reinterpret_cast(
+        type, buffer, [], dynamic_sizes, dynamic_strides, [0], static_sizes, static_strides
+    )
+
+
+def subview(
+    buffer: ir.Value,
+    offsets: Sequence[Size],
+    sizes: Sequence[Size],
+    steps: Sequence[Size],
+    kept: Sequence[int],
+) -> ir.Value:
+    """A strided window on a buffer, with only the `kept` axes."""
+    open_size = ir.ShapedType.get_dynamic_size()
+
+    def times(left: int, right: int) -> int:
+        if 0 in (left, right):
+            return 0
+        return open_size if open_size in (left, right) else left * right
+
+    dynamic, static = zip(*map(_split, (offsets, sizes, steps)), strict=True)
+    strides, start = buffer.type.get_strides_and_offset()
+    parts = [start, *map(times, static[0], strides)]
+    layout = ir.StridedLayoutAttr.get(
+        open_size if open_size in parts else sum(parts),
+        [times(static[2][axis], strides[axis]) for axis in kept],
+    )
+    type = ir.MemRefType.get([static[1][axis] for axis in kept], buffer.type.element_type, layout)
+    return memref.SubViewOp(type, buffer, *dynamic, *static).result

@@ -1,0 +1,168 @@
+"""The functions of a module, made ready for analysis, and who calls whom."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from mlir import ir
+from mlir.dialects import cf
+
+from flowir.ir import error_at, symbols, terminator, walk
+from flowir.passes.buffers.structure import attributes_of, blocks_of, is_tensor, successors
+
+Node = TypeVar("Node")
+
+
+@dataclass(eq=False)
+class Function:
+    """A `func.func` as the source gave it."""
+
+    op: ir.Operation
+    name: str
+    type: ir.FunctionType
+    blocks: list[ir.Block]
+    """Each after its dominators, wherever tensors or sizes are at stake."""
+    ops: list[ir.Operation]
+    """All that are inside, in pre-order."""
+    has_tensors: bool
+    callers: dict["Function", None] = field(default_factory=dict)
+
+    @property
+    def returns(self) -> list[ir.Operation]:
+        return [op for op in map(terminator, self.blocks) if op.name == "func.return"]
+
+
+class Program:
+    """A module's symbols, and its functions with callees before callers as far as cycles allow."""
+
+    def __init__(self, module: ir.Operation) -> None:
+        self.module = module
+        self.symbols = symbols(module)
+        self.has_dynamic_shapes = False
+        self._named = {
+            name: self._read(name, op)
+            for name, op in self.symbols.items()
+            if op.name == "func.func"
+        }
+        for function in self._named.values():
+            if len(function.blocks) > 1 and (function.has_tensors or self.has_dynamic_shapes):
+                function.blocks, function.ops = _tidy_blocks(function.op), walk(function.op)
+        callees = {
+            function: [self.callee(op) for op in function.ops if op.name == "func.call"]
+            for function in self._named.values()
+        }
+        for caller, called in callees.items():
+            for callee in called:
+                callee.callers[caller] = None
+        self.functions = post_order(callees, callees.__getitem__)
+        for function in self.functions:
+            self._refuse_addresses(function)
+
+    def callee(self, call: ir.Operation) -> Function:
+        return self._named[call.attributes["callee"].value]
+
+    def fresh_name(self, stem: str) -> str:
+        """A symbol name that is not in use. The caller adds its op to `symbols`."""
+        name, count = stem, 0
+        while name in self.symbols:
+            count += 1
+            name = f"{stem}_{count}"
+        return name
+
+    def summarize(self, update: Callable[[Function], bool]) -> None:
+        """Call `update` on each function, and again on its callers whenever it reports a change."""
+        queue, queued = deque(self.functions), set(self.functions)
+        while queue:
+            function = queue.popleft()
+            queued.remove(function)
+            if update(function):
+                queue.extend(caller for caller in function.callers if caller not in queued)
+                queued.update(function.callers)
+
+    def _read(self, name: str, op: ir.Operation) -> Function:
+        type = ir.FunctionType(op.attributes["function_type"].value)
+        ops, blocks = walk(op), blocks_of(op)
+        places = dict.fromkeys([*type.inputs, *type.results], op)
+        for block in blocks:
+            places.update((argument.type, op) for argument in block.arguments)
+        for inner in ops:
+            for result in inner.results:
+                places.setdefault(result.type, inner)
+        tensors = {each: where for each, where in places.items() if is_tensor(each)}
+        for each, where in tensors.items():
+            if not isinstance(each, ir.RankedTensorType) or each.encoding is not None:
+                cause = "a tensor needs a rank, and no encoding, to be given a buffer"
+                raise error_at(where, f"{cause}: {each}")
+            self.has_dynamic_shapes |= not each.has_static_shape
+        return Function(op, name, type, blocks, ops, bool(tensors))
+
+    def _refuse_addresses(self, function: Function) -> None:
+        for op in function.ops:
+            if op.name == "func.constant":
+                type = ir.FunctionType(op.result.type)
+                if any(map(is_tensor, [*type.inputs, *type.results])):
+                    raise error_at(op, "a function on tensors can only be called directly")
+
+
+def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """What `roots` reach, children first. Not recursive, since chains can be long."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    path: list[Node] = []
+    stack: list[Iterator[Node]] = [iter(roots)]
+    while stack:
+        for node in stack[-1]:
+            if node not in seen:
+                seen.add(node)
+                path.append(node)
+                stack.append(iter(children(node)))
+                break
+        else:
+            stack.pop()
+            if path:
+                order.append(path.pop())
+    return order
+
+
+def blocks_after(block: ir.Block) -> list[ir.Block]:
+    return successors(terminator(block))
+
+
+def _reachable(entry: ir.Block) -> list[ir.Block]:
+    return post_order([entry], lambda block: reversed(blocks_after(block)))[::-1]
+
+
+def _tidy_blocks(function: ir.Operation) -> list[ir.Block]:
+    """Drop unreachable blocks, and give each edge of a fork a block for its frees and copies."""
+    blocks = blocks_of(function)
+    reachable = set(_reachable(blocks[0]))
+    # The bindings cannot erase a block, but they can erase an op that holds it.
+    bin = ir.Operation.create("scf.execute_region", regions=1, ip=False)
+    for block in blocks:
+        if block not in reachable:
+            block.append_to(bin.regions[0])
+    bin.erase()
+    for block in blocks:
+        if block in reachable and terminator(block).name in ("cf.cond_br", "cf.switch"):
+            _split_edges(block)
+    return _reachable(blocks[0])
+
+
+def _split_edges(block: ir.Block) -> None:
+    fork = terminator(block)
+    flag, *operands = fork.operands
+    edges = [block]
+    with fork.location:
+        for target in successors(fork):
+            count = len(target.arguments)
+            edges.append(edges[-1].create_after())
+            cf.BranchOp(operands[:count], target, ip=ir.InsertionPoint(edges[-1]))
+            del operands[:count]
+        attributes = attributes_of(fork)
+        attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0])
+        if fork.name == "cf.switch":
+            attributes["case_operand_segments"] = ir.DenseI32ArrayAttr.get([0] * (len(edges) - 2))
+        with ir.InsertionPoint(fork):
+            ir.Operation.create(fork.name, [], [flag], attributes, successors=edges[1:])
+    fork.erase()

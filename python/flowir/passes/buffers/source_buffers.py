@@ -1,0 +1,197 @@
+"""Memrefs that the source program manages itself.
+
+Its frees are left as they are. A buffer that it never frees gets a free after its last use, if it
+provably goes nowhere else; any other is the caller's, or is reclaimed when the call ends.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mlir import ir
+from mlir.dialects import memref
+
+from flowir.ir import defining_op, error_at
+from flowir.passes.buffers.buffers import buffer_type
+from flowir.passes.buffers.program import Function, Program
+from flowir.passes.buffers.structure import LOOPS, exits, handoff, is_memref, operations
+
+_VIEWS = frozenset(
+    f"memref.{name}"
+    for name in (
+        "assume_alignment cast collapse_shape expand_shape reinterpret_cast reshape subview"
+        " transpose view"
+    ).split()
+)
+# Ops known to be done with a buffer when they finish, apart from memrefs that they return.
+_BORROWING_DIALECTS = frozenset({"linalg", "linalg_ext", "vector", "affine", "flow"})
+_BORROWING = _VIEWS | {
+    "arith.select",
+    *(f"memref.{name}" for name in ("atomic_rmw", "copy", "dim", "load", "rank", "store")),
+}
+
+
+@dataclass
+class _Fate:
+    """What becomes of a buffer, and of everything that may be an alias of it."""
+
+    users: list[ir.Operation] = field(default_factory=list)
+    aliases: set[ir.Value] = field(default_factory=set)
+    returned: bool = False
+    is_taken: bool = False
+    """Whether it may be freed, or kept, by other means than a return."""
+
+
+def _base(value: ir.Value) -> ir.Value:
+    while (op := defining_op(value)) is not None and op.name in _VIEWS:
+        value = op.operands[0]
+    return value
+
+
+def check_returns(function: Function) -> None:
+    """Refuse to return a memref that is certainly gone."""
+    for op in function.returns:
+        returned = {_base(v): n for n, v in enumerate(op.operands) if is_memref(v.type)}
+        for value, number in returned.items():
+            if (maker := defining_op(value)) is not None and maker.name == "memref.alloca":
+                raise error_at(op, f"result {number} of @{function.name} is on its stack")
+        for free in operations(op.block) if returned else ():
+            if free.name == "memref.dealloc" and (value := _base(free.operands[0])) in returned:
+                cause = f"this frees result {returned[value]} of @{function.name}"
+                raise error_at(free, f"{cause}, which the caller must own")
+
+
+class SourceBuffers:
+    """Adds the missing frees. Give it callees before their callers."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._taken: dict[Function, set[int]] = {}
+        """The arguments that a function may free or keep."""
+        self._fresh: dict[Function, set[int]] = {}
+        """The memref results that are always a new buffer, which only the caller holds."""
+        self._positions: dict[ir.Block, dict[ir.Operation, int]] = {}
+
+    def owned_by(self, function: Function) -> list[ir.Value]:
+        """The buffers that a function, as the source gave it, is in charge of."""
+        owned = [op.result for op in function.ops if op.name == "memref.alloc"]
+        for op in function.ops:
+            if op.name == "func.call":
+                fresh = self._fresh.get(self._program.callee(op), ())
+                owned.extend(op.results[number] for number in sorted(fresh))
+        return owned
+
+    def summarize(self, function: Function) -> None:
+        """Note what callers need to know of a function, before it is rewritten."""
+        arguments = function.blocks[0].arguments if function.blocks else ()
+        self._taken[function] = {
+            number
+            for number, argument in enumerate(arguments)
+            if is_memref(argument.type) and self._follow(argument).is_taken
+        }
+        owned, returns = set(self.owned_by(function)), function.returns
+        self._fresh[function] = {
+            number
+            for number, type in enumerate(function.type.results)
+            if returns
+            and is_memref(type)
+            and all(self._is_only_way_out(op, number, owned) for op in returns)
+        }
+
+    def _is_only_way_out(self, op: ir.Operation, number: int, owned: set[ir.Value]) -> bool:
+        base = _base(op.operands[number])
+        if base not in owned:
+            return False
+        fate = self._follow(base)
+        return not fate.is_taken and fate.users.count(op) == 1
+
+    def managed(self, function: Function) -> dict[ir.Value, ir.Value]:
+        """The memrefs that can share a tensor's buffer, by each of their views and themselves.
+
+        They are read-only views of a tensor, and buffers whose last use is to become a tensor.
+        """
+        self._positions.clear()
+        managed: dict[ir.Value, ir.Value] = {}
+        for op in function.ops:
+            if op.name == "bufferization.to_buffer" and "read_only" in op.attributes:
+                buffer, maker = op.result, op
+            elif op.name == "bufferization.to_tensor":
+                buffer, maker = op.operands[0], defining_op(op.operands[0])
+                if maker is None or maker.name != "memref.alloc" or maker.block != op.block:
+                    continue
+                if buffer.type != buffer_type(op.result.type):
+                    continue
+            else:
+                continue
+            fate = self._follow(buffer)
+            if fate.is_taken or fate.returned or any(_base(a) != buffer for a in fate.aliases):
+                continue
+            if maker == op or self._last_use(maker, fate.users) == op:
+                managed.update(dict.fromkeys(fate.aliases, buffer))
+        return managed
+
+    def free_unowned(self, buffers: Sequence[ir.Value], must_decide: bool = False) -> None:
+        """Free each of `buffers` after its last use, unless it goes somewhere."""
+        self._positions.clear()
+        frees = []
+        for buffer in buffers:
+            fate, maker = self._follow(buffer), defining_op(buffer)
+            assert maker is not None
+            if fate.is_taken:
+                continue
+            if not fate.returned and (last := self._last_use(maker, fate.users)) is not None:
+                frees.append((buffer, last))
+            elif must_decide and not self._is_always_returned(buffer, maker):
+                cause = "cannot decide who owns this buffer: it leaves its block on some paths only"
+                raise error_at(maker, f"{cause}; copy it into a memref.alloc and free that")
+        for buffer, last in frees:
+            memref.DeallocOp(buffer, ip=ir.InsertionPoint.after(last), loc=last.location)
+
+    def _is_always_returned(self, buffer: ir.Value, maker: ir.Operation) -> bool:
+        end = operations(maker.block)[-1]
+        return end.name == "func.return" and _base(buffer) in map(_base, end.operands)
+
+    def _last_use(self, maker: ir.Operation, uses: list[ir.Operation]) -> ir.Operation | None:
+        block = maker.block
+        if block not in self._positions:
+            self._positions[block] = {op: n for n, op in enumerate(operations(block))}
+        positions, last = self._positions[block], maker
+        for op in uses:
+            while op not in positions:
+                if op.name == "func.func":
+                    return None
+                op = op.parent
+            last = max(last, op, key=positions.__getitem__)
+        return last if positions[last] < len(positions) - 1 else None
+
+    def _follow(self, buffer: ir.Value) -> _Fate:
+        fate, work = _Fate(aliases={buffer}), [buffer]
+        while work and not fate.is_taken:
+            value = work.pop()
+            for use in value.uses:
+                op, number = use.owner.operation, use.operand_number
+                fate.users.append(op)
+                aliases = [a for a in self._aliases(op, number, fate) if is_memref(a.type)]
+                work.extend(alias for alias in aliases if alias not in fate.aliases)
+                fate.aliases.update(aliases)
+        return fate
+
+    def _aliases(self, op: ir.Operation, number: int, fate: _Fate) -> list[ir.Value]:
+        name, edge = op.name, handoff(op)
+        if edge is not None and number >= len(edge.control):
+            receiver = edge.receivers[number - len(edge.control)]
+            loop = op if name in LOOPS else op.parent
+            pairs = exits(loop) if loop.name in LOOPS else ()
+            return [receiver, *(result for result, argument in pairs if argument == receiver)]
+        if name == "func.return":
+            fate.returned = True
+        elif name == "func.call":
+            taken = self._taken.get(self._program.callee(op))  # None within a recursion.
+            fate.is_taken |= taken is None or number in taken
+        elif name == "memref.store":
+            fate.is_taken |= number == 0
+        elif name.startswith("bufferization.to_"):
+            return []
+        else:
+            is_borrowing = name in _BORROWING or name.partition(".")[0] in _BORROWING_DIALECTS
+            fate.is_taken |= not is_borrowing or name in ("affine.for", "affine.yield")
+        return list(op.results)

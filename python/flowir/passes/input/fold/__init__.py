@@ -1,0 +1,1 @@
+"""Do at compile time what depends only on constants."""

@@ -1,0 +1,86 @@
+"""Questions about the structure of generics, for the passes that recognize idioms."""
+
+from mlir import ir
+
+from flowir.ir import defining_op
+from flowir.ir.generics import Generic
+from flowir.ir.slices import groups_of
+from flowir.ir.values import with_values
+from flowir.passes.input.normalize.reshapes import RESHAPES
+
+
+def operands_of(value: ir.Value, *names: str) -> list[ir.Value] | None:
+    """The operands of the op that defines `value`, if it has one of these names."""
+    op = defining_op(value)
+    return list(op.operands) if op is not None and op.name in names else None
+
+
+def size_of(value: ir.Value, axis: int) -> object:
+    """The earliest thing that a tensor's size is known to equal. Equal things mean equal sizes."""
+    while True:
+        axis %= value.type.rank
+        op = defining_op(value)
+        if not value.type.is_dynamic_dim(axis):
+            return value.type.get_dim_size(axis)
+        name = op and op.name
+        if op is None or name not in ("linalg.generic", "tensor.empty", *RESHAPES):
+            return value, axis
+        if name == "tensor.empty":
+            return with_values(value.type.shape, op.operands)[axis]
+        if name == "linalg.generic":
+            value = Generic(op).inits[list(op.results).index(value)]
+            continue
+        if name == "tensor.collapse_shape":
+            axis, *others = groups_of(op)[axis]
+            if others:
+                return op, axis
+        elif name == "tensor.expand_shape":
+            if [axis] not in groups_of(op):
+                return with_values(op.attributes["static_output_shape"], op.operands[1:])[axis]
+            axis = groups_of(op).index([axis])
+        value = op.operands[0]
+
+
+def is_pointwise(generic: Generic) -> bool:
+    """Whether it has one result, with a loop for each dimension in order, and ignores its init."""
+    return (
+        len(generic.op.results) == 1
+        and generic.accesses[-1] == tuple(range(generic.loop_count))
+        and not generic.reads(generic.input_count)
+    )
+
+
+def reads_in_place(generic: Generic, number: int, loop_count: int | None = None) -> bool:
+    """Whether dimension `i` of an operand goes with loop `i`, for all loops or the first few.
+
+    Dimensions after those, and any whose loop has one step, may be read at index 0.
+    """
+    access, operand = generic.accesses[number], generic.operands[number]
+    count = generic.loop_count if loop_count is None else loop_count
+    if access is None or not count <= len(access) <= generic.loop_count:
+        return False
+    return all(
+        (loop == axis and axis < count)
+        or (loop is None and size == 1 and (axis >= count or _has_one_step(generic, axis)))
+        for axis, (loop, size) in enumerate(
+            zip(access, getattr(operand.type, "shape", ()), strict=True)
+        )
+    )
+
+
+def _has_one_step(generic: Generic, loop: int) -> bool:
+    return any(
+        access is not None and loop in access and operand.type.shape[access.index(loop)] == 1
+        for access, operand in zip(generic.accesses, generic.operands, strict=True)
+    )
+
+
+def is_sum_of_products(generic: Generic) -> bool:
+    """Whether the body is `init + a * b` on floats and nothing else."""
+    if len(generic.op.results) != 1 or generic.input_count != 2 or len(generic.body) != 2:
+        return False
+    a, b, total = generic.arguments
+    terms = operands_of(generic.yielded[0], "arith.addf") or []
+    if total not in terms:
+        return False
+    return operands_of(terms[1 - terms.index(total)], "arith.mulf") in ([a, b], [b, a])

@@ -1,1 +1,0 @@
-"""The memory phase: turn a host program on tensors into one on buffers."""

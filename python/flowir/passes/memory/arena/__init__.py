@@ -1,1 +1,0 @@
-"""The analyses and rewrites behind `--allocate-workspace`."""

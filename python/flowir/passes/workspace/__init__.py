@@ -1,0 +1,1 @@
+"""The memory phase: pack temporaries and kernels' scratch in one workspace."""

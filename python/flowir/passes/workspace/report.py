@@ -1,0 +1,130 @@
+"""What a compiled program needs, read off the IR after `--allocate-workspace`."""
+
+from collections import Counter
+from typing import Any
+
+from mlir import ir
+
+from flowir.analysis.aliases import Aliasing, is_buffer
+from flowir.analysis.calls import CallGraph
+from flowir.ir import users, walk
+from flowir.ir.diagnostics import file_position
+from flowir.ir.functions import callee_name, has_body, is_public
+from flowir.kernel.limit_stack import stack_bytes
+from flowir.passes.workspace.contract import SIZE_FUNCTION, Workspace, workspace_of
+from flowir.passes.workspace.rewrite import HEAP, SLOT
+
+
+def build_report(module: ir.Module | ir.Operation) -> dict[str, Any]:
+    """The dictionary that `Executable.report` returns; `docs/memory.md` describes its keys."""
+    with module.context, ir.Location.unknown():
+        graph = CallGraph(module.operation)
+        aliasing = Aliasing(graph)
+        functions = graph.functions
+        return {
+            "kernels": sum("flow.kernel" in op.attributes for op in functions.values()),
+            "functions": {
+                name: _entry(name, graph, aliasing)
+                for name, op in functions.items()
+                if is_public(op) and has_body(op) and SIZE_FUNCTION not in op.attributes
+            },
+        }
+
+
+def _entry(name: str, graph: CallGraph, aliasing: Aliasing) -> dict[str, Any]:
+    reached = graph.reached([name])
+    kernels = {other for other in reached if "flow.kernel" in graph.functions[other].attributes}
+    callees = [
+        callee_name(call)
+        for caller in reached
+        if caller not in kernels
+        for call in graph.ops(caller, "func.call")
+    ]
+    external = (graph.functions[callee].attributes for callee in callees)
+    workspace = workspace_of(graph.functions[name]) or Workspace(0, lower_bound=0)
+    heap = _heap_sites(name, reached, graph, aliasing)
+    return {
+        "dispatches": sum(callee in kernels for callee in callees),
+        "offloaded": dict(
+            Counter(a["flow.external"].value for a in external if "flow.external" in a)
+        ),
+        "workspace_bytes": workspace.bytes,
+        "workspace_lower_bound_bytes": workspace.lower_bound,
+        "stack_bytes": max((stack_bytes(graph.functions[k]) for k in kernels), default=0),
+        "heap_allocations": len(heap),
+        "buffers": _buffers(graph.functions[name]),
+        "heap": heap,
+    }
+
+
+def _heap_sites(
+    entry: str, reached: list[str], graph: CallGraph, aliasing: Aliasing
+) -> list[dict[str, Any]]:
+    """The allocations that `entry` reaches, but for those that may become its results."""
+    results: dict[str, set[int]] = {name: set() for name in reached}
+    results[entry].update(
+        range(len(graph.functions[entry].attributes["function_type"].value.results))
+    )
+    pending = [entry]
+    while pending:
+        caller = pending.pop()
+        for call in graph.ops(caller, "func.call"):
+            passed_on = {
+                number
+                for number, result in enumerate(call.results)
+                if is_buffer(result) and aliasing.fate(result).returned & results[caller]
+            }
+            if passed_on and passed_on - results[callee := callee_name(call)]:
+                results[callee] |= passed_on
+                pending.append(callee)
+    return [
+        {
+            "function": name,
+            "type": str(site.result.type),
+            "location": _describe(site.location),
+            "reason": site.attributes[HEAP].value
+            if HEAP in site.attributes
+            else _default_reason(site),
+        }
+        for name in reached
+        for site in graph.ops(name, "memref.alloc", "memref.realloc")
+        if not aliasing.fate(site.result).returned & results[name]
+    ]
+
+
+def _default_reason(site: ir.Operation) -> str:
+    return "it is resized" if site.name == "memref.realloc" else "it is returned to a caller"
+
+
+def _buffers(function: ir.Operation) -> list[dict[str, Any]]:
+    ops = walk(function, ("mem.view", "mem.slice", "func.call"))
+    position = {op: number for number, op in enumerate(ops)}
+    buffers = []
+    for op in ops:
+        if SLOT not in op.attributes:
+            continue
+        slot = op.attributes[SLOT]
+        calls = [user for user in users(op.result) if user.name == "func.call"]
+        is_scratch = op.name == "mem.slice"
+        buffers.append(
+            {
+                "kind": "scratch" if is_scratch else "buffer",
+                "type": None if is_scratch else str(op.result.type),
+                "first_user": callee_name(min(calls, key=position.__getitem__)) if calls else None,
+                "location": _describe(op.location),
+                "start": slot["live"][0],
+                "end": slot["live"][1],
+                "offset": slot["offset"].value if "offset" in slot else None,
+                "bytes": slot["bytes"].value if "bytes" in slot else None,
+                "at_peak": "peak" in slot,
+            }
+        )
+    return buffers
+
+
+def _describe(location: ir.Location) -> str | None:
+    """`file:line:col`, after the name that the program gave the place, if any."""
+    position = file_position(location)
+    if location.is_a_name():
+        return f"{location.name_str} ({position})" if position else location.name_str
+    return position

@@ -1,0 +1,1 @@
+"""What every part may use: element types, optional dependencies, progress. No MLIR."""

@@ -1,0 +1,1 @@
+"""Rewrites of the tensor graph that suit the CPU: layouts, packed weights and Winograd."""

@@ -1,0 +1,156 @@
+"""Rewrite 3x3 convolutions with Winograd's F(4x4, 3x3), which needs a quarter of the products."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import arith
+
+from flowir.analysis.dimensions import size_of
+from flowir.ir import (
+    Pass,
+    build,
+    constant_array,
+    generics,
+    producer,
+    replace,
+    users,
+    walk,
+)
+from flowir.kernel.index import Index, Var
+from flowir.kernel.structured import LoopNest
+from flowir.passes.input.fold.constants import tensor_constant
+from flowir.targets.cpu.graph.pack_weights import is_weight
+from flowir.targets.cpu.kernels.winograd import STEP, WINDOW
+
+# Evaluates a filter at the points 0, 1, -1, 2, -2 and infinity.
+_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+# In multiply-adds: transforming one element, and fetching one weight from main memory.
+_TRANSFORM_COST, _WEIGHT_COST = 32, 12
+
+
+@dataclass(frozen=True)
+class UseWinograd(Pass, flag="cpu-use-winograd"):
+    """Use Winograd's algorithm for the f32 3x3 convolutions that it makes faster.
+
+    They have stride 1, constant finite weights, a static image size and many channels. The result
+    differs by about 1e-5 of its largest value. One that is not finite is computed again directly,
+    so infinities and NaNs are where a direct convolution has them.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        for candidate in walk(op, "linalg.generic"):
+            if len(candidate.operands) == 3 and is_weight(candidate.operands[1]):
+                convolution = _Convolution.match(LoopNest(candidate))
+                if convolution is not None and convolution.is_worth_it():
+                    with ir.InsertionPoint(candidate), candidate.location:
+                        replace(candidate, [convolution.rewritten()])
+
+
+@dataclass(frozen=True)
+class _Convolution:
+    op: ir.Operation
+    image_axes: list[int]
+    """Where batch, height, width and channels are."""
+    result_axes: list[int]
+    weights: np.ndarray
+    """By height, width, input channel and output channel."""
+
+    @staticmethod
+    def match(generic: LoopNest) -> _Convolution | None:
+        op = generic.op
+        if not (generic.is_liftable and generic.is_product and generic.loop_count == 7):
+            return None
+        types = [operand.type for operand in op.operands]
+        if any(type.rank != 4 or not isinstance(type.element_type, ir.F32Type) for type in types):
+            return None
+        loops = [Index.of(Var()) for _ in range(generic.loop_count)]
+        image, filter, result = (list(generic.indices(number, loops)) for number in range(3))
+        windows = [
+            (axis, position, tap)
+            for axis, index in enumerate(image)
+            for position in result
+            for tap in filter
+            if index == position + tap and tap not in result and position not in filter
+        ]
+        shared = [
+            [i for i in a if i in b]
+            for a, b in ((image, result), (image, filter), (filter, result))
+        ]
+        if (
+            len(windows) != 2
+            or any(len(indices) != 1 for indices in shared)
+            or not _is_plain_sum(generic)
+        ):
+            return None
+        (batch,), (channel,), (feature,) = shared
+        axes, positions, taps = zip(*windows)
+        weights = constant_array(op.operands[1].owner.attributes["value"])
+        return _Convolution(
+            op,
+            [image.index(batch), *axes, image.index(channel)],
+            [result.index(index) for index in (batch, *positions, feature)],
+            weights.transpose([filter.index(index) for index in (*taps, channel, feature)]),
+        )
+
+    def _result_shape(self) -> list[int]:
+        return [self.op.result.type.shape[axis] for axis in self.result_axes]
+
+    def is_worth_it(self) -> bool:
+        (batch, height, width, _), (*taps, channels, features) = (
+            self._result_shape(),
+            self.weights.shape,
+        )
+        if taps != [3, 3] or min(height, width) < 1:
+            return False
+        images = max(batch, 1)
+        tiles = images * math.ceil(height / STEP) * math.ceil(width / STEP)
+        products = channels * features * (tiles + _WEIGHT_COST)
+        cost = WINDOW**2 * (products + tiles * (channels + features) * _TRANSFORM_COST)
+        direct = 9 * images * height * width * channels * features
+        return cost < 0.8 * direct and bool(np.isfinite(self.weights).all())
+
+    def rewritten(self) -> ir.Value:
+        image, _, init = self.op.operands
+        f32 = ir.F32Type.get()
+        batch, height, width, features = self._result_shape()
+        images: build.Size = batch if batch >= 0 else size_of(init, self.result_axes[0])
+        grid = [images, math.ceil(height / STEP), math.ceil(width / STEP), WINDOW, WINDOW]
+        channels = self.weights.shape[2]
+
+        filters = np.kron(_G, _G).astype(np.float32) @ self.weights.reshape(9, -1)
+        weights = tensor_constant(filters.reshape(WINDOW, WINDOW, channels, features), f32)
+        if (pad := producer(image, "tensor.pad")) and len(users(image)) == 1:
+            pad.attributes["flow.inline"] = ir.UnitAttr.get()  # Both transforms read through it.
+        image = generics.transposed(image, self.image_axes)
+        tiles = _transform([image], [*grid, channels], False)
+        (products,) = generics.generic(
+            [(tiles, (0, 1, 2, 3, 4, 6)), (weights, (3, 4, 6, 5))],
+            [generics.whole(generics.filled(generics.empty([*grid, features], f32), 0))],
+            lambda left, right, total: arith.addf(total, arith.mulf(left, right)),
+        )
+        sources = [products, image, tensor_constant(self.weights.copy(), f32)]
+        sums = _transform(sources, [images, height, width, features], True)
+        operands = [(sums, tuple(self.result_axes)), generics.whole(init)]
+        return generics.pointwise(operands, init, arith.addf)
+
+
+def _is_plain_sum(generic: LoopNest) -> bool:
+    left, right, total = generic.block.arguments
+    multiply, add, end = (op.operation for op in list(generic.block.operations)[-3:])
+    return (
+        len(generic.names) == 2
+        and set(multiply.operands) == {left, right}
+        and set(add.operands) == {total, multiply.result}
+        and end.operands[0] == add.result
+    )
+
+
+def _transform(sources: list[ir.Value], shape: list[build.Size], inverse: bool) -> ir.Value:
+    output = generics.empty(shape, ir.F32Type.get())
+    attributes = {"inverse": ir.UnitAttr.get()} if inverse else {}
+    name = "linalg_ext.winograd_transform"
+    return ir.Operation.create(name, [output.type], [*sources, output], attributes).result

@@ -1,0 +1,1 @@
+"""The generators of CPU kernels. Each builds vector code from a lifted dispatch."""

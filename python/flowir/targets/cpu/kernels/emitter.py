@@ -1,0 +1,112 @@
+"""The emitter for CPU kernels: polynomials for libm, and strided lanes without gathers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from mlir import ir
+from mlir.dialects import memref, vector
+
+from flowir.ir import constant_value, producer
+from flowir.kernel.emit import Emitter, Values, create, is_vector, same, storage_type
+from flowir.kernel.index import Index
+from flowir.kernel.tensors import Buffer, Tensor
+from flowir.targets.cpu.kernels import polynomials
+from flowir.targets.cpu.machine import Machine
+
+_POLYNOMIALS = {
+    "math.exp": polynomials.exp,
+    "math.log": polynomials.log,
+    "math.erf": polynomials.erf,
+    "math.tanh": polynomials.tanh,
+}
+
+
+def element_of(type: ir.Type) -> ir.Type:
+    return type.element_type if isinstance(type, ir.VectorType) else type
+
+
+def widened(element: ir.Type) -> ir.Type:
+    """The type that arithmetic on `element` is done in."""
+    return ir.F32Type.get() if isinstance(element, (ir.F16Type, ir.BF16Type)) else element
+
+
+class CpuEmitter(Emitter):
+    def __init__(self, entry: ir.Block, machine: Machine) -> None:
+        super().__init__(entry)
+        self.machine = machine
+        self.scratch: list[ir.Value] = []
+
+    def allocate(self, tensor: Tensor) -> None:
+        """Give a tensor scratch memory. Only for the top level of a kernel."""
+        static = tensor.size.constant
+        sizes = [self.index(tensor.size)] if static is None else []
+        shape = [ir.ShapedType.get_dynamic_size() if static is None else static]
+        type = ir.MemRefType.get(shape, storage_type(tensor.element))
+        self.buffers[tensor] = memref.AllocOp(type, sizes, [], alignment=64).result
+        self.scratch.append(self.buffers[tensor])
+
+    def new_buffer(self, shape: Sequence[Index | int], element: ir.Type) -> Buffer:
+        buffer = Buffer([Index.of(extent) for extent in shape], element)
+        self.allocate(buffer)
+        return buffer
+
+    def convert(self, value: ir.Value, element: ir.Type) -> ir.Value:
+        """A float as another float type."""
+        current = element_of(value.type)
+        if current == element:
+            return value
+        name = "arith.extf" if element.width > current.width else "arith.truncf"
+        return self.apply(name, element, [value])
+
+    def multiply_add(self, left: ir.Value, right: ir.Value, addend: ir.Value) -> ir.Value:
+        if not isinstance(element_of(addend.type), ir.FloatType):
+            return same("arith.addi", same("arith.muli", left, right), addend)
+        if not self.machine.has_fma:
+            return same("arith.addf", same("arith.mulf", left, right), addend)
+        return same("vector.fma" if is_vector(addend) else "math.fma", left, right, addend)
+
+    def create(
+        self, name: str, type: ir.Type, operands: Values, attributes: Mapping[str, ir.Attribute]
+    ) -> ir.Value:
+        element = element_of(type)
+        if name in _POLYNOMIALS and isinstance(widened(element), ir.F32Type):
+            wide = self.convert(operands[0], widened(element))
+            return self.convert(_POLYNOMIALS[name](self, wide), element)
+        if name in ("math.powf", "math.fpowi"):
+            spread = producer(operands[1], "vector.broadcast")
+            exponent = constant_value(spread.source if spread else operands[1])
+            if exponent in (2, 3):
+                square = same("arith.mulf", operands[0], operands[0])
+                return square if exponent == 2 else same("arith.mulf", square, operands[0])
+        return super().create(name, type, operands, attributes)
+
+    def _lane_offsets(self, offset: Index) -> list[Index] | None:
+        """Each lane's offset, where scalar accesses beat a vector of addresses."""
+        if self.lane is None or self.mask is not None:
+            return None
+        stride = offset.stride(self.lane)
+        if stride is None or stride == 0 or stride == 1:
+            return None
+        first = offset - stride * Index.of(self.lane)
+        return [first + stride * lane for lane in range(self.width)]
+
+    def load(self, tensor: Tensor, offset: Index) -> ir.Value:
+        offsets = self._lane_offsets(offset)
+        if offsets is None:
+            return super().load(tensor, offset)
+        elements = [self.load(tensor, each) for each in offsets]
+        return create("vector.from_elements", self.vector_of(tensor.element), *elements)
+
+    def store(self, tensor: Tensor, offset: Index, value: ir.Value) -> None:
+        offsets = self._lane_offsets(offset)
+        if offsets is None:
+            return super().store(tensor, offset, value)
+        for lane, each in enumerate(offsets):
+            self.store(
+                tensor, each, vector.extract(value, [], [lane]) if is_vector(value) else value
+            )
+
+    def prefetch(self, tensor: Tensor, offset: Index, level: int, to_write: bool = False) -> None:
+        """Ask for a line in cache `level`. The offset may lie outside the tensor."""
+        memref.PrefetchOp(self.buffers[tensor], [self.index(offset)], to_write, 4 - level, True)

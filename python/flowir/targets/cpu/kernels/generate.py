@@ -1,0 +1,36 @@
+"""Replace each executable by a function on buffers that holds its vector code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import memref
+
+from flowir.ir import Pass
+from flowir.kernel.functions import replace_executables
+from flowir.kernel.general import emit_general
+from flowir.kernel.tensors import Kernel
+from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.stages import store_values
+from flowir.targets.cpu.machine import Machine
+
+
+@dataclass(frozen=True)
+class GenerateCpuKernels(Pass, flag="cpu-generate-kernels"):
+    """Turn executables into vectorized, threaded functions, and their launches into calls.
+
+    Tile sizes follow the module's `flowir.cpu_features`, and scratch its `flowir.threads`.
+    """
+
+    def run(self, op: ir.Operation) -> None:
+        machine = Machine.of(op)
+
+        def emit_lifted(entry: ir.Block, kernel: Kernel) -> None:
+            e = CpuEmitter(entry, machine)
+            e.bind_arguments(kernel, list(entry.arguments))
+            store_values(e, kernel.values, kernel.outputs)
+            for buffer in e.scratch:
+                memref.DeallocOp(buffer)
+
+        replace_executables(op, emit_lifted, emit_general)

@@ -1,0 +1,308 @@
+"""Loop nests for elementwise ops, and for the reductions of the rows that they work on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from mlir import ir
+
+from flowir.kernel.analysis import fold_terms
+from flowir.kernel.emit import Values
+from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, find
+from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
+from flowir.kernel.loops import loop
+from flowir.kernel.rows import RowPlan, needed_rows, plan_rows, row_exprs
+from flowir.kernel.tensors import Computed, Reduction, StageResult, Tensor
+from flowir.support.dtypes import byte_size
+from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.polynomials import softmax_weight, times_reciprocal
+from flowir.targets.cpu.kernels.reductions import contiguous_run, reduce_along, reduce_in_order
+from flowir.targets.cpu.kernels.tasks import for_all_vectors, parallel_loop
+from flowir.targets.cpu.kernels.vectors import (
+    crosswise_loads,
+    fold_transposing,
+    for_vectors,
+    mergeable,
+)
+from flowir.targets.cpu.machine import CACHE_LINE
+
+_COSTLY_OP_WEIGHT = 16
+
+
+def cost_of(exprs: Sequence[Expr]) -> int:
+    """Roughly the scalar operations for one element."""
+    costly = [node for node in find(Element, *exprs) if node.operands]
+    return len(find(Expr, *exprs)) + _COSTLY_OP_WEIGHT * len(costly) + 1
+
+
+def store_rows(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tensor]) -> None:
+    """Store tensors of one shape, whose reductions all fit one nest."""
+    plan = plan_rows(values, e.buffers)
+    assert isinstance(plan, RowPlan)
+    Nest(e, values, buffers, plan).emit()
+
+
+def _below_maximum(expr: Expr, depth: Sequence[Index], at: Indices) -> Expr | None:
+    """The argument of an f32 `exp(x - max(x))`."""
+    match expr:
+        case Apply(name="math.exp", operands=(Apply(name="arith.subf") as difference,)):
+            x, top = difference.operands
+        case _:
+            return None
+    if not (isinstance(top, Element) and isinstance(top.tensor, StageResult)):
+        return None
+    stage = top.tensor.stage
+    if not (isinstance(stage, Reduction) and list(stage.depth) == depth):
+        return None
+    terms = fold_terms(stage, stage.row_of(top), at)
+    is_maximum = terms in ([("arith.maximumf", x)], [("arith.maxnumf", x)])
+    return difference if is_maximum and isinstance(x.type, ir.F32Type) else None
+
+
+@dataclass
+class Nest:
+    """Stores `values`, which have one shape, in `buffers`."""
+
+    e: CpuEmitter
+    values: Sequence[Tensor]
+    buffers: Sequence[Tensor]
+    plan: RowPlan
+
+    def __post_init__(self) -> None:
+        self.shape = self.values[0].shape
+        self.held: dict[tuple[Tensor, Indices], ir.Value] = {}
+        self.row_axes = [axis for axis in self.plan.axes if self.shape[axis] != 1]
+        self.inner_axes = [
+            axis for axis, n in enumerate(self.shape) if n != 1 and axis not in self.plan.axes
+        ]
+        self.element_cost = cost_of(self._exprs(self.plan.probe))
+        self.row_cost = product(self._extents(self.inner_axes)) * self.element_cost
+        for stage, row in self.plan.rows:
+            self.row_cost += product(stage.depth) * cost_of(row_exprs(stage, row))
+
+    def emit(self) -> None:
+        if not self.row_axes or self._is_row_contiguous():
+            self._row_by_row()
+        elif self.plan.rows or not self._transposing():
+            self._rows_in_lanes()
+
+    def _extents(self, axes: Sequence[int]) -> list[Index]:
+        return [self.shape[axis] for axis in axes]
+
+    def _split(self, axes: Sequence[int], flat: Index) -> dict[int, Index]:
+        return dict(zip(axes, delinearize(flat, self._extents(axes))))
+
+    def _point(self, known: dict[int, Index]) -> Indices:
+        """Indices with a new variable for each axis that is not known."""
+        return tuple(known[a] if a in known else loop_index(n) for a, n in enumerate(self.shape))
+
+    def _exprs(self, point: Indices) -> list[Expr]:
+        return [value.at(point) for value in self.values]
+
+    def _accesses(self, point: Indices) -> list[Expr]:
+        """All that is evaluated for a point, with its stores shown as loads."""
+        exprs = self._exprs(point)
+        rows = needed_rows(exprs, self.e.buffers)
+        inner = [expr for stage, row in rows for expr in row_exprs(stage, row)]
+        stored = [node for node in find(Element, *exprs, *inner) if node.tensor in self.e.buffers]
+        places = [(b, point) for b in self.buffers] + [(n.tensor, n.indices) for n in stored]
+        return [*exprs, *inner, *(Load(tensor, tensor.offset(at)) for tensor, at in places)]
+
+    def _merged(self, axes: Sequence[int]) -> tuple[Sequence[int], Sequence[int]]:
+        """Split axes into outer ones and the trailing ones that can run as one loop."""
+        count = mergeable(
+            self._extents(axes), lambda at: self._accesses(self._point(dict(zip(axes, at))))
+        )
+        return axes[: len(axes) - count], axes[len(axes) - count :]
+
+    def _store(self, point: Indices) -> None:
+        # All before any: a result may share its buffer with an operand.
+        values = [self.e.value(expr) for expr in self._exprs(point)]
+        for buffer, value in zip(self.buffers, values):
+            self.e.store(buffer, buffer.offset(point), value)
+
+    def _width(self, count: Index, cost: int) -> int:
+        """Two registers at a time keep long dependent chains from stalling."""
+        lanes = self.e.machine.lanes
+        is_long = (
+            count.constant is None or count.constant % (2 * lanes) == 0 or count.constant > 256
+        )
+        return 2 * lanes if is_long and cost < 128 else lanes
+
+    def _is_row_contiguous(self) -> bool:
+        """Whether vectors should run along the rows rather than across them."""
+        for stage, row in self.plan.rows:
+            merged = contiguous_run(stage, row)
+            length = product(stage.depth[-merged:]).constant
+            if merged and (length is None or length >= self.e.machine.lanes):
+                return self._lane_stride_misses(self.row_axes[-1]) > 0
+        return False
+
+    def _lane_stride_misses(self, axis: int) -> int:
+        point = self._point({})
+        lane = point[axis].variable
+        loads = find(Load, *self._accesses(point))
+        return sum(lane is not None and load.offset.stride(lane) not in (0, 1) for load in loads)
+
+    def _hold(self, stage: Reduction, row: Indices, values: Values) -> None:
+        """Make the results of a row available to the expressions that read them."""
+        for result, value in zip(stage.results, values):
+            self.held[result, row] = value
+            self.e.readers[result] = lambda read: self.held[read.tensor, stage.row_of(read)]
+
+    def _rows_in_lanes(self) -> None:
+        e = self.e
+        outer, lanes = self._merged(self.row_axes)
+        count = product(self._extents(lanes))
+        if count.constant is not None and count.constant < 4 and outer:
+            longest = max(outer, key=lambda axis: self.shape[axis].constant or 1 << 30)
+            if (self.shape[longest].constant or 1 << 30) > count.constant:
+                outer, lanes = [a for a in self.row_axes if a != longest], [longest]
+                count = self.shape[longest]
+
+        def body(flat: Index, column: Index) -> None:
+            known = self._split(outer, flat) | self._split(lanes, column)
+            for stage, row in needed_rows(self._exprs(self._point(known)), e.buffers):
+                self._hold(stage, row, reduce_in_order(e, stage, row))
+            with loop(e, product(self._extents(self.inner_axes))) as inner:
+                self._store(self._point(known | self._split(self.inner_axes, inner)))
+
+        is_strided = self._lane_stride_misses(lanes[-1]) > 0
+        width = e.machine.lanes if is_strided else self._width(count, self.element_cost)
+        if self.plan.rows and not is_strided:
+            width = self._accumulator_width(count, width)
+        for_all_vectors(e, product(self._extents(outer)), count, width, self.row_cost, body)
+
+    def _accumulator_width(self, count: Index, width: int) -> int:
+        """More registers for light reductions, which else wait for each step or each cache line."""
+        exprs = [expr for stage, row in self.plan.rows for expr in stage.exprs(row)]
+        results = sum(len(stage.results) for stage, _ in self.plan.rows)
+        if cost_of(exprs) > 32 or self.element_cost > 64 or results > 1 or count.constant is None:
+            return width
+        for registers in (8, 4) if cost_of(exprs) + self.element_cost <= 32 else (4,):
+            wide = registers * self.e.machine.lanes
+            steps, rest = divmod(count.constant, wide)
+            if steps > 8 or (steps and rest.bit_count() <= 1):
+                return wide
+        return width
+
+    def _transposing(self) -> bool:
+        """Emit an elementwise nest in square blocks, if it reads across the way it writes."""
+        e, (*others, last) = self.e, self.row_axes
+        probe = self._point({})
+        lane = probe[last].variable
+        for axis in others:
+            step = probe[axis].variable
+            if lane and step and crosswise_loads(self._exprs(probe), lane, step):
+                break
+        else:
+            return False
+        outer = [other for other in others if other != axis]
+
+        def body(flat: Index, column: Index) -> None:
+            def point(index: Index) -> Indices:
+                return self._point(self._split(outer, flat) | {last: column, axis: index})
+
+            def store(index: Index, _: Values) -> Values:
+                self._store(point(index))
+                return []
+
+            fold_transposing(e, self.shape[axis], [], lambda at: self._exprs(point(at)), store)
+
+        rows, cost = product(self._extents(outer)), self.shape[axis] * self.element_cost
+        for_all_vectors(e, rows, self.shape[last], e.machine.lanes, cost, body)
+        return True
+
+    def _row_by_row(self) -> None:
+        e = self.e
+        rows = product(self._extents(self.row_axes))
+        with parallel_loop(e, rows, self.row_cost if rows != 1 else ONE) as flat:
+            known = self._split(self.row_axes, flat)
+            needed = needed_rows(self._exprs(self._point(known)), e.buffers)
+            kept = self._worth_keeping(known, *needed[-1]) if needed else None
+            for stage, row in needed:
+                merged = contiguous_run(stage, row)
+                if not merged:
+                    values = reduce_in_order(e, stage, row)
+                elif (stage, row) == needed[-1]:
+                    visit = partial(self._in_last_reduction, known, kept)
+                    values = reduce_along(e, stage, row, merged, visit)
+                else:
+                    values = reduce_along(e, stage, row, merged)
+                self._hold(stage, row, values)
+            outer, lanes = self._merged(self.inner_axes)
+            count = product(self._extents(lanes))
+
+            def store(column: Index) -> None:
+                point = self._point(known | self._split(outer, inner) | self._split(lanes, column))
+                if kept is not None:
+                    self._read_kept(kept, point)
+                self._store(point)
+
+            with loop(e, product(self._extents(outer))) as inner:
+                for_vectors(e, count, self._width(count, self.element_cost), store)
+
+    def _in_output(self, point: Indices) -> Load:
+        return Load(self.buffers[0], self.buffers[0].offset(point))
+
+    def _read_kept(self, kept: Tensor, point: Indices) -> None:
+        """A kept value is only approximate, so dividing it by a row's sum may be as well."""
+        e = self.e
+        e.readers[kept] = lambda _: e.value(self._in_output(point))
+        for node in find(Apply, *self._exprs(point), skip=(Guarded, Checked)):
+            if node.name == "arith.divf" and isinstance(node.type, ir.F32Type):
+                value, divisor = node.operands
+                is_kept = isinstance(value, Element) and value.tensor is kept
+                if is_kept and e.lane not in divisor.variables:
+                    e.known[node] = times_reciprocal(e, e.value(value), e.value(divisor))
+
+    def _worth_keeping(
+        self, known: dict[int, Index], stage: Reduction, row: Indices
+    ) -> Tensor | None:
+        """A costly tensor that the last reduction and the result both need: softmax's `exp`."""
+        if len(self.values) > 1 or list(stage.depth) != self._extents(self.inner_axes):
+            return None
+        point = self._point(known)
+        (expr,) = self._exprs(point)
+        terms = stage.step(row, tuple(point[axis] for axis in self.inner_axes))
+        for shared in find(Element, expr, skip=(Guarded,)):
+            # The result's buffer holds it meanwhile, and may be the buffer of an operand.
+            others = find(Load, expr, *terms, skip=(shared,))
+            if (
+                isinstance(shared.tensor, Computed)
+                and shared.type == expr.type
+                and shared in find(Element, *terms, skip=(Guarded,))
+                and sum(node.tensor is shared.tensor for node in find(Element, expr, *terms)) == 1
+                and all(load.tensor.shape != self.shape for load in others)
+                and all(
+                    load.tensor.shape != self.shape or load.offset == self._in_output(point).offset
+                    for load in find(Load, shared)
+                )
+                and contiguous_run(stage, row)
+            ):
+                return shared.tensor
+        return None
+
+    def _in_last_reduction(
+        self, known: dict[int, Index], kept: Tensor | None, terms: Sequence[Expr], at: Indices
+    ) -> None:
+        """Store what is kept. The row is in the cache by now, so start fetching the next one."""
+        e, length = self.e, product(self._extents(self.inner_axes))
+        if len(at) != len(self.inner_axes) or e.lane is None:
+            return
+        place = self._in_output(self._point(known | dict(zip(self.inner_axes, at))))
+        if kept is not None:
+            (shared,) = (node for node in find(Element, *terms) if node.tensor is kept)
+            if (
+                difference := _below_maximum(shared.operands[0], self._extents(self.inner_axes), at)
+            ) is not None:
+                e.known[shared] = softmax_weight(e, e.value(difference), subnormals=True)
+            e.store(place.tensor, place.offset, e.value(shared))
+        for access in [*find(Load, *terms, skip=(Guarded, Checked)), place]:
+            is_large = (access.tensor.size.constant or 1 << 30) * 4 > e.machine.l2_bytes
+            if is_large and access.offset == place.offset and place.offset.stride(e.lane) == 1:
+                for lane in range(0, e.width, CACHE_LINE // byte_size(access.type)):
+                    ahead = access.offset - Index.of(e.lane) + length + lane
+                    e.prefetch(access.tensor, ahead, level=1, to_write=access is place)

@@ -1,0 +1,134 @@
+"""One row of a reduction, with its accumulators in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from mlir import ir
+
+from flowir.kernel.analysis import fold_terms, identity
+from flowir.kernel.emit import Values, same
+from flowir.kernel.expr import Apply, Expr, Load, find
+from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
+from flowir.kernel.loops import fold_nest
+from flowir.kernel.tensors import Reduction
+from flowir.targets.cpu.kernels.emitter import CpuEmitter, element_of, widened
+from flowir.targets.cpu.kernels.vectors import (
+    fold_transposing,
+    fold_vectors,
+    mergeable,
+    reduce_lanes,
+)
+
+
+def _accumulate(e: CpuEmitter, combiner: str, term: Expr, held: ir.Value) -> ir.Value:
+    def operand(expr: Expr) -> ir.Value:
+        value = e.value(expr)
+        if isinstance(expr.type, ir.FloatType):
+            value = e.convert(value, element_of(held.type))
+        return e.spread(value) if e.lane is not None else value
+
+    if combiner == "arith.addf" and isinstance(term, Apply) and term.name == "arith.mulf":
+        return e.multiply_add(operand(term.operands[0]), operand(term.operands[1]), held)
+    return same(combiner, operand(term), held)
+
+
+def _narrow(e: CpuEmitter, value: ir.Value, element: ir.Type) -> ir.Value:
+    return e.convert(value, element) if isinstance(element, ir.FloatType) else value
+
+
+def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
+    """Follow the source's order. In vector code each lane has a row of its own.
+
+    This keeps the exact meaning of any body: an argmax's ties, NaN and signed zeros too.
+    """
+    is_fold = fold_terms(stage, row, tuple(map(loop_index, stage.depth))) is not None
+
+    def spread(value: ir.Value) -> ir.Value:
+        return e.spread(value) if e.lane is not None else value
+
+    def step(at: Indices, held: Values) -> Values:
+        terms = fold_terms(stage, row, at) if is_fold else None
+        if terms is not None:
+            return [_accumulate(e, name, term, value) for (name, term), value in zip(terms, held)]
+        with e.scope(dict(zip(stage.accumulators(row), held))):
+            return [spread(e.value(expr)) for expr in stage.step(row, at)]
+
+    def innermost(outer: Indices, held: Values) -> Values:
+        return fold_transposing(
+            e,
+            stage.depth[-1],
+            held,
+            lambda last: stage.step(row, (*outer, last)),
+            lambda last, carried: step((*outer, last), carried),
+        )
+
+    starts = [spread(e.value(start)) for start in stage.starts(row)]
+    if is_fold:
+        starts = [_narrow(e, value, widened(element_of(value.type))) for value in starts]
+    values = fold_nest(e, stage.depth[:-1], starts, innermost)
+    return [_narrow(e, value, result.element) for value, result in zip(values, stage.results)]
+
+
+def contiguous_run(stage: Reduction, row: Indices) -> int:
+    """How many inner loops of a fold run over contiguous memory together, or 0."""
+    if fold_terms(stage, row, tuple(map(loop_index, stage.depth))) is None:
+        return 0
+    merged = mergeable(stage.depth, partial(stage.step, row))
+    flat = loop_index(product(stage.depth[-merged:]))
+    at = (*map(loop_index, stage.depth[:-merged]), *delinearize(flat, stage.depth[-merged:]))
+    loads = find(Load, *stage.step(row, at))
+    strides = [load.offset.stride(flat.variable) for load in loads if flat.variable]
+    return merged if 1 in strides or not loads else 0
+
+
+def reduce_along(
+    e: CpuEmitter,
+    stage: Reduction,
+    row: Indices,
+    merged: int,
+    visit: Callable[[Sequence[Expr], Indices], None] = lambda terms, at: None,
+) -> Values:
+    """Give each lane a share of one row of an associative fold. `visit` sees each step's terms."""
+    probe = fold_terms(stage, row, tuple(map(loop_index, stage.depth)))
+    assert probe is not None
+    inner = stage.depth[-merged:]
+    count = product(inner)
+    width = _accumulator_width(e, count, [term for _, term in probe])
+
+    def step(outer: Indices, flat: Index, held: Values) -> Values:
+        at = (*outer, *delinearize(flat, inner))
+        terms = fold_terms(stage, row, at)
+        assert terms is not None
+        visit([term for _, term in terms], at)
+        return [_accumulate(e, name, term, value) for (name, term), value in zip(terms, held)]
+
+    identities = [
+        e.constant(identity(name, term.type), ir.VectorType.get([width], widened(term.type)))
+        for name, term in probe
+    ]
+    shares = fold_nest(
+        e,
+        stage.depth[:-merged],
+        identities,
+        lambda outer, held: fold_vectors(e, count, width, held, partial(step, outer)),
+    )
+    return [
+        _narrow(
+            e, _accumulate(e, name, start, reduce_lanes(value, partial(same, name))), start.type
+        )
+        for (name, _), start, value in zip(probe, stage.starts(row), shares)
+    ]
+
+
+def _accumulator_width(e: CpuEmitter, count: Index, terms: Sequence[Expr]) -> int:
+    """Several registers hide the latency of the fold, if the row is long enough to fill them."""
+    is_double = any(getattr(term.type, "width", 64) == 64 for term in terms)
+    registers = 2 if is_double or len(find(Expr, *terms)) > 6 or count.constant is None else 4
+    while registers > 1 and count.constant is not None:
+        width = registers * e.machine.lanes
+        if count.constant % width == 0 or count.constant >= 8 * width:
+            break
+        registers //= 2
+    return registers * e.machine.lanes

@@ -1,0 +1,93 @@
+"""Choose a generator for each part of a lifted kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from flowir.kernel.analysis import Contraction, is_epilogue, stage_reads
+from flowir.kernel.expr import Expr
+from flowir.kernel.rows import RowPlan, plan_rows, stage_of
+from flowir.kernel.tensors import Attention, Reduction, Stage, Tensor, WinogradTransform
+from flowir.targets.cpu.kernels.attention import AttentionKernel
+from flowir.targets.cpu.kernels.contraction import Product
+from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.nests import Nest
+from flowir.targets.cpu.kernels.splitting import SplitReduction
+from flowir.targets.cpu.kernels.streaming import StreamedReduction
+from flowir.targets.cpu.kernels.tiles import Epilogue
+from flowir.targets.cpu.kernels.winograd import WinogradKernel
+
+
+def store_values(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tensor]) -> None:
+    """Compute `values` into `buffers`. Stages that cannot be fused go through scratch first."""
+    by_shape: dict[object, list[int]] = {}
+    for number, value in enumerate(values):
+        if value.size != 0:
+            by_shape.setdefault(value.shape, []).append(number)
+    for numbers in by_shape.values():
+        _store_alike(e, [values[n] for n in numbers], [buffers[n] for n in numbers])
+
+
+def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tensor]) -> None:
+    reads = _waiting(e, [value.at(value.probe()) for value in values])
+    if len(values) == 1 and reads and len(reads[-1].results) == 1:
+        (result,) = reads[-1].results
+        if is_epilogue(values[0], result):
+            generator = _own_generator(e, result.stage, Epilogue(result, values[0], buffers[0]))
+            if generator is not None:
+                for stage in reads[:-1] + _waiting(e, result.stage.exprs()):
+                    _store_stage(e, stage)
+                generator.emit()
+                return
+    for stage in _upstream_first(e, reads):
+        if special := StreamedReduction.match(e, stage) or SplitReduction.match(e, stage):
+            scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
+            special.emit(scratch)
+            _read_from(e, stage, scratch)
+    while not isinstance(plan := plan_rows(values, e.buffers), RowPlan):
+        _store_stage(e, plan)
+    Nest(e, values, buffers, plan).emit()
+
+
+def _waiting(e: CpuEmitter, exprs: Sequence[Expr]) -> list[Stage]:
+    """The stages that `exprs` read and that are not in memory yet."""
+    reads = [read for read in stage_reads(*exprs) if read.tensor not in e.buffers]
+    return list(dict.fromkeys(map(stage_of, reads)))
+
+
+def _upstream_first(e: CpuEmitter, stages: Sequence[Stage]) -> list[Stage]:
+    """`stages` and those that they wait for, each after what it reads."""
+    ordered: dict[Stage, None] = {}
+
+    def visit(stage: Stage) -> None:
+        if stage not in ordered:
+            for earlier in _waiting(e, stage.exprs()):
+                visit(earlier)
+            ordered[stage] = None
+
+    for stage in stages:
+        visit(stage)
+    return list(ordered)
+
+
+def _own_generator(
+    e: CpuEmitter, stage: Stage, epilogue: Epilogue
+) -> Product | AttentionKernel | WinogradKernel | None:
+    if isinstance(stage, Attention):
+        return AttentionKernel(e, stage, epilogue)
+    if isinstance(stage, WinogradTransform):
+        return WinogradKernel(e, stage, epilogue)
+    assert isinstance(stage, Reduction)
+    contraction = Contraction.match(stage)
+    return Product.choose(e, contraction, epilogue) if contraction else None
+
+
+def _store_stage(e: CpuEmitter, stage: Stage) -> None:
+    if stage.results[0] not in e.buffers:
+        scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
+        store_values(e, stage.results, scratch)
+        _read_from(e, stage, scratch)
+
+
+def _read_from(e: CpuEmitter, stage: Stage, scratch: Sequence[Tensor]) -> None:
+    e.buffers.update((r, e.buffers[buffer]) for r, buffer in zip(stage.results, scratch))

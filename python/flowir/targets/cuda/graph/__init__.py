@@ -1,0 +1,1 @@
+"""Rewrites of the tensor graph that suit a GPU."""

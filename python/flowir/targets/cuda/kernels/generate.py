@@ -1,0 +1,85 @@
+"""Choose the kernels of each executable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from mlir import ir
+from mlir.dialects import memref
+
+from flowir.ir import Pass
+from flowir.kernel.emit import storage_type
+from flowir.kernel.functions import replace_executables
+from flowir.kernel.general import emit_general
+from flowir.kernel.tensors import Kernel, Stage, Tensor
+from flowir.targets.cuda.kernels.access import Output
+from flowir.targets.cuda.kernels.attention import AttentionKernel
+from flowir.targets.cuda.kernels.contraction import ProductKernel, as_product
+from flowir.targets.cuda.kernels.elementwise import emit_elementwise
+from flowir.targets.cuda.kernels.emitter import DeviceEmitter
+from flowir.targets.cuda.kernels.rows import RowKernel
+from flowir.targets.cuda.kernels.split import split_long_reductions
+from flowir.targets.cuda.kernels.transpose import TransposeKernel
+
+
+class _Generator(Protocol):
+    def emit(self, e: DeviceEmitter) -> None: ...
+
+
+@dataclass(frozen=True)
+class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
+    """Turn executables into functions that hold `gpu.launch` ops, and their launches into calls.
+
+    A dispatch is one launch wherever its reductions can be fused with its outputs. A stage that
+    cannot be is computed first, into scratch. What cannot be lifted at all becomes loops, which
+    `--cuda-offload-loops` makes kernels of.
+    """
+
+    tf32: bool = field(default=False, metadata={"help": "let f32 products use tensor cores"})
+
+    def run(self, op: ir.Operation) -> None:
+        replace_executables(op, self._emit, emit_general)
+
+    def _emit(self, entry: ir.Block, kernel: Kernel) -> None:
+        e, scratch = DeviceEmitter(entry), []
+        e.bind_arguments(kernel, list(entry.arguments))
+        outputs = list(map(Output, kernel.outputs, kernel.values))
+        early, stages = split_long_reductions(kernel.stages)
+
+        def compute_into_scratch(stage: Stage) -> None:
+            for result in stage.results:
+                scratch.append(_allocate(e, result))
+                e.buffers[result] = scratch[-1]
+            alone = self._fuse([stage], [Output(result, result) for result in stage.results])
+            assert alone is not None
+            alone.emit(e)
+
+        for stage in early:
+            compute_into_scratch(stage)
+        while stages and not (fused := self._fuse(stages, outputs)):
+            compute_into_scratch(stages.pop(0))
+        if stages and fused:
+            fused.emit(e)
+        elif transpose := TransposeKernel.match(outputs):
+            transpose.emit(e)
+        else:
+            emit_elementwise(e, outputs)
+        for buffer in scratch:
+            memref.DeallocOp(buffer)
+
+    def _fuse(self, stages: Sequence[Stage], outputs: Sequence[Output]) -> _Generator | None:
+        """One launch for these stages and the outputs, if there is one."""
+        if len(stages) == 1 and (found := AttentionKernel.match(stages[0], outputs, self.tf32)):
+            return found
+        if any(map(as_product, stages)):
+            return ProductKernel.match(stages[0], outputs, self.tf32) if len(stages) == 1 else None
+        return RowKernel.match(stages, outputs)
+
+
+def _allocate(e: DeviceEmitter, tensor: Tensor) -> ir.Value:
+    size = tensor.size.constant
+    extent = ir.ShapedType.get_dynamic_size() if size is None else size
+    type = ir.MemRefType.get([extent], storage_type(tensor.element))
+    return memref.AllocOp(type, [e.index(tensor.size)] if size is None else [], []).result
