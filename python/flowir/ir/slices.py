@@ -8,6 +8,13 @@ from mlir.dialects import tensor
 from flowir.ir import build
 from flowir.ir.values import DYNAMIC, with_values
 
+_RESHAPES = ("cast", "collapse_shape", "expand_shape")
+RESHAPES = tuple(f"tensor.{name}" for name in _RESHAPES)
+"""Ops that give the elements of their first operand, in the same order, another type."""
+ANY_RESHAPES = (*RESHAPES, "tensor.reshape")
+"""With the one whose shape is data, so that nothing says which axes it splits or merges."""
+MEMREF_RESHAPES = tuple(f"memref.{name}" for name in _RESHAPES)
+
 
 def static_part(sizes: Iterable[object]) -> list[int]:
     return [size if isinstance(size, int) else DYNAMIC for size in sizes]
@@ -22,25 +29,29 @@ def tensor_type(sizes: Iterable[object], element: ir.Type) -> ir.Type:
 
 
 class Slice:
-    """A view of a `tensor.extract_slice` or `tensor.insert_slice`."""
+    """A view of a `tensor.extract_slice`, `tensor.insert_slice` or `memref.subview`."""
 
     def __init__(self, op: ir.Operation) -> None:
         view = op.opview
         self.offsets = with_values(view.static_offsets, view.offsets)
         self.sizes = with_values(view.static_sizes, view.sizes)
         self.strides = with_values(view.static_strides, view.strides)
-        is_read = op.name == "tensor.extract_slice"
+        is_read = op.name != "tensor.insert_slice"
         self.whole, self.part = (view.source, view.result) if is_read else (view.dest, view.source)
 
     @property
-    def kept_sizes(self) -> list[build.Size]:
-        """The sizes without the unit dimensions that the part's type drops."""
+    def kept_axes(self) -> list[int]:
+        """The axes of the whole that the part's type keeps. The others have size 1."""
         shape = self.part.type.shape
-        kept: list[build.Size] = []
-        for size, static in zip(self.sizes, static_part(self.sizes), strict=True):
+        kept: list[int] = []
+        for axis, static in enumerate(static_part(self.sizes)):
             if len(kept) < len(shape) and static == shape[len(kept)]:
-                kept.append(size)
+                kept.append(axis)
         return kept
+
+    @property
+    def kept_sizes(self) -> list[build.Size]:
+        return [self.sizes[axis] for axis in self.kept_axes]
 
 
 def _slice_operands(*lists: Sequence[build.Size]) -> list[list[int] | list[ir.Value]]:
@@ -70,5 +81,5 @@ def padding_of(op: ir.Operation) -> tuple[list[build.Size], list[build.Size]]:
 
 
 def groups_of(op: ir.Operation) -> list[list[int]]:
-    """The reassociation of a `tensor.collapse_shape` or `tensor.expand_shape`."""
+    """The reassociation of a `collapse_shape` or `expand_shape`."""
     return [[axis.value for axis in group] for group in op.attributes["reassociation"]]

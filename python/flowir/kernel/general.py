@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import arith, cf, linalg, memref
 
-from flowir.analysis.dimensions import init_of
+from flowir.analysis.shapes import init_of
 from flowir.ir import build, clone, constant_value, error_at, replace, walk
 from flowir.kernel.ext_loops import emit_loops
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import tensor
 
-from flowir.analysis.dimensions import dynamic_sizes, init_of, size_of
+from flowir.analysis.dimensions import dynamic_sizes, size_of
+from flowir.analysis.shapes import init_of
 from flowir.dialects import flow
 from flowir.ir import (
     Pass,

@@ -140,8 +140,9 @@ class Guards:
             joined = op.attributes["dim"].value
             axes = [None if axis == joined else axis for axis in range(op.result.type.rank)]
             self.agree(op, [axes] * len(operands))
-        if name.startswith("tensor.") and (sizes := self.sizes.result_shape(op)) is not None:
-            self._result(op, sizes)
+        if name.startswith("tensor.") and len(op.results) == 1:
+            if (sizes := self.sizes.result_shape(op.result)) is not None:
+                self._result(op, sizes)
 
     def _result(self, op: ir.Operation, sizes: Sequence[Size]) -> None:
         self.has_type(op, sizes)

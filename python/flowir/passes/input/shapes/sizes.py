@@ -10,23 +10,29 @@ from functools import reduce
 from mlir import ir
 from mlir.dialects import arith
 
+from flowir.analysis.shapes import result_shape
 from flowir.ir import build, constant_array, constant_value, defining_op
 from flowir.ir.generics import index_cast
-from flowir.ir.slices import Slice, groups_of, padding_of
-from flowir.ir.values import with_values
+from flowir.ir.slices import RESHAPES
 from flowir.passes.input.checks import MOST_ELEMENTS
 from flowir.symbolic.facts import ANY, Facts, Range, scoped
 from flowir.symbolic.polynomial import Size, product, symbol
 
 Shape = tuple[Size, ...]
 _LONGEST_SHAPE_TENSOR = 16
-_SAME_ELEMENTS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
+_UNGUARDED = ("memref.", "mem.", "flow.")
+"""No guard bounds the sizes that these ops are given, so a new symbol says more of a result."""
 
 
 def is_size(value: ir.Value) -> bool:
     """Whether `value` is a 64-bit integer, the only kind that is followed."""
     type = value.type
     return isinstance(type, ir.IndexType) or (isinstance(type, ir.IntegerType) and type.width == 64)
+
+
+def _is_dynamic(value: ir.Value) -> bool:
+    type = value.type
+    return isinstance(type, ir.RankedTensorType | ir.MemRefType) and not type.has_static_shape
 
 
 class Sizes:
@@ -90,47 +96,19 @@ class Sizes:
 
     def infer_shapes(self, op: ir.Operation) -> None:
         """Work out the shapes of the results of `op`, where its operands tell."""
-        results, operands = list(op.results), list(op.operands)
-        if op.name == "linalg.generic" or op.name.startswith("linalg_ext."):
-            inits = (
-                operands[::-1] if op.name == "linalg_ext.arg_compare" else operands[-len(results) :]
-            )
-            for result, init in zip(results, inits, strict=False):
-                self.define_shape(result, self.shape(init))
-        elif (shape := self.result_shape(op)) is not None:
-            self.define_shape(results[0], shape)
+        if op.name.startswith(_UNGUARDED) and op.name != "memref.cast":
+            return
+        for result in op.results:
+            if _is_dynamic(result) and (shape := self.result_shape(result)) is not None:
+                self.define_shape(result, shape)
 
-    def result_shape(self, op: ir.Operation) -> Sequence[Size] | None:
-        """The shape that the operands of a `tensor` op give its result."""
-        operands = list(op.operands)
-        match op.name:
-            case "tensor.empty":
-                return [*map(self.of, with_values(op.result.type.shape, operands))]
-            case (
-                "tensor.cast"
-                | "memref.cast"
-                | "bufferization.to_tensor"
-                | "bufferization.to_buffer"
-            ):
-                return self.shape(operands[0])
-            case "tensor.insert" | "tensor.insert_slice":
-                return self.shape(operands[1])
-            case "tensor.extract_slice":
-                return [*map(self.of, Slice(op).kept_sizes)]
-            case "tensor.expand_shape":
-                return [
-                    *map(self.of, with_values(op.attributes["static_output_shape"], operands[1:]))
-                ]
-            case "tensor.collapse_shape":
-                source = self.shape(operands[0])
-                return [product(source[axis] for axis in group) for group in groups_of(op)]
-            case "tensor.pad":
-                sizes = zip(self.shape(operands[0]), *padding_of(op), strict=True)
-                return [size + self.of(low) + self.of(high) for size, low, high in sizes]
-            case "tensor.concat":
-                shapes, axis = [self.shape(part) for part in operands], op.attributes["dim"].value
-                return [*shapes[0][:axis], sum(s[axis] for s in shapes), *shapes[0][axis + 1 :]]
-        return None
+    def result_shape(self, result: ir.Value) -> Sequence[Size] | None:
+        """The shape that an op's operands give a result, which its type may contradict."""
+        return result_shape(result, self._dim, self.of)
+
+    def _dim(self, value: ir.Value, axis: int) -> Size:
+        type = value.type
+        return self.shape(value)[axis] if type.is_dynamic_dim(axis) else type.get_dim_size(axis)
 
     def elements(self, value: ir.Value, depth: int = 8) -> list[Size] | None:
         """The contents of a small tensor of sizes, as exporters write shapes."""
@@ -143,7 +121,7 @@ class Sizes:
             return [int(number) for number in constant_array(op.attributes["value"]).flat]
         if op.name == "tensor.from_elements":
             return [self.of(operand) for operand in op.operands]
-        if op.name in _SAME_ELEMENTS:
+        if op.name in RESHAPES:
             return self.elements(op.operands[0], depth - 1)
         if op.name == "tensor.concat" and type.rank == 1:
             parts = [self.elements(part, depth - 1) for part in op.operands]
