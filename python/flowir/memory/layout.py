@@ -42,7 +42,7 @@ def exclusive(a: Request, b: Request) -> bool:
 
 def lay_out(requests: Sequence[Request], effort: str) -> Layout:
     """Give each request an offset. Offsets are sums of sizes, so they keep the sizes' alignment."""
-    sizes = [request.size.value for request in requests]
+    sizes = [request.size.constant for request in requests]
     if None not in sizes:
         offsets = [as_size(offset) for offset in _place(requests, _known(sizes), effort)]
         return Layout(
@@ -73,7 +73,7 @@ def check_layout(requests: Sequence[Request], layout: Layout, alignment: int) ->
     """Check a constant layout, and a symbolic one for several small, odd and uneven shapes."""
     sizes = [layout.size, *layout.offsets, *(request.size for request in requests)]
     shapes: list[Callable[[Atom], int]] = [lambda atom: 1]
-    if any(size.value is None for size in sizes):
+    if any(size.constant is None for size in sizes):
         shapes += [lambda atom: 0, lambda atom: 3 + atom.key % 61, lambda atom: 1 + atom.key % 997]
     branches = any(request.path for request in requests)
     for shape in shapes:

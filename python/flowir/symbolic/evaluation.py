@@ -44,22 +44,11 @@ def substitute(sizes: Iterable[Size], leaf: Callable[[Atom, list[Size]], Size]) 
     sizes = list(sizes)
     done: dict[Atom, Size] = {}
     for atom in postorder(sizes):
-        operands = [_expand(operand, done) for operand in atom.operands]
+        operands = [operand.replace_atoms(done.__getitem__) for operand in atom.operands]
         done[atom] = (
             _BUILDERS[atom.kind](*operands) if atom.kind in _BUILDERS else leaf(atom, operands)
         )
-    return [_expand(size, done) for size in sizes]
-
-
-def _expand(size: Size, atoms: Mapping[Atom, Size]) -> Size:
-    """The polynomial of `size` over other values of its atoms."""
-    terms = []
-    for monomial, factor in size.terms:
-        term = as_size(factor)
-        for atom in monomial:
-            term *= atoms[atom]
-        terms.append(term)
-    return total(terms)
+    return [size.replace_atoms(done.__getitem__) for size in sizes]
 
 
 _BUILDERS: dict[Kind, Callable[..., Size]] = {
@@ -96,7 +85,7 @@ def instantiate(
 
 def evaluate(sizes: Iterable[Size], inputs: Callable[[Atom], int]) -> list[int | None]:
     """The values of exact sizes for given inputs; None where they are undefined."""
-    return [size.value for size in substitute(sizes, lambda atom, _: as_size(inputs(atom)))]
+    return [size.constant for size in substitute(sizes, lambda atom, _: as_size(inputs(atom)))]
 
 
 def greatest(size: Size) -> Limit:
@@ -167,7 +156,7 @@ def _atom_range(atom: Atom, operands: list[_Range]) -> _Range:
 
 def _polynomial_range(size: Size, ranges: Mapping[Atom, _Range]) -> _Range:
     lows, highs = [], []
-    for atoms, factor in size.terms:
+    for atoms, factor in size.terms.items():
         low, high = _monomial_range(atoms, ranges)
         if factor < 0:
             low, high = high, low

@@ -11,15 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flowir.symbolic.polynomial import (
-    Monomial,
-    Size,
-    product,
-    split_constant,
-    symbol,
-    symbols_in,
-    terms_of,
-)
+from flowir.symbolic.polynomial import Size, split_constant, symbol, terms_of
 
 Range = tuple[int, int]  # both ends are included
 ANY: Range = (-(2**63), 2**63 - 1)
@@ -43,7 +35,7 @@ class Facts:
         self._ranges: ChainMap[int, Range] = ChainMap()
         self._equal_to: ChainMap[int, Size] = ChainMap()
         self._least: ChainMap[Size, int] = ChainMap()  # keys have no constant term
-        self._most: ChainMap[Monomial, int] = ChainMap()  # for products that count elements
+        self._most: ChainMap[tuple[int, ...], int] = ChainMap()  # for products that count elements
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -58,11 +50,8 @@ class Facts:
 
     def normal(self, size: Size) -> Size:
         """`size` in the earliest symbols that are known to give the same value."""
-        while not isinstance(size, int) and any(s in self._equal_to for s in symbols_in(size)):
-            size = sum(
-                factor * product(self._equal_to.get(s, symbol(s)) for s in monomial)
-                for monomial, factor in size.terms
-            )
+        while not isinstance(size, int) and any(s in self._equal_to for s in size.atoms()):
+            size = size.replace_atoms(lambda s: self._equal_to.get(s, symbol(s)))
         return size
 
     def range(self, size: Size) -> Range:
@@ -104,8 +93,8 @@ class Facts:
         difference = self.normal(left - right)
         if isinstance(difference, int):
             return
-        latest = max(symbols_in(difference))
-        terms = [term for term in difference.terms if latest in term[0]]
+        latest = max(difference.atoms())
+        terms = [term for term in difference.terms.items() if latest in term[0]]
         if terms in ([((latest,), 1)], [((latest,), -1)]):
             self._equal_to[latest] = symbol(latest) - difference * terms[0][1]
 
@@ -135,7 +124,7 @@ class Facts:
         if isinstance(size, int):
             return size, size
         low = high = 0
-        for monomial, factor in size.terms:
+        for monomial, factor in size.terms.items():
             ends = [factor]
             for number in monomial:
                 ends = [a * b for a in (min(ends), max(ends)) for b in self._ranges[number]]

@@ -1,92 +1,207 @@
-"""Sizes as integer polynomials in numbered symbols.
+"""The one algebra of sizes and indices: sums of integer multiples of products of atoms.
 
-A size with no symbol in it is always a plain `int`, so static shapes cost nothing.
+A subclass says what its atoms are and how they are ordered, and adds what it can prove. Plain
+integers mix with every kind. Two kinds do not mix with each other.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-Monomial = tuple[int, ...]  # symbols, sorted, repeated for powers
-Term = tuple[Monomial, int]
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+A = TypeVar("A")
+P = TypeVar("P", bound="Polynomial[Any]")
 
 
-@dataclass(frozen=True)
-class Polynomial:
-    """A sum of terms in sorted order, at least one of which has a symbol."""
+class Polynomial(Generic[A]):
+    """Immutable and in a normal form, so `==` tells whether two are equal for all values.
 
-    terms: tuple[Term, ...]
+    `terms` maps monomials, which are sorted tuples of atoms, to factors other than zero. Code is
+    emitted in the order of `terms`, which begins with the constant's empty monomial.
+    """
 
-    def __add__(self, other: Size) -> Size:
-        return from_terms([*self.terms, *terms_of(other)])
+    __slots__ = ("_hash", "terms")
 
-    def __mul__(self, other: Size) -> Size:
-        return from_terms(
-            (tuple(sorted(left + right)), a * b)
-            for left, a in self.terms
-            for right, b in terms_of(other)
-        )
+    def __init__(self, terms: Mapping[tuple[A, ...], int]) -> None:
+        kept = [term for term in terms.items() if term[1]]
+        if len(kept) > 1:
+            kept.sort(key=lambda term: tuple(map(self.rank, term[0])))
+        self.terms = dict(kept)
+        self._hash: int | None = None
 
-    def __neg__(self) -> Size:
-        return self * -1
+    @staticmethod
+    def rank(atom: A) -> Any:
+        """What atoms are sorted by. Atoms that are multiplied together must differ in it."""
+        return atom
 
-    def __sub__(self, other: Size) -> Size:
-        return self + -other
+    @classmethod
+    def from_terms(cls, terms: Mapping[tuple[A, ...], int]) -> Self:
+        """Makes the result of every operation, so that a subclass can intern or simplify it."""
+        return cls(terms)
 
-    def __rsub__(self, other: Size) -> Size:
-        return -self + other
+    @classmethod
+    def total(cls, parts: Iterable[Self | int]) -> Self:
+        """Like `sum`, but in linear time, and of this class even if no part is."""
+        terms: dict[tuple[A, ...], int] = {}
+        for part in parts:
+            for monomial, factor in [((), part)] if isinstance(part, int) else part.terms.items():
+                terms[monomial] = terms.get(monomial, 0) + factor
+        return cls.from_terms(terms)
+
+    @property
+    def constant(self) -> int | None:
+        """The value, if no atom takes part in it."""
+        return None if any(self.terms) else self.terms.get((), 0)
+
+    @property
+    def constant_term(self) -> int:
+        return self.terms.get((), 0)
+
+    @property
+    def atom(self) -> A | None:
+        """The atom, if the polynomial is nothing else."""
+        if len(self.terms) != 1:
+            return None
+        ((monomial, factor),) = self.terms.items()
+        return monomial[0] if factor == 1 and len(monomial) == 1 else None
+
+    def atoms(self) -> Iterator[A]:
+        """The atoms of each term in turn, without looking inside them."""
+        return (atom for monomial in self.terms for atom in monomial)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return self.constant == other
+        return isinstance(other, type(self)) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            constant = self.constant
+            self._hash = hash(frozenset(self.terms.items()) if constant is None else constant)
+        return self._hash
+
+    def __repr__(self) -> str:
+        terms = ("*".join(map(str, (factor, *atoms))) for atoms, factor in self.terms.items())
+        return " + ".join(terms) or "0"
+
+    def __add__(self, other: Self | int) -> Self:
+        added = {(): other} if isinstance(other, int) else other.terms
+        if not any(added.values()):
+            return self
+        if not self.terms and not isinstance(other, int):
+            return other
+        terms = self.terms.copy()
+        for monomial, factor in added.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return self.from_terms(terms)
+
+    def __mul__(self, other: Self | int) -> Self:
+        if isinstance(other, int):
+            return self._scaled(other)
+        if (scale := other.constant) is not None:
+            return self._scaled(scale)
+        if (scale := self.constant) is not None:
+            return other._scaled(scale)
+        return self._multiplied(other)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def __neg__(self) -> Self:
+        return self._scaled(-1)
 
-Size = int | Polynomial
+    def __sub__(self, other: Self | int) -> Self:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Self:
+        return -self + other
+
+    def _scaled(self, scale: int) -> Self:
+        if scale == 1:
+            return self
+        return self.from_terms({atoms: factor * scale for atoms, factor in self.terms.items()})
+
+    def _multiplied(self, other: Self) -> Self:
+        """The product of two that are not constants. A subclass may keep it as an atom instead."""
+        terms: dict[tuple[A, ...], int] = {}
+        for left, left_factor in self.terms.items():
+            for right, right_factor in other.terms.items():
+                monomial = tuple(sorted(left + right, key=self.rank))
+                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+        return self.from_terms(terms)
+
+    def split(self, divisor: Self | int) -> tuple[Self, Self]:
+        """The quotient of the terms that `divisor` divides, and the other terms.
+
+        The divisor must be one term, and not zero.
+        """
+        ((divisor_atoms, divisor_factor),) = terms_of(divisor)
+        whole, rest = {}, {}
+        for monomial, factor in self.terms.items():
+            left = list(monomial)
+            for atom in divisor_atoms:
+                if atom in left:
+                    left.remove(atom)
+            if factor % divisor_factor == 0 and len(left) + len(divisor_atoms) == len(monomial):
+                whole[tuple(left)] = factor // divisor_factor
+            else:
+                rest[monomial] = factor
+        return self.from_terms(whole), self.from_terms(rest)
+
+    def replace_atoms(self, value_of: Callable[[A], Self | int]) -> Self:
+        """The same polynomial over other values of its atoms."""
+        terms = self.terms.items()
+        return self.total(math.prod(map(value_of, atoms), start=factor) for atoms, factor in terms)
 
 
-def symbol(number: int) -> Polynomial:
-    return Polynomial((((number,), 1),))
+class Symbolic(Polynomial[int]):
+    """A polynomial in numbered symbols, about which `Facts` may know something.
+
+    A result with no symbol in it is a plain `int`, so static shapes cost nothing.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def from_terms(cls, terms: Mapping[tuple[int, ...], int]) -> Any:
+        result = cls(terms)
+        return result if result.constant is None else result.constant
 
 
-def terms_of(size: Size) -> tuple[Term, ...]:
-    return size.terms if isinstance(size, Polynomial) else (((), size),)
+Size = int | Symbolic
 
 
-def from_terms(terms: Iterable[Term]) -> Size:
-    total: dict[Monomial, int] = {}
-    for monomial, factor in terms:
-        total[monomial] = total.get(monomial, 0) + factor
-    kept = tuple(sorted(term for term in total.items() if term[1]))
-    return Polynomial(kept) if any(monomial for monomial, _ in kept) else total.get((), 0)
+def symbol(number: int) -> Symbolic:
+    return Symbolic({(number,): 1})
 
 
-def symbols_in(size: Size) -> set[int]:
-    return {number for monomial, _ in terms_of(size) for number in monomial}
+def terms_of(size: Polynomial[A] | int) -> tuple[tuple[tuple[A, ...], int], ...]:
+    """Each monomial with its factor. There is at least one, even in zero."""
+    if isinstance(size, int):
+        return (((), size),)
+    return tuple(size.terms.items()) or (((), 0),)
 
 
-def split_constant(size: Size) -> tuple[Size, int]:
-    """The part of `size` that has symbols, and the rest."""
-    constant = dict(terms_of(size)).get((), 0)
+def split_constant(size: P | int) -> tuple[P | int, int]:
+    """The part of `size` that has atoms, and the rest."""
+    constant = size if isinstance(size, int) else size.constant_term
     return size - constant, constant
 
 
-def product(sizes: Iterable[Size]) -> Size:
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
+def product(sizes: Iterable[P | int]) -> P | int:
+    return math.prod(sizes)
 
 
-def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
+def exact_quotient(dividend: P | int, divisor: P | int) -> P | int | None:
     """The quotient, if `divisor` is one term that divides every term of `dividend`."""
-    if divisor == 0 or len(terms_of(divisor)) != 1:
+    (atoms, factor), *others = terms_of(divisor)
+    if others or factor == 0:
         return None
-    ((divisor_symbols, divisor_factor),) = terms_of(divisor)
-    quotient = []
-    for monomial, factor in terms_of(dividend):
-        if factor % divisor_factor or Counter(divisor_symbols) - Counter(monomial):
-            return None
-        rest = Counter(monomial) - Counter(divisor_symbols)
-        quotient.append((tuple(sorted(rest.elements())), factor // divisor_factor))
-    return from_terms(quotient)
+    if isinstance(dividend, int):
+        return None if dividend % factor or (atoms and dividend) else dividend // factor
+    whole, rest = dividend.split(divisor)
+    return whole if rest == 0 else None

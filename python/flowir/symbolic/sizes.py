@@ -8,7 +8,10 @@ import enum
 import itertools
 import math
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+
+from flowir.symbolic.polynomial import Polynomial
 
 Limit = int | float
 """An end of an interval: an integer, or an infinity."""
@@ -63,17 +66,19 @@ class Atom:
 Monomial = tuple[Atom, ...]
 
 
-class Size:
-    """A sum of integer multiples of products of atoms."""
+class Size(Polynomial[Atom]):
+    """A polynomial with the interval that its atoms' intervals give it."""
 
-    __slots__ = ("__weakref__", "exact", "high", "key", "low", "terms", "uses_data")
+    __slots__ = ("__weakref__", "exact", "high", "key", "low", "uses_data")
 
-    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        self.terms = terms
-        self.key: int = hash(tuple((_monomial_key(atoms), factor) for atoms, factor in terms))
+    rank = staticmethod(attrgetter("key"))
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        super().__init__(terms)
+        self.key: int = hash(tuple((_keys(atoms), n) for atoms, n in self.terms.items()))
         low: Limit = 0
         high: Limit = 0
-        for atoms, factor in terms:
+        for atoms, factor in self.terms.items():
             span = _clipped(factor, factor)
             for atom in atoms:
                 span = _span_product(span, (atom.low, atom.high))
@@ -85,31 +90,17 @@ class Size:
         self.exact: bool = not kinds & {Kind.DATA, Kind.BETWEEN} and all(s.exact for s in inner)
         """Whether the function's inputs determine the value."""
 
-    def atoms(self) -> Iterator[Atom]:
-        return (atom for atoms, _ in self.terms for atom in atoms)
+    @classmethod
+    def from_terms(cls, terms: Mapping[Monomial, int]) -> "Size":
+        key = frozenset(term for term in terms.items() if term[1])
+        return _sizes.get(key) or _sizes.setdefault(key, Size(terms))
 
-    @property
-    def value(self) -> int | None:
-        """The value, if it is a constant."""
-        if any(atoms for atoms, _ in self.terms):
-            return None
-        return self.terms[0][1] if self.terms else 0
+    value = Polynomial.constant
 
-    def __add__(self, other: "Size | int") -> "Size":
-        return polynomial([*self.terms, *as_size(other).terms])
-
-    def __neg__(self) -> "Size":
-        return self * -1
-
-    def __sub__(self, other: "Size | int") -> "Size":
-        return self + -other
-
-    def __mul__(self, other: "Size | int") -> "Size":
-        other = as_size(other)
-        terms = [(a + b, m * n) for a, m in self.terms for b, n in other.terms]
-        too_big = len(terms) > _MAX_TERMS or any(len(atoms) > _MAX_DEGREE for atoms, _ in terms)
-        if not too_big or self.value is not None or other.value is not None:
-            return polynomial(terms)
+    def _multiplied(self, other: "Size") -> "Size":
+        degree = max(map(len, self.terms)) + max(map(len, other.terms))
+        if len(self.terms) * len(other.terms) <= _MAX_TERMS and degree <= _MAX_DEGREE:
+            return super()._multiplied(other)
         span = _span_product((self.low, self.high), (other.low, other.high))
         return _apply(Kind.PRODUCT, (self, other), *span)
 
@@ -118,26 +109,13 @@ _atoms: "weakref.WeakValueDictionary[object, Atom]" = weakref.WeakValueDictionar
 _sizes: "weakref.WeakValueDictionary[object, Size]" = weakref.WeakValueDictionary()
 
 
-def polynomial(terms: Iterable[tuple[Monomial, int]]) -> Size:
-    """The sum of the terms, in normal form."""
-    merged: dict[Monomial, int] = {}
-    for atoms, factor in terms:
-        if len(atoms) > 1:
-            atoms = tuple(sorted(atoms, key=lambda atom: atom.key))
-        merged[atoms] = merged.get(atoms, 0) + factor
-    kept = (term for term in merged.items() if term[1])
-    normal = tuple(sorted(kept, key=lambda term: _monomial_key(term[0])))
-    return _sizes.get(normal) or _sizes.setdefault(normal, Size(normal))
-
-
 def as_size(value: "Size | int | Atom") -> Size:
     if isinstance(value, Size):
         return value
-    return polynomial([((value,), 1) if isinstance(value, Atom) else ((), value)])
+    return Size.from_terms({(value,): 1} if isinstance(value, Atom) else {(): value})
 
 
-def total(sizes: Iterable[Size]) -> Size:
-    return polynomial(term for size in sizes for term in size.terms)
+total = Size.total
 
 
 def input_size(argument: int, dimension: int, bound: int | None = None) -> Size:
@@ -160,26 +138,25 @@ def between(serial: int, low: Size, high: Size) -> Size:
 def quotient(a: Size, b: "Size | int") -> Size:
     """`a / b`, rounded down."""
     b = as_size(b)
-    divisor = b.value
+    divisor = b.constant
     if divisor == 0:
         return b
     if divisor is None or divisor < 0:
         high = _divided(max(a.high, 0), int(max(b.low, 1)))
         return _apply(Kind.QUOTIENT, (a, b), min(a.low, 0), high)
-    whole = polynomial((atoms, n // divisor) for atoms, n in a.terms if n % divisor == 0)
-    rest = a - whole * divisor
-    if rest.value is not None:
-        return whole + rest.value // divisor
+    whole, rest = a.split(divisor)
+    if rest.constant is not None:
+        return whole + rest.constant // divisor
     low, high = _divided(rest.low, divisor), _divided(rest.high, divisor)
     return whole + _apply(Kind.QUOTIENT, (rest, b), low, high)
 
 
 def remainder(a: Size, b: Size) -> Size:
     """What `quotient` leaves, which is never negative."""
-    if b.value is not None and b.value > 0:
-        a = polynomial((atoms, n) for atoms, n in a.terms if n % b.value)
-        if a.value is not None:
-            return as_size(a.value % b.value)
+    if b.constant is not None and b.constant > 0:
+        _, a = a.split(b)
+        if a.constant is not None:
+            return as_size(a.constant % b.constant)
     return _apply(Kind.REMAINDER, (a, b), 0, max(b.high - 1, 0))
 
 
@@ -202,9 +179,9 @@ def if_negative(test: Size, then: "Size | int", otherwise: "Size | int") -> Size
     if test.low >= 0:
         return otherwise
     # A comparison that picks one of its own operands has a tighter interval as a minimum.
-    if (then - otherwise - test).value in (0, 1):
+    if (then - otherwise - test).constant in (0, 1):
         return minimum(then, otherwise)
-    if (otherwise - then - test).value in (0, 1):
+    if (otherwise - then - test).constant in (0, 1):
         return maximum(then, otherwise)
     low, high = min(then.low, otherwise.low), max(then.high, otherwise.high)
     return _apply(Kind.IF_NEGATIVE, (test, then, otherwise), low, high)
@@ -238,7 +215,7 @@ def _apply(
     return as_size(_atoms.get(fields) or _atoms.setdefault(fields, Atom(*fields)))
 
 
-def _monomial_key(atoms: Monomial) -> tuple[int, ...]:
+def _keys(atoms: Monomial) -> tuple[int, ...]:
     return tuple(atom.key for atom in atoms)
 
 

@@ -8,7 +8,8 @@ from mlir.dialects import arith
 
 from flowir.ir import build
 from flowir.symbolic.evaluation import postorder
-from flowir.symbolic.sizes import Atom, Kind, Size, polynomial
+from flowir.symbolic.polynomial import terms_of
+from flowir.symbolic.sizes import Atom, Kind, Size, as_size
 
 INDEX_MAX = 2**63 - 1
 
@@ -46,7 +47,7 @@ class SizeCode:
 
     def _polynomial(self, size: Size) -> _Checked:
         if size not in self._sizes:
-            terms = [self._term(*term) for term in size.terms or (((), 0),)]
+            terms = [self._term(*term) for term in terms_of(size)]
             self._sizes[size] = functools.reduce(self._add, terms)
         return self._sizes[size]
 
@@ -85,9 +86,9 @@ class SizeCode:
 
     def _choose(self, test: Size, *ways: Size) -> _Checked:
         # Compare the two sides: their difference would overflow next to the extreme integers.
-        left = polynomial(term for term in test.terms if term[0] and term[1] > 0)
-        if left.value == 0:
-            left = polynomial(term for term in test.terms if not term[0])
+        left = Size.from_terms({atoms: n for atoms, n in test.terms.items() if atoms and n > 0})
+        if left == 0:
+            left = as_size(test.constant_term)
         right = left - test
         if right.low > INDEX_MAX or left.high < -INDEX_MAX - 1:
             return self._polynomial(ways[0])

@@ -102,7 +102,8 @@ class Integers:
         size = a + b if name == "arith.addi" else a - b if name == "arith.subi" else a * b
         # Repeated products, as in a hash, would grow without end.
         if isinstance(size, int) or (
-            len(size.terms) <= 8 and all(len(m) <= 6 and abs(f) < 2**63 for m, f in size.terms)
+            len(size.terms) <= 8
+            and all(len(m) <= 6 and abs(f) < 2**63 for m, f in size.terms.items())
         ):
             self.sizes.define(result, size)
 

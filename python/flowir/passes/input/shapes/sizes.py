@@ -140,7 +140,7 @@ class Sizes:
             return _wrapped_constant(size)
         if size not in self._built:
             terms = []
-            for monomial, factor in size.terms:
+            for monomial, factor in size.terms.items():
                 factors = [self._symbol_value(number) for number in monomial]
                 if factor != 1 or not factors:
                     factors.append(_wrapped_constant(factor))
