@@ -6,9 +6,10 @@ from functools import reduce
 from mlir import ir
 from mlir.dialects import arith
 
+from flowir.analysis.shapes import result_size
 from flowir.ir import build, constant_value, defining_op
 from flowir.ir.values import is_tensor
-from flowir.symbolic.polynomial import Size, product, symbol, terms_of
+from flowir.symbolic.polynomial import Size, symbol, terms_of
 
 _ARITHMETIC = {"arith.addi": operator.add, "arith.subi": operator.sub, "arith.muli": operator.mul}
 
@@ -46,28 +47,17 @@ class Sizes:
         if not tensor.type.is_dynamic_dim(axis):
             return tensor.type.get_dim_size(axis)
         if (tensor, axis) not in self._known:
-            self._known[tensor, axis] = self._infer_dim(tensor, axis)
+            size = result_size(tensor, axis, self.dim, self.index)
+            if size is None:
+                name = tensor.owner.name
+                raise Unsupported(f"the shape of '{name}' does not follow from the arguments")
+            self._known[tensor, axis] = size
         return self._known[tensor, axis]
 
-    def _infer_dim(self, tensor: ir.Value, axis: int) -> Size:
-        op = tensor.owner.operation
-        nth_dynamic = sum(map(tensor.type.is_dynamic_dim, range(axis)))
-        if op.name == "tensor.empty":
-            return self.index(op.operands[nth_dynamic])
-        if op.name == "tensor.expand_shape":
-            return self.index(op.operands[1 + nth_dynamic])
-        if op.name == "tensor.collapse_shape":
-            group = op.attributes["reassociation"][axis]
-            return product(self.dim(op.operands[0], member.value) for member in group)
-        if op.name.startswith("linalg."):
-            number = list(op.results).index(tensor)
-            return self.dim(op.operands[len(op.operands) - len(op.results) + number], axis)
-        if op.name == "tensor.cast" or op.name.startswith(("arith.", "math.")):
-            return self.dim(op.operands[len(op.operands) - 1], axis)
-        raise Unsupported(f"the shape of '{op.name}' does not follow from the arguments")
-
-    def index(self, value: ir.Value) -> Size:
+    def index(self, value: build.Size) -> Size:
         """A scalar of type index."""
+        if isinstance(value, int):
+            return value
         if (value, None) in self._known:
             return self._known[value, None]
         if (number := constant_value(value)) is not None:

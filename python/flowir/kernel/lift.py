@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from mlir import ir
 
+from flowir.analysis.shapes import result_shape
+from flowir.ir import build
+from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.ir.values import DYNAMIC
 from flowir.kernel import views
 from flowir.kernel.body import Body, ScalarOp, as_index, position
+from flowir.kernel.equations import SizeEquations
 from flowir.kernel.expr import Apply, Constant, Expr, Scalar, forget_expressions
-from flowir.kernel.index import ZERO, Index, Indices, Var, product
+from flowir.kernel.index import ZERO, Index, Indices, product
 from flowir.kernel.structured import LoopNest, is_liftable_body, is_number
 from flowir.kernel.tensors import (
     Attention,
@@ -58,41 +61,14 @@ def lift(executable: ir.Operation) -> Kernel | None:
     if not all(can_lift(op.operation) for op in list(block.operations)[:-1]):
         return None
     forget_expressions()
-    sizes = _Sizes()
+    sizes = SizeEquations()
     kernel = _Lifter(sizes).lift(block)
     # The first reading learns which run-time sizes are equal, so that the second can cancel them.
     return _Lifter(sizes).lift(block) if sizes.solved else kernel
 
 
-class _Sizes:
-    """The run-time sizes of a kernel, and what its ops say about them."""
-
-    def __init__(self) -> None:
-        self.symbols: dict[tuple[int, int | None, bool], Index] = {}
-        self.solved: dict[Var, Index] = {}
-
-    def of(self, argument: int, axis: int | None, signed: bool = False) -> Index:
-        symbol = self.symbols.setdefault((argument, axis, signed), Index.of(Var(signed=signed)))
-        return symbol.substitute(self.solved)
-
-    def equate(self, left: Index, right: Index) -> None:
-        if left == right:
-            return
-        left, right = left.substitute(self.solved), right.substitute(self.solved)
-        common = math.gcd(*left.terms.values(), *right.terms.values()) or 1
-        for unknown, value in (
-            (right // common, left // common),
-            (left // common, right // common),
-        ):
-            variable = unknown.variable
-            if variable is not None and variable not in value.variables:
-                self.solved = {v: i.substitute({variable: value}) for v, i in self.solved.items()}
-                self.solved[variable] = value
-                return
-
-
 class _Lifter:
-    def __init__(self, sizes: _Sizes) -> None:
+    def __init__(self, sizes: SizeEquations) -> None:
         self.sizes = sizes
         self.tensors: dict[ir.Value, Tensor] = {}
         self.scalars: dict[ir.Value, Expr] = {}
@@ -124,20 +100,25 @@ class _Lifter:
         sizes = {symbol: (key[0], key[1]) for key, symbol in self.sizes.symbols.items()}
         return Kernel(inputs, outputs, values, self.stages, sizes)
 
-    def mixed(
-        self, static: Sequence[int], dynamic: Sequence[ir.Value], signed: bool = False
-    ) -> Indices:
-        """Sizes that an op gives partly as an attribute and partly as operands."""
-        values = iter(dynamic)
-        return tuple(
-            self.size(next(values), signed) if n == DYNAMIC else Index.of(n) for n in static
-        )
+    def shape(self, op: ir.Operation, signed: bool = False) -> Indices:
+        """The shape of an op's one result."""
+        shape = result_shape(op.result, self.dim, partial(self.index, signed=signed))
+        assert shape is not None
+        return tuple(shape)
 
-    def size(self, value: ir.Value, signed: bool) -> Index:
+    def dim(self, tensor: ir.Value, axis: int) -> Index:
+        return self.tensors[tensor].shape[axis]
+
+    def index(self, value: build.Size, signed: bool = False) -> Index:
+        if isinstance(value, int):
+            return Index.of(value)
         expr = self.scalars[value]
         if isinstance(expr, Scalar):
             return self.sizes.of(expr.number, None, signed)
         return as_index(expr)
+
+    def indices(self, values: Sequence[build.Size], signed: bool = False) -> Indices:
+        return tuple(self.index(value, signed) for value in values)
 
     def add(self, stage: Stage, results: Sequence[Tensor]) -> list[Tensor]:
         stage.results = [StageResult(stage, like.shape, like.element) for like in results]
@@ -146,46 +127,34 @@ class _Lifter:
 
     def constant(self, op: ir.Operation) -> list[Tensor]:
         value = Constant(op.attributes["value"].get_splat_value())
-        return [Computed(self.mixed(op.result.type.shape, []), value.type, lambda _: value)]
+        return [Computed(self.indices(op.result.type.shape), value.type, lambda _: value)]
 
     def empty(self, op: ir.Operation) -> list[Tensor]:
         element = op.result.type.element_type
         kind = ir.FloatAttr if isinstance(element, ir.FloatType) else ir.IntegerAttr
-        shape = self.mixed(op.result.type.shape, op.operands)
-        return [Computed(shape, element, lambda _: Constant(kind.get(element, 0)))]
+        return [Computed(self.shape(op), element, lambda _: Constant(kind.get(element, 0)))]
 
     def cast(self, op: ir.Operation) -> list[Tensor]:
-        source = self.tensors[op.operands[0]]
-        return [views.retyped(source, source.shape)]
+        return [views.retyped(self.tensors[op.operands[0]], self.shape(op))]
 
     def reshape(self, op: ir.Operation) -> list[Tensor]:
-        source = self.tensors[op.operands[0]]
-        groups = [[axis.value for axis in group] for group in op.attributes["reassociation"]]
-        if op.name == "tensor.collapse_shape":
-            shape = tuple(product(source.shape[axis] for axis in group) for group in groups)
-        else:
-            shape = self.mixed(op.attributes["static_output_shape"], op.operands[1:])
+        source, shape, groups = self.tensors[op.operands[0]], self.shape(op), groups_of(op)
+        if op.name == "tensor.expand_shape":
             for group, extent in zip(groups, source.shape):
                 self.sizes.equate(product(shape[axis] for axis in group), extent)
         return [views.reshaped(source, shape, groups)]
 
     def slice(self, op: ir.Operation) -> list[Tensor]:
-        view = op.opview
-        static = list(view.static_sizes)
-        kept: list[int] = []
-        for extent in op.result.type.shape:
-            kept.append(static.index(extent, kept[-1] + 1 if kept else 0))
-        offsets = self.mixed(view.static_offsets, view.offsets)
-        strides = self.mixed(view.static_strides, view.strides, signed=True)
-        sizes = self.mixed(static, view.sizes)
-        return [views.sliced(self.tensors[view.source], offsets, sizes, strides, kept)]
+        view = Slice(op)
+        source = self.tensors[view.whole]
+        offsets, strides = self.indices(view.offsets), self.indices(view.strides, signed=True)
+        return [views.sliced(source, self.shape(op), offsets, strides, view.kept_axes)]
 
     def pad(self, op: ir.Operation) -> list[Tensor]:
-        view = op.opview
-        low = self.mixed(view.static_low, view.low, signed=True)
-        high = self.mixed(view.static_high, view.high, signed=True)
+        source = self.tensors[op.operands[0]]
+        low, high = (self.indices(side, signed=True) for side in padding_of(op))
         padding = self.scalars[op.regions[0].blocks[0].operations[0].operands[0]]
-        return [views.padded(self.tensors[view.source], low, high, padding)]
+        return [views.padded(source, self.shape(op, signed=True), low, high, padding)]
 
     def concat(self, op: ir.Operation) -> list[Tensor]:
         axis = op.attributes["dim"].value
@@ -194,7 +163,7 @@ class _Lifter:
             for other, (left, right) in enumerate(zip(sources[0].shape, source.shape)):
                 if other != axis:
                     self.sizes.equate(left, right)
-        return [views.concatenated(sources, axis)]
+        return [views.concatenated(sources, self.shape(op), axis)]
 
     def generic(self, op: ir.Operation) -> list[Tensor]:
         generic = LoopNest(op)

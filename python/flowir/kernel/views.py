@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from flowir.kernel.expr import Expr, guarded
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, linearize
@@ -33,7 +34,7 @@ def retyped(source: Tensor, shape: Sequence[Index]) -> Tensor:
 
 
 def sliced(
-    source: Tensor, offsets: Indices, sizes: Indices, strides: Indices, kept: Sequence[int]
+    source: Tensor, shape: Indices, offsets: Indices, strides: Indices, kept: Sequence[int]
 ) -> Tensor:
     """`kept` lists the source's dimensions that the slice still has."""
 
@@ -45,31 +46,29 @@ def sliced(
             )
         )
 
-    return Computed([sizes[axis] for axis in kept], source.element, at)
+    return Computed(shape, source.element, at)
 
 
-def padded(source: Tensor, low: Indices, high: Indices, padding: Expr) -> Tensor:
+def padded(source: Tensor, shape: Indices, low: Indices, high: Indices, padding: Expr) -> Tensor:
     def at(indices: Indices) -> Expr:
         inner = tuple(index - before for index, before in zip(indices, low))
         margins = [index for index, before in zip(inner, low) if before != 0]
         margins += [n - 1 - i for i, n, after in zip(inner, source.shape, high) if after != 0]
         return guarded(margins, source.at(inner), padding)
 
-    shape = [before + n + after for before, n, after in zip(low, source.shape, high)]
     return Computed(shape, source.element, at)
 
 
-def concatenated(sources: Sequence[Tensor], axis: int) -> Tensor:
+def concatenated(sources: Sequence[Tensor], shape: Indices, axis: int) -> Tensor:
+    def at(parts: Sequence[Tensor], indices: Indices) -> Expr:
+        if len(parts) == 1:
+            return parts[0].at(indices)
+        # Halves keep the number of tests for one element logarithmic.
+        first, second = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+        seam = sum((part.shape[axis] for part in first), ZERO)
+        shifted = (*indices[:axis], indices[axis] - seam, *indices[axis + 1 :])
+        return guarded([shifted[axis]], at(second, shifted), at(first, indices))
+
     if len(sources) == 1:
         return sources[0]
-    # Halves keep the number of tests for one element logarithmic.
-    first = concatenated(sources[: len(sources) // 2], axis)
-    second = concatenated(sources[len(sources) // 2 :], axis)
-    seam = first.shape[axis]
-
-    def at(indices: Indices) -> Expr:
-        shifted = (*indices[:axis], indices[axis] - seam, *indices[axis + 1 :])
-        return guarded([shifted[axis]], second.at(shifted), first.at(indices))
-
-    shape = (*first.shape[:axis], seam + second.shape[axis], *first.shape[axis + 1 :])
-    return Computed(shape, first.element, at)
+    return Computed(shape, sources[0].element, partial(at, sources))

@@ -8,7 +8,7 @@ from mlir import ir
 
 from flowir.ir import constant_array, constant_value, defining_op, terminator
 from flowir.ir.generics import Access, Generic
-from flowir.ir.slices import Slice, padding_of
+from flowir.ir.slices import RESHAPES, Slice, padding_of
 from flowir.ir.values import is_tensor
 from flowir.passes.input.fold import numpy_ops
 from flowir.passes.input.fold.numpy_ops import Array, NotConstant
@@ -182,9 +182,7 @@ def _static_slices(op: ir.Operation) -> tuple[slice, ...]:
 
 _RULES: dict[str, Callable[[Evaluator, ir.Operation], list[Array]]] = {
     "linalg.generic": Evaluator._generic,
-    "tensor.collapse_shape": Evaluator._reshape,
-    "tensor.expand_shape": Evaluator._reshape,
-    "tensor.cast": Evaluator._reshape,
+    **dict.fromkeys(RESHAPES, Evaluator._reshape),
     "tensor.extract": Evaluator._extract,
     "tensor.extract_slice": Evaluator._extract_slice,
     "tensor.insert_slice": Evaluator._insert_slice,

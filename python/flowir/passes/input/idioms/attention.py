@@ -20,9 +20,10 @@ from flowir.ir.generics import (
     uniform_value,
     whole,
 )
+from flowir.ir.slices import RESHAPES
 from flowir.passes.input.idioms.matching import is_sum_of_products, operands_of, size_of
 from flowir.passes.input.idioms.softmax import Mismatch, SoftmaxMatcher, as_operand, require
-from flowir.passes.input.normalize.reshapes import RESHAPES, regrouped
+from flowir.passes.input.normalize.reshapes import regrouped
 
 
 @dataclass

@@ -2,11 +2,10 @@
 
 from mlir import ir
 
-from flowir.ir import defining_op
+from flowir.analysis.shapes import Axis, Formula, shape_formulas
+from flowir.ir import defining_op, producer
 from flowir.ir.generics import Generic
 from flowir.ir.slices import groups_of
-from flowir.ir.values import with_values
-from flowir.passes.input.normalize.reshapes import RESHAPES
 
 
 def operands_of(value: ir.Value, *names: str) -> list[ir.Value] | None:
@@ -15,30 +14,21 @@ def operands_of(value: ir.Value, *names: str) -> list[ir.Value] | None:
     return list(op.operands) if op is not None and op.name in names else None
 
 
-def size_of(value: ir.Value, axis: int) -> object:
+def size_of(value: ir.Value, axis: int) -> Formula:
     """The earliest thing that a tensor's size is known to equal. Equal things mean equal sizes."""
-    while True:
-        axis %= value.type.rank
-        op = defining_op(value)
-        if not value.type.is_dynamic_dim(axis):
-            return value.type.get_dim_size(axis)
-        name = op and op.name
-        if op is None or name not in ("linalg.generic", "tensor.empty", *RESHAPES):
-            return value, axis
-        if name == "tensor.empty":
-            return with_values(value.type.shape, op.operands)[axis]
-        if name == "linalg.generic":
-            value = Generic(op).inits[list(op.results).index(value)]
-            continue
-        if name == "tensor.collapse_shape":
-            axis, *others = groups_of(op)[axis]
-            if others:
-                return op, axis
-        elif name == "tensor.expand_shape":
-            if [axis] not in groups_of(op):
-                return with_values(op.attributes["static_output_shape"], op.operands[1:])[axis]
-            axis = groups_of(op).index([axis])
-        value = op.operands[0]
+    axis %= value.type.rank
+    while value.type.is_dynamic_dim(axis):
+        expansion = producer(value, "tensor.expand_shape")
+        if expansion is not None and [axis] in (groups := groups_of(expansion)):
+            # The op repeats this size as an operand, which would hide where it comes from.
+            value, axis = expansion.operands[0], groups.index([axis])
+        elif (formulas := shape_formulas(value)) is None:
+            return Axis(value, axis)
+        elif isinstance(formula := formulas[axis], Axis):
+            value, axis = formula
+        else:
+            return formula
+    return value.type.get_dim_size(axis)
 
 
 def is_pointwise(generic: Generic) -> bool:

@@ -14,8 +14,8 @@ from mlir.dialects import arith
 
 from flowir.ir import constant_value, defining_op, is_pure, producer
 from flowir.ir.generics import Generic, Operand, uniform_value
+from flowir.ir.slices import RESHAPES
 from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads_in_place
-from flowir.passes.input.normalize.reshapes import RESHAPES
 
 _LOWEST = {"f16": -65504.0, "f32": -3.4028234663852886e38, "f64": -1.7976931348623157e308}
 

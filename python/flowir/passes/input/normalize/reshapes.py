@@ -9,14 +9,12 @@ from mlir.dialects import tensor
 
 from flowir.ir import build, defining_op
 from flowir.ir.generics import cast
-from flowir.ir.slices import dynamic_part, static_part, tensor_type
+from flowir.ir.slices import RESHAPES, dynamic_part, static_part, tensor_type
 from flowir.ir.values import DYNAMIC
 from flowir.symbolic.polynomial import Size, exact_quotient, product
 
 Grouping = list[tuple[int, int]]
 """Runs of dimensions with equal element counts: how many of the source's, and of the result's."""
-
-RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
 
 
 def before_reshapes(value: ir.Value) -> ir.Value:
