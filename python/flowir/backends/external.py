@@ -17,7 +17,7 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.values import is_tensor
-from flowir.support.dtypes import DTYPES
+from flowir.support.dtypes import find_record
 from flowir.symbolic.polynomial import Size
 
 
@@ -40,9 +40,8 @@ class External:
         if len(function.op.regions[0].blocks) > 1:
             raise Unsupported("it has several blocks")
         for type in [value.type for value in function.arguments] + function.result_types:
-            if (
-                str(type.element_type if isinstance(type, ir.RankedTensorType) else type)
-                not in DTYPES
+            if not find_record(
+                type.element_type if isinstance(type, ir.RankedTensorType) else type
             ):
                 raise Unsupported(f"{type} cannot be passed to a back end")
         for type in function.result_types:

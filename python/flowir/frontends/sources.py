@@ -15,14 +15,16 @@ from flowir.frontends.mlir.large_text import parse_large_text
 from flowir.frontends.mlir.nesting import Buffer, check_nesting
 from flowir.frontends.torch_mlir.isolated import crashes_the_parser, load_through_torch_mlir
 from flowir.ir.context import prepare_context
+from flowir.ir.diagnostics import diagnostic_of
 from flowir.ir.recovery import parse_module
 from flowir.support.extras import require
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _BYTECODE_PRODUCER = re.compile(rb"MLIR(\d+)\.[\w.]*")
 _MLIR_VERSION = 22
-_TORCH_DIALECT = re.compile(r"[`'\"](tm_tensor|torch)[.'\"]")
+_TORCH_DIALECT = re.compile(rb'[!#"]?(tm_tensor|torch)\.')
 _HEAD_BYTES = 4096
+_NAME_BYTES = 24
 _ENCODINGS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -98,13 +100,28 @@ def _load_mlir(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
         check_nesting(contents, name)
         return _parse(contents, name, context)
     except CompileError as error:
-        dialect = _TORCH_DIALECT.search(str(error).removeprefix(name).partition("\n")[0])
+        dialect = _torch_dialect_at(error, contents, context)
         if dialect is None:
             raise
         if find_spec("torch_mlir") is None:
-            advice = f"the '{dialect[1]}' dialect is read through torch-mlir: install flowir[torch]"
+            advice = f"the '{dialect}' dialect is read through torch-mlir: install flowir[torch]"
             raise CompileError(f"{error}\n{advice}") from None
     return load_through_torch_mlir(_path_or_bytes(contents, name), "mlir", name, context)
+
+
+def _torch_dialect_at(error: CompileError, contents: Buffer, context: ir.Context) -> str | None:
+    """The dialect of torch-mlir, if any, that the source names where the parser stopped."""
+    with context:
+        location, _ = diagnostic_of(error)
+    if location is None or not location.is_a_file():
+        return None
+    line = 0
+    for _ in range(location.start_line - 1):
+        line = contents.find(b"\n", line) + 1
+    # The parser stops on an op's name, and on or just after the start of a type's.
+    column = line + location.start_col - 1
+    found = _TORCH_DIALECT.search(contents[max(line, column - _NAME_BYTES) : column + _NAME_BYTES])
+    return found and found[1].decode()
 
 
 def _load_bytecode(contents: Buffer, name: str, context: ir.Context) -> ir.Module:

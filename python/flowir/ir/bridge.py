@@ -54,6 +54,12 @@ def module_at(address: int) -> ir.Module:
     return ir.Module._CAPICreate(_new_capsule(address, _MODULE, None))
 
 
+def capsule_like(wrapper: Any, address: int) -> object:
+    """What `_CAPICreate` takes to wrap the object at `address`, of the same class as `wrapper`."""
+    pointer(wrapper)
+    return _new_capsule(address, _capsule_names[type(wrapper)], None)
+
+
 @cache
 def library() -> ctypes.CDLL:
     """The bridge. Its calls keep the GIL, as those of the bindings do."""

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from ctypes import c_char_p
+from ctypes import c_bool, c_char_p
 
 from mlir import ir
 
@@ -15,6 +15,7 @@ from flowir.ir import bridge
 _LIBRARY_DIRS = (os.path.dirname(__file__), os.path.dirname(ir.__file__))
 _file_position = bridge.bytes_function("flowirFilePosition")
 _emit_remark = bridge.function("flowirEmitRemark", None, bridge.Handle, c_char_p)
+_print_ops = bridge.function("flowirPrintOpOnDiagnostic", c_bool, bridge.Handle, c_bool)
 
 
 def file_position(location: ir.Location) -> str | None:
@@ -71,11 +72,8 @@ def diagnostic_of(error: BaseException) -> tuple[ir.Location | None, str]:
 
 
 def _error_from(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> CompileError:
-    lines = [_message(diagnostic)]
-    for note in diagnostic.notes:
-        if "see current operation" not in (message := _message(note)):
-            lines.append(_located(note.location, f"note: {message}"))
-    return error_at(diagnostic.location, "\n".join(lines))
+    notes = [_located(note.location, f"note: {_message(note)}") for note in diagnostic.notes]
+    return error_at(diagnostic.location, "\n".join([_message(diagnostic), *notes]))
 
 
 @contextmanager
@@ -98,6 +96,7 @@ def reporting_errors(context: ir.Context) -> Iterator[None]:
     handler = context.attach_diagnostic_handler(record)
     # Otherwise the bindings keep errors to themselves, and drop them if the call succeeds.
     emitted, context.emit_error_diagnostics = context.emit_error_diagnostics, True
+    printed_ops = _print_ops(context, False)
     try:
         yield
     except ir.MLIRError as error:
@@ -105,6 +104,7 @@ def reporting_errors(context: ir.Context) -> Iterator[None]:
         errors.append(CompileError(error.message))
     finally:
         context.emit_error_diagnostics = emitted
+        _print_ops(context, printed_ops)
         handler.detach()
     if errors:
         raise errors[0]

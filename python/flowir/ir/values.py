@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from mlir import ir
 
+from flowir.support.dtypes import find_record
+
 DYNAMIC = -(2**63)
 """What stands for a dynamic entry in a shape, or in a list of offsets or strides."""
 
@@ -29,9 +31,9 @@ def with_values(static: Iterable[int], values: Iterable[ir.Value]) -> list[int |
 
 def element_bytes(type: ir.Type) -> int | None:
     """The distance between elements of a type, as LLVM lays them out; None if it is not known."""
-    if isinstance(type, ir.IndexType):
-        return 8
-    if isinstance(type, ir.IntegerType | ir.FloatType):
+    if record := find_record(type):
+        return record.bytes
+    if isinstance(type, ir.IntegerType | ir.FloatType):  # Such as the i128 of a wide product.
         return power_of_two((type.width + 7) // 8)
     if isinstance(type, ir.ComplexType):
         return 2 * (element_bytes(type.element_type) or 0) or None

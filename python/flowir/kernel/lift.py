@@ -16,7 +16,7 @@ from flowir.kernel.body import Body, ScalarOp, as_index, position
 from flowir.kernel.equations import SizeEquations
 from flowir.kernel.expr import Apply, Constant, Expr, Scalar, forget_expressions
 from flowir.kernel.index import ZERO, Index, Indices, product
-from flowir.kernel.structured import LoopNest, is_liftable_body, is_number
+from flowir.kernel.structured import LoopNest, is_liftable_body
 from flowir.kernel.tensors import (
     Attention,
     Buffer,
@@ -28,6 +28,7 @@ from flowir.kernel.tensors import (
     Tensor,
     WinogradTransform,
 )
+from flowir.support.dtypes import is_number
 
 
 def can_lift(op: ir.Operation) -> bool:

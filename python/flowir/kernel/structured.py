@@ -9,6 +9,7 @@ from mlir import ir
 
 from flowir.ir.generics import Generic, loop_of
 from flowir.kernel.index import Index, Indices, Var
+from flowir.support.dtypes import is_number
 
 _COSTLY = ("math.exp", "math.log", "math.tanh", "math.erf", "math.powf", "math.sin", "math.cos")
 _SPECIAL = {"linalg.index", "linalg.yield", "tensor.extract", "tensor.dim", "cf.assert"}
@@ -29,12 +30,6 @@ def evaluate_affine(expr: ir.AffineExpr, dims: Sequence[Index]) -> Index:
     if isinstance(expr, ir.AffineModExpr):
         return left % right
     return left // right if isinstance(expr, ir.AffineFloorDivExpr) else left.ceildiv(right)
-
-
-def is_number(type: ir.Type) -> bool:
-    if isinstance(type, ir.IntegerType):
-        return type.is_signless and type.width in (1, 8, 16, 32, 64)
-    return isinstance(type, (ir.IndexType, ir.F16Type, ir.BF16Type, ir.F32Type, ir.F64Type))
 
 
 def is_liftable_body(block: ir.Block) -> bool:

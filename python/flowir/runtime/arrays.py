@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowir.support.dtypes import DTYPES
+from flowir.support.dtypes import DTYPES, ELEMENT_TYPES
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -13,9 +13,9 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-# The offset of the dtype's code in each kind of DLPack capsule, and two of the codes.
+# The offset of the dtype's code in each kind of DLPack capsule.
 _TYPE_CODE_OFFSET = {b"dltensor": 20, b"dltensor_versioned": 52}
-_UNSIGNED, _BFLOAT = 1, 4
+_UNSIGNED, _BFLOAT = ELEMENT_TYPES["ui16"].dlpack_code, ELEMENT_TYPES["bf16"].dlpack_code
 
 
 def capsule_address(capsule: object) -> int:

@@ -1,6 +1,8 @@
 """A compiled program: its functions, its report, and its file."""
 
 import copy
+import copyreg
+import operator
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -100,6 +102,15 @@ class UnknownFunctionError(KeyError, ValueError):
 
 def _unpickle(data: bytes, threads: int | None) -> Executable:
     return Executable(artifact_from_bytes(data), threads)
+
+
+def _pickle_function(function: Function) -> tuple[Any, ...]:
+    """A function pickles as its name in an executable."""
+    whole = Executable(function.program.artifact, function.program.options.threads)
+    return operator.getitem, (whole, function.signature.name)
+
+
+copyreg.pickle(Function, _pickle_function)
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Executable:

@@ -1,7 +1,6 @@
 """An entry function, called with arrays in host memory."""
 
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -41,12 +40,6 @@ class Function:
         # One for each call that has run at once. `pop` and `append` need no lock, so none can be
         # held across a fork.
         self._idle_workspaces: list[np.ndarray] = []
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from flowir.runtime.executable import Executable  # It imports this module.
-
-        whole = Executable(self.program.artifact, self.program.options.threads)
-        return operator.getitem, (whole, self.signature.name)
 
     def __repr__(self) -> str:
         return f"<flowir function {self.signature}>"

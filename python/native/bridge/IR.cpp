@@ -111,6 +111,24 @@ Operation *flowirPreviousOp(Operation *op) {
   return op->getBlock() ? op->getPrevNode() : nullptr;
 }
 
+/// Passes `receive` the name of a `dense_resource` attribute's blob.
+void flowirResourceName(const void *attribute,
+                        void (*receive)(const void *, size_t)) {
+  StringRef name = cast<DenseResourceElementsAttr>(
+                       Attribute::getFromOpaquePointer(attribute))
+                       .getRawHandle()
+                       .getKey();
+  receive(name.data(), name.size());
+}
+
+/// Sets whether diagnostics get a note that prints their op, and returns the
+/// former setting.
+bool flowirPrintOpOnDiagnostic(MLIRContext *context, bool enable) {
+  bool before = context->shouldPrintOpOnDiagnostic();
+  context->printOpOnDiagnostic(enable);
+  return before;
+}
+
 /// Passes `receive` the first `file:line:col` inside a location, if it has one.
 void flowirFilePosition(const void *location,
                         void (*receive)(const void *, size_t)) {

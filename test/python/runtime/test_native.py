@@ -316,7 +316,7 @@ def test_strided_copies(element):
       memref.copy %from, %to : {type} to {type}
       return
     }}""")
-    dtype = flowir.dtypes.DTYPES[element]
+    dtype = flowir.support.dtypes.DTYPES[element]
     source = (np.arange(120).reshape(4, 5, 6) % 7).astype(dtype)
     for part in (
         np.s_[:],

@@ -6,9 +6,11 @@ from functools import cache
 import numpy as np
 from mlir import ir
 
-from flowir.ir import array_attribute, constant_array, has_data, walk
+from flowir.ir import array_attribute, bridge, constant_array, has_data, walk
 from flowir.ir.diagnostics import verification_error
 from flowir.ir.recovery import parse_module
+
+_resource_key = bridge.bytes_function("flowirResourceName")
 
 
 def copy_module(module: ir.Module, context: ir.Context) -> ir.Module:
@@ -81,5 +83,4 @@ def _is_resource(attribute: ir.Attribute) -> bool:
 
 
 def _resource_name(attribute: ir.Attribute) -> str:
-    # The bindings have no accessor for the name.
-    return str(attribute).removeprefix("dense_resource<").rpartition("> : ")[0]
+    return _resource_key(attribute).decode(errors="replace")

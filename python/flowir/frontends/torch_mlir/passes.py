@@ -1,6 +1,5 @@
 """Run passes in torch-mlir's own copy of MLIR, whose objects do not mix with ours."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,13 +9,13 @@ from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.passmanager import PassManager
 
 from flowir.errors import CompileError
+from flowir.frontends.torch_mlir.tensor_types import dynamic_rank, flattened
 from flowir.frontends.torch_mlir.tm_tensor import DIALECT
 
 FROM_FX = [
     "func.func(torch-match-quantized-custom-ops)",
     "torchdynamo-export-to-torch-backend-pipeline",
 ]
-_TENSOR_TYPE = re.compile(r"!torch.vtensor<\[([^]]*)\],(.+)>")
 _TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
 _LONGEST_MESSAGE = 600
 
@@ -73,12 +72,11 @@ def lower_to_linalg(module: Any, first_passes: list[str], name: str) -> None:
 
 def _flatten_before_ambiguous_view(view: Any) -> None:
     """torch-mlir lowers a view of [?, ?, 8] as [?, 8] as if the second dimension were 1."""
-    # Its tensor types have no Python class, so their text is all there is to ask.
-    source, result = (_TENSOR_TYPE.fullmatch(str(v.type)) for v in (view.operands[0], view.result))
-    if not source or not result or source[1].count("?") < 2 or result[1].count("?") > 1:
+    source, result = (dynamic_rank(value.type) for value in (view.operands[0], view.result))
+    if source is None or result is None or source < 2 or result > 1:
         return
     with torch_ir.InsertionPoint(view), view.location:
-        flat_type = torch_ir.Type.parse(f"!torch.vtensor<[?],{source[2]}>")
+        flat_type = flattened(view.operands[0].type)
         first, last = (torch_dialect.ConstantIntOp(axis).result for axis in (0, -1))
         flat = torch_dialect.AtenFlattenUsingIntsOp(flat_type, view.operands[0], first, last)
     view.operands[0] = flat.result

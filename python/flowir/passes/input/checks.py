@@ -9,7 +9,7 @@ from flowir.errors import CompileError
 from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
 from flowir.ir.functions import is_entry
 from flowir.ir.slices import groups_of
-from flowir.support.dtypes import DTYPES
+from flowir.support.dtypes import DTYPES, find_record
 
 MOST_ELEMENTS = 2**48
 """No tensor has more elements: no machine could hold it, and its byte offsets cannot overflow."""
@@ -170,10 +170,10 @@ def _problem_with(type: ir.Type) -> str | None:
     if isinstance(type, ir.RankedTensorType | ir.MemRefType):
         if math.prod(size for size in type.shape if size > 0) > MOST_ELEMENTS:
             return "its size overflows the limit of 2^48 elements"
-        if str(type.element_type) not in DTYPES:
+        if not find_record(type.element_type):
             return f"elements must be one of {', '.join(DTYPES)}"
     elif isinstance(type, ir.VectorType):
         return _problem_with(type.element_type)
-    elif isinstance(type, ir.FloatType | ir.ComplexType) and str(type) not in DTYPES:
+    elif isinstance(type, ir.FloatType | ir.ComplexType) and not find_record(type):
         return "floats must be f16, bf16, f32 or f64"
     return None

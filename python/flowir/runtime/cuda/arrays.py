@@ -12,14 +12,14 @@ import numpy as np
 from flowir.runtime.arrays import as_array, capsule_address
 from flowir.runtime.buffers import address_of, view_memory
 from flowir.runtime.cuda.driver import Driver, Memory, open_driver
-from flowir.support.dtypes import DTYPES
+from flowir.support.dtypes import DTYPES, ELEMENT_TYPES
 
 ALIGNMENT = 16
 """What generated kernels assume of every buffer."""
 
 _HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
-_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "b": 6}
-_DTYPES = {(_TYPE_CODES[dtype.kind], dtype.itemsize * 8, 1): dtype for dtype in DTYPES.values()}
+_TYPE_CODES = {record.dtype: record.dlpack_code for record in ELEMENT_TYPES.values()}
+_DTYPES = {(code, dtype.itemsize * 8, 1): dtype for dtype, code in _TYPE_CODES.items()}
 
 
 class _DLTensor(ctypes.Structure):
@@ -144,7 +144,7 @@ class DeviceArray:
         ).__dlpack__()
         tensor = _DLTensor.from_address(capsule_address(capsule))
         tensor.device_type, tensor.device_id = self.driver.dlpack_device
-        tensor.code = _TYPE_CODES[self.dtype.kind]
+        tensor.code = _TYPE_CODES[self.dtype]
         return capsule
 
 

@@ -9,7 +9,7 @@ from mlir import ir
 from flowir.errors import CompileError, ExecutionError
 from flowir.ir import constant_array, error_at, symbols
 from flowir.runtime.buffers import ALIGNMENT, zeroed_pages
-from flowir.support.dtypes import DTYPES, numpy_dtype
+from flowir.support.dtypes import find_record, numpy_dtype
 
 
 class Weights(NamedTuple):
@@ -33,7 +33,7 @@ def take_weights(module: ir.Operation) -> Weights:
         type = op.attributes["type"].value
         if "initial_value" not in op.attributes:
             raise error_at(op, "the global has no data: give it a value, or `uninitialized`")
-        if str(type.element_type) not in DTYPES:
+        if not find_record(type.element_type):
             raise error_at(op, f"a global of type {type} is not supported")
         offsets[name] = end
         size = math.prod(type.shape) * numpy_dtype(type.element_type).itemsize

@@ -16,8 +16,7 @@ from flowir.ir import constant_value, defining_op, is_pure, producer
 from flowir.ir.generics import Generic, Operand, uniform_value
 from flowir.ir.slices import RESHAPES
 from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads_in_place
-
-_LOWEST = {"f16": -65504.0, "f32": -3.4028234663852886e38, "f64": -1.7976931348623157e308}
+from flowir.support.dtypes import record_of
 
 
 class Mismatch(Exception):
@@ -111,7 +110,7 @@ class SoftmaxMatcher:
         init = reduction.input_count + result
         require(reduction.loop_count == last + 1, "the reduction has other loops")
         require(reads_in_place(reduction, init, last), "the reduction is not over the last loop")
-        starts = [start, _LOWEST.get(str(scalar.type))] if start == -math.inf else [start]
+        starts = [start, record_of(scalar.type).lowest] if start == -math.inf else [start]
         first = uniform_value(reduction.operands[init])
         require(first is not None and first in starts, "the reduction starts elsewhere")
         pair = operands_of(reduction.yielded[result], *combiners) or []
