@@ -1,1 +1,1 @@
-"""PyTorch models as sources, and the back end of `torch.compile`."""
+"""PyTorch models as sources."""

@@ -12,7 +12,7 @@ from torch_mlir import ir as torch_ir
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks, create_mlir_tensor_type
 
 from flowir.errors import CompileError
-from flowir.frontends.torch.arrays import to_numpy
+from flowir.frontends.torch_arrays import to_numpy
 from flowir.frontends.torch_mlir.decompositions import decompositions
 from flowir.frontends.torch_mlir.passes import FROM_FX, lower_to_linalg, new_torch_context
 

@@ -12,7 +12,7 @@ import flowir
 from flowir.dialects import linalg_ext
 from flowir.ir import build, new_context, run_pipeline, walk
 from flowir.passes.input import pipeline
-from flowir.passes.input.idioms.decompose import DecomposeLinalgExt
+from flowir.passes.input.normalize.decompose_ext import DecomposeLinalgExt
 
 
 def normal(*shapes: tuple[int, ...]) -> list[np.ndarray]:

@@ -1,1 +1,1 @@
-"""Raise the forms that front ends emit to `linalg_ext` ops, and take those apart again."""
+"""Raise the forms that front ends emit to `linalg_ext` ops."""

@@ -15,7 +15,7 @@ from flowir.ir.generics import cast, empty, generic, index_cast, pointwise, tran
 from flowir.ir.queries import attribute_names
 from flowir.ir.slices import extract_corner, insert_slice, padding_of, static_part, tensor_type
 from flowir.ir.values import DYNAMIC, is_tensor, with_values
-from flowir.passes.input.idioms.decompose import softmax
+from flowir.passes.input.normalize.decompose_ext import softmax
 
 
 def elementwise(op: ir.Operation) -> list[ir.Value]:

@@ -9,7 +9,7 @@ import torch
 
 import flowir
 from flowir.errors import CompileError
-from flowir.frontends.torch.arrays import to_numpy, to_torch
+from flowir.frontends.torch_arrays import to_numpy, to_torch
 
 _MOST_VARIANTS = 16
 

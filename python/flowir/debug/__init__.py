@@ -1,0 +1,1 @@
+"""Tools that find what is wrong by compiling and running programs."""
