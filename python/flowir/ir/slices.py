@@ -29,14 +29,14 @@ def tensor_type(sizes: Iterable[object], element: ir.Type) -> ir.Type:
 
 
 class Slice:
-    """A view of a `tensor.extract_slice`, `tensor.insert_slice` or `memref.subview`."""
+    """A view of an op that reads or writes a slice of a tensor, or of a `memref.subview`."""
 
     def __init__(self, op: ir.Operation) -> None:
         view = op.opview
         self.offsets = with_values(view.static_offsets, view.offsets)
         self.sizes = with_values(view.static_sizes, view.sizes)
         self.strides = with_values(view.static_strides, view.strides)
-        is_read = op.name != "tensor.insert_slice"
+        is_read = op.name in ("tensor.extract_slice", "memref.subview")
         self.whole, self.part = (view.source, view.result) if is_read else (view.dest, view.source)
 
     @property

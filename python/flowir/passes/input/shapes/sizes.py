@@ -137,13 +137,13 @@ class Sizes:
         """Compute `size` at the insertion point. Equal sizes give the same value."""
         size = self.facts.normal(size)
         if isinstance(size, int):
-            return _wrapped_constant(size)
+            return build.index(size)
         if size not in self._built:
             terms = []
             for monomial, factor in size.terms.items():
                 factors = [self._symbol_value(number) for number in monomial]
                 if factor != 1 or not factors:
-                    factors.append(_wrapped_constant(factor))
+                    factors.append(build.index(factor))
                 terms.append(reduce(arith.muli, factors))
             self._built[size] = reduce(arith.addi, terms)
             self._sizes.setdefault(self._built[size], size)
@@ -166,7 +166,3 @@ class Sizes:
                     else build.dim(source, axis)
                 )
         return self._symbol_values[number]
-
-
-def _wrapped_constant(number: int) -> ir.Value:
-    return build.index((number + 2**63) % 2**64 - 2**63)
