@@ -12,8 +12,9 @@ from flowir.backends.function import Constant, Function, Unsupported
 from flowir.backends.outlining import is_free
 from flowir.backends.products import Operand, Product, find_product
 from flowir.backends.storage import Storage, row_major_strides
-from flowir.backends.structured import VIEWS, Structured, uniform_value
 from flowir.ir import is_pure
+from flowir.ir.generics import Generic, uniform_value
+from flowir.ir.slices import RESHAPES
 from flowir.ir.values import is_tensor
 from flowir.support.extras import require
 from flowir.symbolic.polynomial import Size, terms_of
@@ -53,7 +54,7 @@ class Blas(Backend):
         return [Pattern("matmul", _match, self._is_large)]
 
     def _is_large(self, ops: Sequence[ir.Operation]) -> bool:
-        contraction = Structured.of(ops[0])
+        contraction = Generic.of(ops[0])
         sizes = contraction.static_sizes() if contraction else None
         return sizes is None or 2 * math.prod(sizes) >= self.min_flops
 
@@ -71,7 +72,7 @@ def _products(function: Function) -> list[Product]:
     covered: set[ir.Operation] = set()
     for op in reversed(function.ops):
         computes_size = is_pure(op) and not any(map(is_tensor, op.results))
-        if op in covered or op.name in VIEWS or computes_size or is_free(op):
+        if op in covered or op.name in RESHAPES or computes_size or is_free(op):
             continue
         product = _supported_product(op)
         if product is None:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from mlir import ir
 from mlir.dialects import func
 
-from flowir.backends.structured import uniform_value
 from flowir.ir import (
     ancestors,
     build,
@@ -15,6 +14,7 @@ from flowir.ir import (
     erase,
     users,
 )
+from flowir.ir.generics import uniform_value
 from flowir.ir.values import is_tensor
 
 

@@ -11,7 +11,7 @@ from mlir import ir
 from flowir.backends.backend import Backend, CompiledModule, Pattern
 from flowir.backends.function import Function, Unsupported
 from flowir.backends.products import find_product
-from flowir.backends.structured import Structured, uniform_value
+from flowir.ir.generics import Generic, uniform_value
 from flowir.ir.values import is_tensor
 from flowir.runtime.python_kernels import Kernel, Slot, bind
 from flowir.support.dtypes import numpy_dtype
@@ -19,7 +19,7 @@ from flowir.support.dtypes import numpy_dtype
 _MATMUL = "matmul"
 
 
-def _is_elementwise(view: Structured, name: str) -> bool:
+def _is_elementwise(view: Generic, name: str) -> bool:
     """Whether it applies the op `name` to its inputs, in order, all of the result's shape."""
     body = view.body
     return (
@@ -38,7 +38,7 @@ def _is_elementwise(view: Structured, name: str) -> bool:
 
 
 def _match(key: str, op: ir.Operation) -> list[ir.Operation] | None:
-    view = Structured.of(op)
+    view = Generic.of(op)
     if view is None or any(uniform_value(value) is not None for value in view.inputs):
         return None
     if key == _MATMUL:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.backends.function import Constant, Function, Unsupported
-from flowir.backends.structured import VIEWS
 from flowir.ir import defining_op
+from flowir.ir.slices import RESHAPES
 from flowir.support.dtypes import byte_size
 from flowir.symbolic.polynomial import Size, product, symbol
 
@@ -29,7 +29,7 @@ class Pointer:
 
 def viewed(tensor: ir.Value) -> ir.Value:
     """The tensor whose memory this one is."""
-    while (op := defining_op(tensor)) is not None and op.name in VIEWS:
+    while (op := defining_op(tensor)) is not None and op.name in RESHAPES:
         tensor = op.operands[0]
     return tensor
 

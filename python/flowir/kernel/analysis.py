@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.analysis.contractions import factors_of, roles_of
 from flowir.kernel.expr import Accumulator, Apply, Checked, Element, Expr, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.tensors import Computed, Reduction, StageResult, Tensor
@@ -86,21 +87,15 @@ class Contraction:
     @staticmethod
     def match(stage: Reduction) -> Contraction | None:
         row, at = tuple(map(loop_index, stage.rows)), tuple(map(loop_index, stage.depth))
-        terms = fold_terms(stage, row, at)
-        if terms is None or len(terms) != 1:
+        factors = _factors(stage, row, at)
+        if not factors or find(Accumulator, *factors) or find(Checked, *factors):
             return None
-        combiner, term = terms[0]
-        multiply = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}.get(combiner)
-        if not isinstance(term, Apply) or term.name != multiply or find(Checked, term):
-            return None
-        groups: dict[tuple[bool, bool], list[int]] = {}
-        for loop, index in enumerate(row):
-            left, right = (index.variable in factor.variables for factor in term.operands)
-            groups.setdefault((left or not right, right), []).append(loop)
-        batch, m, n = (
-            tuple(groups.get(key, ())) for key in ((True, True), (True, False), (False, True))
+        left, right = (
+            [loop for loop, index in enumerate(row) if index.variable in factor.variables]
+            for factor in factors
         )
-        return Contraction(stage, batch, m, n) if m or n else None
+        roles = roles_of(range(len(row)), left, right)
+        return None if roles is None else Contraction(stage, *roles)
 
     def transposed(self) -> Contraction:
         """The same product with its factors exchanged."""
@@ -119,12 +114,16 @@ class Contraction:
 
     def left(self, b: Index, m: Index, k: Indices) -> Expr:
         """`k` has one index for each of `stage.depth`."""
-        return self._factor(self.row(b, m, ZERO), k, int(self.swapped))
+        return _factors(self.stage, self.row(b, m, ZERO), k)[int(self.swapped)]
 
     def right(self, b: Index, k: Indices, n: Index) -> Expr:
-        return self._factor(self.row(b, ZERO, n), k, int(not self.swapped))
+        return _factors(self.stage, self.row(b, ZERO, n), k)[int(not self.swapped)]
 
-    def _factor(self, row: Indices, k: Indices, side: int) -> Expr:
-        (step,) = self.stage.step(row, k)
-        (accumulator,) = self.stage.accumulators(row)
-        return next(term for term in step.operands if term is not accumulator).operands[side]
+
+def _factors(stage: Reduction, row: Indices, at: Indices) -> Sequence[Expr]:
+    step, *others = stage.step(row, at)
+    return () if others else factors_of(step, stage.accumulators(row)[0], _definition)
+
+
+def _definition(expr: Expr) -> tuple[str | None, Sequence[Expr]]:
+    return (expr.name if isinstance(expr, Apply) else None), expr.operands

@@ -9,6 +9,7 @@ from mlir import ir
 
 from flowir.analysis.shapes import result_shape
 from flowir.ir import build
+from flowir.ir.generics import Generic
 from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.ir.values import DYNAMIC
 from flowir.kernel import views
@@ -16,7 +17,7 @@ from flowir.kernel.body import Body, ScalarOp, as_index, position
 from flowir.kernel.equations import SizeEquations
 from flowir.kernel.expr import Apply, Constant, Expr, Scalar, forget_expressions
 from flowir.kernel.index import ZERO, Index, Indices, product
-from flowir.kernel.structured import LoopNest, is_liftable_body
+from flowir.kernel.structured import is_costly, is_liftable, is_liftable_body, operand_indices
 from flowir.kernel.tensors import (
     Attention,
     Buffer,
@@ -37,7 +38,7 @@ def can_lift(op: ir.Operation) -> bool:
     if not all(is_number(getattr(value.type, "element_type", value.type)) for value in values):
         return False
     if op.name == "linalg.generic":
-        return len(op.results) > 0 and LoopNest(op).is_liftable
+        return len(op.results) > 0 and is_liftable(Generic(op))
     if op.name == "linalg_ext.arg_compare":
         return is_liftable_body(op.regions[0].blocks[0])
     if op.name == "tensor.pad":
@@ -167,7 +168,7 @@ class _Lifter:
         return [views.concatenated(sources, self.shape(op), axis)]
 
     def generic(self, op: ir.Operation) -> list[Tensor]:
-        generic = LoopNest(op)
+        generic = Generic(op)
         operands = [self.tensors.get(operand) for operand in generic.operands]
         extents: dict[int, Index] = {}
         for loops, tensor in zip(generic.loops, operands):
@@ -190,7 +191,7 @@ class _Lifter:
             tensor = operands[number]
             if tensor is None:
                 return self.scalars[generic.operands[number]]
-            return tensor.at(generic.indices(number, loops)) if read[number] else None
+            return tensor.at(operand_indices(generic, number, loops)) if read[number] else None
 
         def step(row: Indices, at: Indices, accumulators: Sequence[Expr]) -> list[Expr]:
             loops = loops_at(generic.parallel + generic.reduced, row + at)
@@ -201,7 +202,8 @@ class _Lifter:
             return body([element(n, loops) for n in range(len(operands))], loops)[result]
 
         def forward(operand: int, result: int, indices: Indices) -> Indices:
-            return generic.indices(first + result, loops_at(generic.loops[operand], indices))
+            loops = loops_at(generic.loops[operand], indices)
+            return operand_indices(generic, first + result, loops)
 
         if generic.reduced:
             order = {loop: at for at, loop in enumerate(generic.parallel)}
@@ -221,7 +223,7 @@ class _Lifter:
                 init.element,
                 partial(compute, result),
                 [(tensor, partial(forward, n, result)) for n, tensor in carried],
-                generic.is_costly,
+                is_costly(generic),
             )
             for result, init in enumerate(inits)
         ]

@@ -10,23 +10,23 @@ from flowir.backends.backend import Backend, CompiledModule, Pattern
 from flowir.backends.c.scalars import can_translate
 from flowir.backends.c.source import SourceFile
 from flowir.backends.function import Function
-from flowir.backends.structured import Structured
 from flowir.backends.system_compiler import compile_c
+from flowir.ir.generics import Generic
 
 
 def _match_elementwise(op: ir.Operation) -> list[ir.Operation] | None:
-    view = Structured.of(op)
+    view = Generic.of(op)
     # Plain copies stay with FlowIR, which fuses them into their readers.
     return [op] if view and not view.reductions and view.moved is None else None
 
 
 def _match_reduction(op: ir.Operation) -> list[ir.Operation] | None:
-    view = Structured.of(op)
+    view = Generic.of(op)
     if view is None or not view.reductions:
         return None
     # Where no input spans all the loops it is a matrix product, which plain loops run badly.
     loops = set(range(view.loop_count)) - view.unit_loops
-    return [op] if any(loops <= set(view.loops(n)) for n in range(view.input_count)) else None
+    return [op] if any(loops <= set(view.loops[n]) for n in range(view.input_count)) else None
 
 
 def _is_translatable(ops: Sequence[ir.Operation]) -> bool:

@@ -6,9 +6,10 @@ from flowir.backends.c.scalars import PRELUDE, c_type, expression, literal
 from flowir.backends.function import Constant, Function, Unsupported
 from flowir.backends.outlining import is_free
 from flowir.backends.storage import Pointer, Storage, row_major_strides
-from flowir.backends.structured import VIEWS, Structured, uniform_value
 from flowir.backends.system_compiler import c_identifier
 from flowir.ir import defining_op, is_pure
+from flowir.ir.generics import Generic, uniform_value
+from flowir.ir.slices import RESHAPES
 from flowir.ir.values import element_type, is_tensor
 from flowir.symbolic.polynomial import Size, product, terms_of
 
@@ -35,7 +36,7 @@ def _call(name: str, arguments: list[str]) -> str:
 class _LoopNest:
     """The parameters and the body of the C function for one op."""
 
-    def __init__(self, function: Function, view: Structured) -> None:
+    def __init__(self, function: Function, view: Generic) -> None:
         self._function, self._view = function, view
         self.parameters = ["const int64_t *restrict words"]
         self.tensors: list[ir.Value] = []
@@ -60,9 +61,9 @@ class _LoopNest:
 
     def _extent(self, loop: int) -> str:
         view = self._view
-        number = next(n for n in reversed(range(len(view.operands))) if loop in view.loops(n))
+        number = next(n for n in reversed(range(len(view.operands))) if loop in view.loops[n])
         return _size(
-            self._function.sizes.dim(view.operands[number], view.loops(number).index(loop))
+            self._function.sizes.dim(view.operands[number], view.loops[number].index(loop))
         )
 
     def _pointer(self, name: str, tensor: ir.Value, qualifier: str = "const ") -> str:
@@ -74,8 +75,8 @@ class _LoopNest:
         strides = row_major_strides(self._function.sizes.shape(self._view.operands[number]))
         terms = [
             f"i{loop}" if stride == 1 else f"i{loop} * {_size(stride)}"
-            for loop, stride in zip(self._view.loops(number), strides, strict=True)
-            if loop not in self._view.unit_loops
+            for loop, stride in zip(self._view.loops[number], strides, strict=True)
+            if self._view.varies(loop)
         ]
         return " + ".join(terms) or "0"
 
@@ -184,11 +185,11 @@ class SourceFile:
         return self._nests[key]
 
 
-def _computation(op: ir.Operation) -> Structured | None:
+def _computation(op: ir.Operation) -> Generic | None:
     """The op if it needs a loop nest, and None if its readers take care of it."""
-    if op.name in VIEWS or is_free(op) or (is_pure(op) and not any(map(is_tensor, op.results))):
+    if op.name in RESHAPES or is_free(op) or (is_pure(op) and not any(map(is_tensor, op.results))):
         return None
-    view = Structured.of(op)
+    view = Generic.of(op)
     if view is None:
         raise Unsupported(f"'{op.name}' is not an elementwise op or a reduction")
     return view

@@ -13,9 +13,11 @@ from functools import cached_property
 
 from mlir import ir
 
+from flowir.analysis.contractions import contraction_roles, depthwise_channel
 from flowir.ir import captured_values, constant_value, defining_op
+from flowir.ir.generics import Generic
 from flowir.kernel.lift import can_lift
-from flowir.kernel.structured import LoopNest
+from flowir.kernel.structured import is_liftable
 
 # Bounds the depth of a kernel's expressions, and the time that LLVM takes for it.
 _MOST_SCALAR_OPS = 96
@@ -38,7 +40,7 @@ class Node:
     op: ir.Operation
     kind: Kind
     order: int
-    generic: LoopNest | None
+    generic: Generic | None
     inputs: dict[int, Node] = field(default_factory=dict)
     """The producer of each operand."""
     users: list[tuple[Node, int]] = field(default_factory=list)
@@ -94,17 +96,17 @@ class Group:
 def _classify(op: ir.Operation, order: int) -> Node | None:
     if not op.results or not all(isinstance(r.type, ir.RankedTensorType) for r in op.results):
         return None
-    generic = LoopNest(op) if op.name == "linalg.generic" else None
+    generic = Generic(op) if op.name == "linalg.generic" else None
     if op.name == "arith.constant" and constant_value(op.result) is None:
         return None
     if op.name in (*RESHAPES, "tensor.extract_slice", "tensor.empty", "arith.constant"):
         return Node(op, Kind.VIEW, order, None) if can_lift(op) else None
     if not op.name.startswith(("linalg.", "linalg_ext.", "tensor.pad", "tensor.concat")):
         return None
-    if not (generic.is_liftable if generic else can_lift(op)):
+    if not (is_liftable(generic) if generic else can_lift(op)):
         kind = Kind.OPAQUE
     elif generic is not None and generic.reduced:
-        kind = Kind.HEAVY if generic.is_product else Kind.REDUCTION
+        kind = Kind.HEAVY if contraction_roles(generic) else Kind.REDUCTION
     elif generic is not None:
         kind = Kind.COPY if generic.is_copy else Kind.MAP
     elif op.name.startswith("tensor."):
@@ -165,7 +167,8 @@ def _reduces_long_rows(user: Node, operands: list[int], heavy: Node) -> bool:
         is_last = user.op.attributes["dimension"].value == source.type.rank - 1
     else:
         is_last = (
-            user.generic.is_one_to_one(0) and user.generic.loops[0][-1:] == user.generic.reduced
+            user.generic.is_one_to_one(0)
+            and list(user.generic.loops[0][-1:]) == user.generic.reduced
         )
     return is_last and source.type.shape[-1] >= _LONG_ROW
 
@@ -205,7 +208,7 @@ def _edge(user: Node, operand: int) -> Access:
     if generic is None or operand >= generic.input_count or generic.is_one_to_one(operand):
         return Access.ONCE
     if generic.spanned(operand) is None:
-        is_factor = user.kind is Kind.HEAVY and generic.depthwise_channel is None
+        is_factor = user.kind is Kind.HEAVY and depthwise_channel(generic) is None
         window = Access.FACTOR if is_factor else Access.ONCE
         return Access.REPEATED | Access.PARTIAL | window
     return Access.REPEATED | (Access.FACTOR if user.kind is Kind.HEAVY else Access.ONCE)

@@ -7,6 +7,7 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
+from flowir.analysis.contractions import is_sum_of_products
 from flowir.ir import Pass, erase, users, walk
 from flowir.ir.generics import (
     Generic,
@@ -19,7 +20,7 @@ from flowir.ir.generics import (
 from flowir.passes.input.fold.constants import repeated_constant, tensor_constant
 from flowir.passes.input.fold.evaluate import along_loops, constant_of, scalar_op
 from flowir.passes.input.fold.numpy_ops import Array, NotConstant
-from flowir.passes.input.idioms.matching import is_pointwise, is_sum_of_products, reads_in_place
+from flowir.passes.input.idioms.matching import is_pointwise, reads_in_place
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class FoldBatchNorm(Pass, flag="input-fold-batch-norm"):
 
     def run(self, op: ir.Operation) -> None:
         products = [Generic(inner) for inner in walk(op, "linalg.generic")]
-        for product in [each for each in products if is_sum_of_products(each)]:
+        for product in [each for each in products if is_sum_of_products(each, casts=())]:
             with suppress(NotConstant), np.errstate(all="ignore"):
                 _fold(Generic(product.op))
 

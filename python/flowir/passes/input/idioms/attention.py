@@ -6,6 +6,7 @@ from functools import reduce
 from mlir import ir
 from mlir.dialects import arith
 
+from flowir.analysis.contractions import is_sum_of_products
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, constant_value, defining_op, pattern, users
 from flowir.ir.generics import (
@@ -21,7 +22,7 @@ from flowir.ir.generics import (
     whole,
 )
 from flowir.ir.slices import RESHAPES
-from flowir.passes.input.idioms.matching import is_sum_of_products, operands_of, size_of
+from flowir.passes.input.idioms.matching import operands_of, size_of
 from flowir.passes.input.idioms.softmax import Mismatch, SoftmaxMatcher, as_operand, require
 from flowir.passes.input.normalize.reshapes import regrouped
 
@@ -124,7 +125,7 @@ def _with_zero_weights_for_nan(result: ir.Value, value: ir.Value, output: ir.Val
 
 def _product(result: ir.Value) -> _Product:
     op = Generic.defining(result)
-    if op is None or not is_sum_of_products(op):
+    if op is None or not is_sum_of_products(op, casts=()):
         raise Mismatch("a product is missing")
     output = op.accesses[2] or ()
     require(len(output) >= 2 and len(op.reductions) == 1, "it is not a matrix product")

@@ -63,14 +63,3 @@ def _has_one_step(generic: Generic, loop: int) -> bool:
         access is not None and loop in access and operand.type.shape[access.index(loop)] == 1
         for access, operand in zip(generic.accesses, generic.operands, strict=True)
     )
-
-
-def is_sum_of_products(generic: Generic) -> bool:
-    """Whether the body is `init + a * b` on floats and nothing else."""
-    if len(generic.op.results) != 1 or generic.input_count != 2 or len(generic.body) != 2:
-        return False
-    a, b, total = generic.arguments
-    terms = operands_of(generic.yielded[0], "arith.addf") or []
-    if total not in terms:
-        return False
-    return operands_of(terms[1 - terms.index(total)], "arith.mulf") in ([a, b], [b, a])

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.analysis.contractions import contraction_roles, depthwise_channel
 from flowir.dialects import flow
 from flowir.ir import Pass, terminator, users, walk
-from flowir.ir.generics import transposed
+from flowir.ir.generics import Generic, transposed
 from flowir.kernel.lift import can_lift
-from flowir.kernel.structured import LoopNest
+from flowir.kernel.structured import is_liftable
 
 Channels = dict[ir.Value, int]
 
@@ -54,24 +55,25 @@ def _follow_channels(region: ir.Operation, channels: Channels) -> None:
 def _follow_generic(op: ir.Operation, channels: Channels, outer: dict[ir.Value, ir.Value]) -> None:
     if op.result.type.rank < 3:
         return
-    generic = LoopNest(op)
-    if not generic.is_liftable:
+    generic = Generic(op)
+    if not is_liftable(generic):
         return
     inputs = range(generic.input_count)
     loops = [
         generic.loops[n][channels[op.operands[n]]] for n in inputs if op.operands[n] in channels
     ]
-    if (channel := generic.depthwise_channel) is not None:
+    roles = contraction_roles(generic)
+    if (channel := depthwise_channel(generic)) is not None:
         loops = [channel]
         if channel in generic.loops[0] and op.operands[0] in outer:
             channels.setdefault(outer[op.operands[0]], generic.loops[0].index(channel))
-    elif generic.is_product and None in generic.loops[0]:
+    elif roles and None in generic.loops[0]:
         # A convolution: the image has the window, and the filter alone has the output channels.
-        loops = list(generic.loops_read(1) & set(generic.parallel) - generic.loops_read(0))
+        loops = sorted(roles.n)
         summed = [axis for axis, loop in enumerate(generic.loops[0]) if loop in generic.reduced]
         if len(summed) == 1 and op.operands[0] in outer:
             channels.setdefault(outer[op.operands[0]], summed[0])
-    elif generic.is_product:
+    elif roles:
         loops = []
     for loop in loops:
         if loop in generic.parallel:

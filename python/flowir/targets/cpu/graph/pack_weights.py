@@ -9,6 +9,7 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
+from flowir.analysis.contractions import contraction_roles, depthwise_channel
 from flowir.ir import (
     Pass,
     array_attribute,
@@ -19,7 +20,8 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.constants import LARGEST_DENSE_BYTES
-from flowir.kernel.structured import LoopNest
+from flowir.ir.generics import Generic
+from flowir.kernel.structured import is_liftable
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.runtime.cpu import thread_count
 from flowir.targets.cpu.machine import Machine
@@ -45,10 +47,10 @@ class PackWeights(Pass, flag="cpu-pack-weights"):
         for candidate in walk(op, "linalg.generic"):
             sides = [side for side, value in enumerate(candidate.operands[:2]) if is_weight(value)]
             if sides and candidate.results:
-                generic = LoopNest(candidate)
-                if generic.is_liftable and generic.depthwise_channel is not None and 1 in sides:
+                generic = Generic(candidate)
+                if is_liftable(generic) and depthwise_channel(generic) is not None and 1 in sides:
                     _put_channels_last(generic)
-                elif generic.is_liftable and generic.is_product:
+                elif is_liftable(generic) and contraction_roles(generic):
                     _pack(generic, sides[-1], machine, packed, copies)
         with ThreadPoolExecutor(thread_count(None)) as pool:
             list(pool.map(lambda copy: np.copyto(*copy), copies))
@@ -63,10 +65,10 @@ def is_weight(value: ir.Value) -> bool:
     )
 
 
-def _put_channels_last(generic: LoopNest) -> None:
+def _put_channels_last(generic: Generic) -> None:
     """A depthwise convolution has its channels in the lanes."""
     op, loops = generic.op, generic.loops[1]
-    order = sorted(range(len(loops)), key=lambda axis: loops[axis] == generic.depthwise_channel)
+    order = sorted(range(len(loops)), key=lambda axis: loops[axis] == depthwise_channel(generic))
     weights = constant_array(op.operands[1].owner.attributes["value"]).transpose(order).copy()
     with ir.InsertionPoint(op), op.location:
         value = tensor_constant(weights, op.operands[1].type.element_type)
@@ -74,7 +76,7 @@ def _put_channels_last(generic: LoopNest) -> None:
 
 
 def _replace_factor(
-    generic: LoopNest, side: int, value: ir.Value, indices: list[ir.AffineExpr]
+    generic: Generic, side: int, value: ir.Value, indices: list[ir.AffineExpr]
 ) -> None:
     old = generic.operands[side]
     generic.set_operand(side, value, indices)
@@ -83,7 +85,7 @@ def _replace_factor(
 
 
 def _pack(
-    generic: LoopNest,
+    generic: Generic,
     side: int,
     machine: Machine,
     packed: dict[object, ir.Attribute],

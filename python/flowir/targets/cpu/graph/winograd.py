@@ -9,6 +9,7 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
+from flowir.analysis.contractions import contraction_roles, is_sum_of_products
 from flowir.analysis.dimensions import size_of
 from flowir.ir import (
     Pass,
@@ -20,8 +21,9 @@ from flowir.ir import (
     users,
     walk,
 )
+from flowir.ir.generics import Generic
 from flowir.kernel.index import Index, Var
-from flowir.kernel.structured import LoopNest
+from flowir.kernel.structured import is_liftable, operand_indices
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.targets.cpu.graph.pack_weights import is_weight
 from flowir.targets.cpu.kernels.winograd import STEP, WINDOW
@@ -44,7 +46,7 @@ class UseWinograd(Pass, flag="cpu-use-winograd"):
     def run(self, op: ir.Operation) -> None:
         for candidate in walk(op, "linalg.generic"):
             if len(candidate.operands) == 3 and is_weight(candidate.operands[1]):
-                convolution = _Convolution.match(LoopNest(candidate))
+                convolution = _Convolution.match(Generic(candidate))
                 if convolution is not None and convolution.is_worth_it():
                     with ir.InsertionPoint(candidate), candidate.location:
                         replace(candidate, [convolution.rewritten()])
@@ -60,15 +62,15 @@ class _Convolution:
     """By height, width, input channel and output channel."""
 
     @staticmethod
-    def match(generic: LoopNest) -> _Convolution | None:
+    def match(generic: Generic) -> _Convolution | None:
         op = generic.op
-        if not (generic.is_liftable and generic.is_product and generic.loop_count == 7):
+        if not (is_liftable(generic) and contraction_roles(generic) and generic.loop_count == 7):
             return None
         types = [operand.type for operand in op.operands]
         if any(type.rank != 4 or not isinstance(type.element_type, ir.F32Type) for type in types):
             return None
         loops = [Index.of(Var()) for _ in range(generic.loop_count)]
-        image, filter, result = (list(generic.indices(number, loops)) for number in range(3))
+        image, filter, result = (operand_indices(generic, number, loops) for number in range(3))
         windows = [
             (axis, position, tap)
             for axis, index in enumerate(image)
@@ -83,7 +85,7 @@ class _Convolution:
         if (
             len(windows) != 2
             or any(len(indices) != 1 for indices in shared)
-            or not _is_plain_sum(generic)
+            or not is_sum_of_products(generic, casts=())
         ):
             return None
         (batch,), (channel,), (feature,) = shared
@@ -136,17 +138,6 @@ class _Convolution:
         sums = _transform(sources, [images, height, width, features], True)
         operands = [(sums, tuple(self.result_axes)), generics.whole(init)]
         return generics.pointwise(operands, init, arith.addf)
-
-
-def _is_plain_sum(generic: LoopNest) -> bool:
-    left, right, total = generic.block.arguments
-    multiply, add, end = (op.operation for op in list(generic.block.operations)[-3:])
-    return (
-        len(generic.names) == 2
-        and set(multiply.operands) == {left, right}
-        and set(add.operands) == {total, multiply.result}
-        and end.operands[0] == add.result
-    )
 
 
 def _transform(sources: list[ir.Value], shape: list[build.Size], inverse: bool) -> ir.Value:

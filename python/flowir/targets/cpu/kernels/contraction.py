@@ -12,6 +12,7 @@ from functools import partial
 
 from mlir import ir
 
+from flowir.ir.generics import CASTS
 from flowir.kernel.analysis import Contraction
 from flowir.kernel.emit import Values
 from flowir.kernel.expr import Apply, Checked, Expr, Guarded, Load, find
@@ -26,7 +27,6 @@ from flowir.kernel.index import (
     product,
 )
 from flowir.kernel.loops import loop
-from flowir.kernel.structured import CASTS
 from flowir.kernel.tensors import Buffer, Computed
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.blocking import Blocking

@@ -1,0 +1,89 @@
+"""Whether a reduction is a sum of products, and which loops are its rows, columns and batch.
+
+The rule follows dataflow, so it serves the body of a linalg op and a kernel's expressions alike.
+"""
+
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from mlir import ir
+
+from flowir.ir import defining_op
+from flowir.ir.generics import CASTS, Generic
+
+_PRODUCT_UNDER = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
+
+Scalar = TypeVar("Scalar")
+Definition = Callable[[Scalar], tuple[str | None, Sequence[Scalar]]]
+"""Gives the name and the operands of the op that computes a scalar."""
+
+
+def factors_of(step: Scalar, total: Scalar, definition: Definition[Scalar]) -> Sequence[Scalar]:
+    """`a` and `b` if `step` is `total + a * b`, and otherwise nothing."""
+    addition, terms = definition(step)
+    others = [term for term in terms if term != total]
+    if addition not in _PRODUCT_UNDER or len(others) != 1:
+        return ()
+    multiplication, factors = definition(others[0])
+    return factors if multiplication == _PRODUCT_UNDER[addition] else ()
+
+
+class Roles(NamedTuple):
+    """The loops of `result[batch, m, n] += left[batch, m] * right[batch, n]`."""
+
+    batch: tuple[int, ...]
+    m: tuple[int, ...]
+    n: tuple[int, ...]
+
+
+def roles_of(loops: Iterable[int], left: Container[int], right: Container[int]) -> Roles | None:
+    """Sort a result's loops by the factors that they index. None if no factor is read twice."""
+    batch, m, n = [], [], []
+    for loop in loops:
+        if loop not in right:
+            m.append(loop)
+        elif loop in left:
+            batch.append(loop)
+        else:
+            n.append(loop)
+    return Roles(tuple(batch), tuple(m), tuple(n)) if m or n else None
+
+
+def is_sum_of_products(generic: Generic, casts: Collection[str] = CASTS) -> bool:
+    """Whether the body adds the product of the two inputs to the init, and does nothing else.
+
+    Each input may go through any of `casts` first.
+    """
+    if (generic.input_count, len(generic.operands), len(generic.arguments)) != (2, 3, 3):
+        return False
+    if sum(name not in casts for name in generic.names) != 2:
+        return False
+    *inputs, total = generic.arguments
+    factors = factors_of(generic.yielded[0], total, _definition)
+    return {_before_casts(factor, generic.block) for factor in factors} == set(inputs)
+
+
+def contraction_roles(generic: Generic) -> Roles | None:
+    """The roles of the loops of a matrix product or a convolution. None for any other op."""
+    if not (generic.reduced and is_sum_of_products(generic)):
+        return None
+    return roles_of(generic.parallel, generic.loops_read(0), generic.loops_read(1))
+
+
+def depthwise_channel(generic: Generic) -> int | None:
+    """The channel loop of a convolution in which each channel has a filter of its own."""
+    roles = contraction_roles(generic)
+    if roles is None or None not in generic.loops[0]:
+        return None
+    return roles.batch[0] if len(roles.batch) == 1 and not roles.n else None
+
+
+def _definition(value: ir.Value) -> tuple[str | None, Sequence[ir.Value]]:
+    op = defining_op(value)
+    return (None, ()) if op is None else (op.name, list(op.operands))
+
+
+def _before_casts(value: ir.Value, body: ir.Block) -> ir.Value:
+    while (op := defining_op(value)) is not None and op.name in CASTS and op.block == body:
+        value = op.operands[0]
+    return value
