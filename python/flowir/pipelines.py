@@ -34,7 +34,7 @@ def _cpu(options: CompileOptions) -> _Target:
     from flowir.targets import cpu
 
     return _Target(
-        flow.pipeline(cpu.layout_passes(), cpu.graph_passes()),
+        flow.pipeline(cpu.layout_passes(), cpu.graph_passes(), cpu.fusion()),
         [cpu.GenerateCpuKernels(), LimitStack(options.stack_limit)],
     )
 
@@ -43,7 +43,7 @@ def _cuda(options: CompileOptions) -> _Target:
     from flowir.targets import cuda
 
     return _Target(
-        flow.pipeline(cuda.layout_passes(), cuda.graph_passes()),
+        flow.pipeline(cuda.layout_passes(), cuda.graph_passes(), cuda.fusion()),
         [cuda.GenerateCudaKernels(tf32=options.tf32)],
         cuda.lowering_passes(options.arch or "sm_80"),
     )

@@ -11,12 +11,16 @@ from flowir.passes.flow.outline import OutlineDispatches
 from flowir.passes.flow.reuse import MarkReusableOperands
 
 
-def pipeline(layout_passes: Sequence[Pass] = (), graph_passes: Sequence[Pass] = ()) -> list[Pass]:
-    """A target's `graph_passes` run before dispatches are formed, and its `layout_passes` after."""
+def pipeline(
+    layout_passes: Sequence[Pass] = (),
+    graph_passes: Sequence[Pass] = (),
+    fusion: FormDispatches | None = None,
+) -> list[Pass]:
+    """A target's `graph_passes` run before its `fusion`, and its `layout_passes` after."""
     return [
         DropDeadResults(),
         *graph_passes,
-        FormDispatches(),
+        fusion or FormDispatches(),
         CanonicalizeDispatches(),
         *layout_passes,
         OutlineDispatches(),

@@ -20,19 +20,21 @@ from flowir.ir import (
     run_pipeline,
     walk,
 )
-from flowir.passes.flow.grouping import Group, Kind, group_ops, ignored_operands
+from flowir.passes.flow.fusion_graph import Group, Kind
+from flowir.passes.flow.fusion_rules import Limits
+from flowir.passes.flow.grouping import group_ops
 
 _HOST_REGIONS = ("scf.", "func.", "sched.", "memref.")
 
 
 @dataclass(frozen=True)
-class FormDispatches(Pass, flag="flow-form-dispatches"):
+class FormDispatches(Pass, Limits, flag="flow-form-dispatches"):
     """Group tensor ops into dispatch regions, each of which becomes one kernel.
 
     A contraction or an attention takes its elementwise consumers along. Reductions over the same
     rows share a dispatch with the elementwise ops around them. Views, fills, transposes and casts
     are repeated in each consumer. Named ops become generics, but none are merged: kernel generators
-    do the inlining.
+    do the inlining. Each target sets the options to suit its generators.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -43,7 +45,7 @@ class FormDispatches(Pass, flag="flow-form-dispatches"):
                 run_pipeline(function, ["linalg-generalize-named-ops"])
             _resolve_dims(function)
             ops = _host_ops(function)
-            groups = group_ops(ops)
+            groups = group_ops(ops, self)
             # Consumers first: they still see the original ops of a root that they repeat.
             regions = [(group.root.op, _dispatch(group)) for group in reversed(groups)]
             grouped = {member.op for group in groups for member in group.members}
@@ -89,7 +91,7 @@ def _dispatch(group: Group) -> ir.Operation:
         needed: dict[ir.Value, None] = {}
         shapes: dict[ir.Value, list[ir.Value]] = {}
         for member in group.members:
-            ignored = ignored_operands(member)
+            ignored = member.shape_operands
             for number, value in enumerate([*member.op.operands, *member.captured]):
                 if value not in produced and number in ignored:
                     shapes[value] = shapes.get(value) or dynamic_sizes(value)

@@ -1,17 +1,25 @@
 """The CPU target: layouts that suit it, and kernels of vector code for its thread pool."""
 
 from flowir.ir import Pass
+from flowir.passes.flow.form_dispatches import FormDispatches
 from flowir.targets.cpu.graph.layouts import ChooseLayouts
 from flowir.targets.cpu.graph.pack_weights import PackWeights
 from flowir.targets.cpu.graph.winograd import UseWinograd
 from flowir.targets.cpu.kernels.generate import GenerateCpuKernels
 
-__all__ = ["GenerateCpuKernels", "graph_passes", "layout_passes"]
+__all__ = ["GenerateCpuKernels", "fusion", "graph_passes", "layout_passes"]
 
 
 def graph_passes() -> list[Pass]:
     """What to run before dispatches are formed."""
     return [UseWinograd(), PackWeights()]
+
+
+def fusion() -> FormDispatches:
+    """How to form dispatches."""
+    return FormDispatches(
+        most_scalar_ops=96, long_row=4096, window_ops=("linalg_ext.winograd_transform",)
+    )
 
 
 def layout_passes() -> list[Pass]:

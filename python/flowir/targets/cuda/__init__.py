@@ -1,6 +1,7 @@
 """The CUDA target: kernels through `gpu` and `nvvm` to PTX, and a host that drives them."""
 
 from flowir.ir import Pass, Pipeline
+from flowir.passes.flow.form_dispatches import FormDispatches
 from flowir.passes.workspace.lowering import LowerWorkspace
 from flowir.targets.cuda.graph.pads import InlinePads
 from flowir.targets.cuda.host_calls import LowerDeviceAccesses
@@ -12,6 +13,7 @@ from flowir.targets.host.booleans import StoreBooleansAsBytes
 
 __all__ = [
     "GenerateCudaKernels",
+    "fusion",
     "graph_passes",
     "layout_passes",
     "lowering_passes",
@@ -22,6 +24,11 @@ __all__ = [
 def graph_passes() -> list[Pass]:
     """What to run before dispatches are formed."""
     return [InlinePads()]
+
+
+def fusion() -> FormDispatches:
+    """How to form dispatches. No kernel here is Winograd's."""
+    return FormDispatches(most_scalar_ops=96, long_row=4096, window_ops=())
 
 
 def layout_passes() -> list[Pass]:
