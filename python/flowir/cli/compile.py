@@ -14,10 +14,10 @@ from flowir.cli.common import Parser, add_compile_flags, compile_options, run_co
 from flowir.memory import render
 from flowir.options import CompileOptions
 from flowir.runtime.container import encode
-from flowir.runtime.cpu import thread_count
 from flowir.runtime.files import atomic_write
 from flowir.support.collector import collector_paused
 from flowir.support.progress import Progress
+from flowir.targets.host.machine import planned_threads
 
 if TYPE_CHECKING:
     from flowir.compiler import Compilation
@@ -98,7 +98,8 @@ def _emit(compilation: "Compilation", flags: argparse.Namespace) -> list[Any]:
     if flags.emit == "library":
         from flowir.targets.host.library import write_library
 
-        write_library(artifact, Path(flags.output), thread_count(flags.threads), flags.cc)
+        threads = planned_threads(flags.cpu, flags.threads)
+        write_library(artifact, Path(flags.output), threads, flags.cc)
         return []
     return encode(artifact)
 

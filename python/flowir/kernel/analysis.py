@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.analysis.contractions import factors_of, roles_of
-from flowir.kernel.expr import Accumulator, Apply, Checked, Element, Expr, find
+from flowir.kernel.expr import Accumulator, Apply, Checked, Element, Expr, Tensor, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, loop_index, product
-from flowir.kernel.tensors import Computed, Reduction, StageResult, Tensor
+from flowir.kernel.tensors import Computed, Reduction, StageResult
 
 ASSOCIATIVE = frozenset(
     f"arith.{name}"

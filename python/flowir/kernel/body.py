@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.expr import Apply, Checked, Constant, Expr, Position
+from flowir.kernel.expr import Apply, Checked, Constant, Expr, Position, Tensor
 from flowir.kernel.index import Data, Index, Indices
-from flowir.kernel.tensors import Tensor
 
 _INDEX_ARITHMETIC = {
     "arith.addi": operator.add,

@@ -11,30 +11,13 @@ from mlir.dialects import arith, builtin, cf, memref, vector
 
 from flowir.ir import build
 from flowir.kernel import expr as ex
+from flowir.kernel.arithmetic import converted, create, is_vector, multiply_add, same, storage_type
+from flowir.kernel.expr import Tensor
 from flowir.kernel.index import Atom, Data, Index, Quotient, Var
-from flowir.kernel.tensors import Kernel, Tensor
+from flowir.kernel.tensors import Kernel
 
 Values = Sequence[ir.Value]
 _DIVISIONS = ("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv")
-
-
-def is_vector(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.VectorType)
-
-
-def storage_type(element: ir.Type) -> ir.Type:
-    """Booleans are stored as bytes."""
-    is_boolean = isinstance(element, ir.IntegerType) and element.width == 1
-    return ir.IntegerType.get_signless(8) if is_boolean else element
-
-
-def create(name: str, type: ir.Type, *operands: ir.Value, **attributes: ir.Attribute) -> ir.Value:
-    return ir.Operation.create(name, [type], operands, attributes).result
-
-
-def same(name: str, *operands: ir.Value) -> ir.Value:
-    """An op whose result has the type of its last operand."""
-    return create(name, operands[-1].type, *operands)
 
 
 class Emitter:
@@ -44,7 +27,8 @@ class Emitter:
     with an emitter must be inside `scope()`.
     """
 
-    def __init__(self, entry: ir.Block) -> None:
+    def __init__(self, entry: ir.Block, has_fma: bool = True) -> None:
+        self.has_fma = has_fma
         self.buffers: dict[Tensor, ir.Value] = {}
         """The flat memref of each tensor that is in memory."""
         self.known: dict[Any, ir.Value] = {}
@@ -153,6 +137,9 @@ class Emitter:
         """Build one op. A target overrides this to expand ops in its own way."""
         return create(name, type, *operands, **attributes)
 
+    def multiply_add(self, left: ir.Value, right: ir.Value, addend: ir.Value) -> ir.Value:
+        return multiply_add(left, right, addend, self.has_fma)
+
     def compare(self, predicate: str, left: Index, right: Index | int) -> ir.Value:
         code = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), arith.CmpIPredicate[predicate])
         operands = [self.index(left), self.index(Index.of(right))]
@@ -214,6 +201,9 @@ class Emitter:
                 value = self._evaluate(node)
                 self.known[node] = value
         return self.known[expr]
+
+    def value_as(self, expr: ex.Expr, element: ir.Type) -> ir.Value:
+        return converted(self.value(expr), element)
 
     def _evaluate(self, expr: ex.Expr) -> ir.Value:
         match expr:

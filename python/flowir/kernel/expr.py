@@ -8,15 +8,12 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from mlir import ir
 
-from flowir.kernel.index import Data, Index, Indices, Quotient, Var
-
-if TYPE_CHECKING:
-    from flowir.kernel.tensors import Tensor
+from flowir.kernel.index import Data, Index, Indices, Quotient, Var, linearize, loop_index, product
 
 _serials = itertools.count()
 
@@ -54,6 +51,28 @@ class Expr(metaclass=_Interned):
         self.variables: frozenset[Var] = frozenset().union(
             *(operand.variables for operand in operands), *(index.variables for index in indices)
         )
+
+
+class Tensor:
+    """A function from indices to expressions, some of which name a tensor in turn."""
+
+    def __init__(self, shape: Sequence[Index], element: ir.Type) -> None:
+        self.shape = tuple(shape)
+        self.element = element
+
+    @property
+    def size(self) -> Index:
+        return product(self.shape)
+
+    def at(self, indices: Indices) -> Expr:
+        raise NotImplementedError
+
+    def offset(self, indices: Sequence[Index]) -> Index:
+        return linearize(indices, self.shape)
+
+    def probe(self) -> Indices:
+        """New variables that run over the whole tensor."""
+        return tuple(map(loop_index, self.shape))
 
 
 class Apply(Expr):

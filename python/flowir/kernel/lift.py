@@ -15,18 +15,19 @@ from flowir.ir.values import DYNAMIC
 from flowir.kernel import views
 from flowir.kernel.body import Body, ScalarOp, as_index, position
 from flowir.kernel.equations import SizeEquations
-from flowir.kernel.expr import Apply, Constant, Expr, Scalar, forget_expressions
+from flowir.kernel.expr import Apply, Constant, Expr, Scalar, Tensor, forget_expressions
 from flowir.kernel.index import ZERO, Index, Indices, product
+from flowir.kernel.packing import Packing
 from flowir.kernel.structured import is_costly, is_liftable, is_liftable_body, operand_indices
 from flowir.kernel.tensors import (
     Attention,
     Buffer,
     Computed,
     Kernel,
+    PackedFactor,
     Reduction,
     Stage,
     StageResult,
-    Tensor,
     WinogradTransform,
 )
 from flowir.support.dtypes import is_number
@@ -213,7 +214,8 @@ class _Lifter:
             ]
             rows = tuple(extents[loop] for loop in generic.parallel)
             depth = tuple(extents[loop] for loop in generic.reduced)
-            return self.add(Reduction(rows, depth, placements, inits, step), inits)
+            stage = Reduction(rows, depth, placements, inits, step, _packed(generic, operands))
+            return self.add(stage, inits)
         carried = [
             (n, t) for n, t in enumerate(operands) if t and read[n] and generic.is_one_to_one(n)
         ]
@@ -268,6 +270,15 @@ class _Lifter:
     def winograd(self, op: ir.Operation) -> list[Tensor]:
         source, *direct, out = (self.tensors[operand] for operand in op.operands)
         return self.add(WinogradTransform(source, "inverse" in op.attributes, *direct), [out])
+
+
+def _packed(generic: Generic, operands: Sequence[Tensor | None]) -> list[PackedFactor]:
+    packings, inner, factors = Packing.recorded(generic.op), generic.reduced, []
+    for number, (tensor, loops) in enumerate(zip(operands, generic.loops)):
+        order = [inner.index(loop) for loop in loops if loop in inner]
+        if tensor and number in packings and sorted(order) == list(range(len(inner))):
+            factors.append(PackedFactor(tensor, packings[number], order))
+    return factors
 
 
 _RULES: dict[str, Callable[[_Lifter, ir.Operation], list[Tensor]]] = {

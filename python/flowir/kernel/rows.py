@@ -6,9 +6,9 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from flowir.kernel.analysis import stage_reads
-from flowir.kernel.expr import Element, Expr, Guarded, Load, find
+from flowir.kernel.expr import Element, Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import Indices, product
-from flowir.kernel.tensors import Reduction, Stage, StageResult, Tensor
+from flowir.kernel.tensors import Reduction, Stage, StageResult
 
 Row = tuple[Reduction, Indices]
 

@@ -1,4 +1,4 @@
-"""Tensors as functions from indices to expressions, and the stages that cannot be inlined."""
+"""The kinds of tensor in a kernel, and the stages that cannot be inlined."""
 
 from __future__ import annotations
 
@@ -7,32 +7,13 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
-from flowir.kernel.expr import Accumulator, Element, Expr, Load
-from flowir.kernel.index import Index, Indices, linearize, loop_index, product
+from flowir.kernel.expr import Accumulator, Element, Expr, Load, Tensor
+from flowir.kernel.index import Index, Indices, loop_index
+from flowir.kernel.packing import Packing
 
 IndexMap = Callable[[Indices], Indices]
 Step = Callable[[Indices, Indices, Sequence[Expr]], Sequence[Expr]]
 """From a row, a position in it and the accumulators to their next values."""
-
-
-class Tensor:
-    def __init__(self, shape: Sequence[Index], element: ir.Type) -> None:
-        self.shape = tuple(shape)
-        self.element = element
-
-    @property
-    def size(self) -> Index:
-        return product(self.shape)
-
-    def at(self, indices: Indices) -> Expr:
-        raise NotImplementedError
-
-    def offset(self, indices: Sequence[Index]) -> Index:
-        return linearize(indices, self.shape)
-
-    def probe(self) -> Indices:
-        """New variables that run over the whole tensor."""
-        return tuple(map(loop_index, self.shape))
 
 
 class Buffer(Tensor):
@@ -93,6 +74,16 @@ class Stage:
         return [tensor.at(tensor.probe()) for tensor in operands]
 
 
+@dataclass(frozen=True)
+class PackedFactor:
+    """A tensor that a product reads, and that the IR says is stored in panels."""
+
+    tensor: Tensor
+    packing: Packing
+    order: list[int]
+    """The product's inner loops as they lie in a panel, outermost first."""
+
+
 @dataclass(eq=False)
 class Reduction(Stage):
     """A fold over the loops `depth`, for each point (a row) of the parallel loops `rows`."""
@@ -103,6 +94,7 @@ class Reduction(Stage):
     """For each result and each of its dimensions, the parallel loop, or None for a unit one."""
     inits: list[Tensor]
     body: Step
+    packed: Sequence[PackedFactor] = ()
 
     @staticmethod
     def with_results(

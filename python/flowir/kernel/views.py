@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from flowir.kernel.expr import Expr, guarded
+from flowir.kernel.expr import Expr, Tensor, guarded
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, linearize
-from flowir.kernel.tensors import Computed, Tensor
+from flowir.kernel.tensors import Computed
 
 Groups = Sequence[Sequence[int]]
 

@@ -39,6 +39,16 @@ def host_features() -> tuple[str, ...]:
     return tuple(name for name, flag in known.items() if flag in flags)
 
 
+@cache
+def host_l2_bytes() -> int | None:
+    """The size of a core's second-level cache, if Linux tells it."""
+    try:
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
+        return int(size.strip().removesuffix("K")) * 1024
+    except (OSError, ValueError):
+        return None
+
+
 def thread_count(threads: object) -> int:
     """The value of a `threads` option. None stands for the cores that this process may use."""
     if threads is None:

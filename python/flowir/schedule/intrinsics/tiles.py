@@ -1,15 +1,18 @@
 """The intrinsics that come with FlowIR. Each computes `C += A @ B` on an MxNxK tile."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
 from mlir import ir
-from mlir.dialects import arith, llvm, memref, nvvm, vector
+from mlir.dialects import arith, memref, vector
 
 from flowir.errors import ScheduleError
 from flowir.ir import build, new_context
+from flowir.kernel.register_tile import RegisterTile, fma_tile
+from flowir.kernel.tensor_cores import mma_tile
 from flowir.schedule.analysis.expressions import Expr, expr
 from flowir.schedule.analysis.lifting import Emitter
 from flowir.schedule.analysis.names import named
@@ -25,7 +28,6 @@ _MAX_MMA_STEPS = 64
 # Six rows of sixteen columns are twelve AVX2 registers, and leave four for the operands.
 _ROWS, _COLUMNS = 6, 16
 _WARP = 32
-_MMA_SHAPE = (16, 8, 16)
 
 _Builder = Callable[[ir.Value, ir.Value, ir.Value], None]
 
@@ -40,16 +42,22 @@ def built_in(name: str) -> Intrinsic | None:
     is_fma = match[1] == "fma_f32"
     if is_fma and m > _MAX_ROWS:
         raise ScheduleError(f"'{name}' has too many rows; the most is {_MAX_ROWS}")
-    if not is_fma and any(size % unit for size, unit in zip(sizes, _MMA_SHAPE, strict=True)):
-        raise ScheduleError(f"the sizes of '{name}' must be multiples of 16, 8 and 16")
-    if not is_fma and (m // 16) * (n // 8) * (k // 16) > _MAX_MMA_STEPS:
-        raise ScheduleError(f"'{name}' is more than {_MAX_MMA_STEPS} tensor-core instructions")
     with new_context(), ir.Location.unknown():
         element = ir.F32Type.get() if is_fma else ir.F16Type.get()
+        if not is_fma:
+            _check_mma_sizes(name, sizes, mma_tile(element))
         types = [tile_type([m, k], element), tile_type([k, n], element)]
         types.append(tile_type([m, n], ir.F32Type.get()))
         implementation = _fma_tile if is_fma else _mma_tile
         return Intrinsic(name, _function(types, _product), _function(types, implementation))
+
+
+def _check_mma_sizes(name: str, sizes: tuple[int, ...], tile: RegisterTile) -> None:
+    units = m, n, k = tile.rows, tile.columns, tile.depth
+    if any(size % unit for size, unit in zip(sizes, units, strict=True)):
+        raise ScheduleError(f"the sizes of '{name}' must be multiples of {m}, {n} and {k}")
+    if math.prod(sizes) > _MAX_MMA_STEPS * m * n * k:
+        raise ScheduleError(f"'{name}' is more than {_MAX_MMA_STEPS} tensor-core instructions")
 
 
 def _function(types: list[ir.Type], body: _Builder) -> str:
@@ -92,18 +100,17 @@ def _register_tile(
     a: ir.Value, b: ir.Value, c: ir.Value, group: range, column: ir.Value, width: int
 ) -> None:
     """Keep some rows of `c` in vector registers while all their products are added."""
-    lanes = ir.VectorType.get([width], c.type.element_type)
+    tile = fma_tile(c.type.element_type, len(group), width)
+    lanes = ir.VectorType.get([width], tile.accumulator)
     rows = [build.index(row) for row in group]
 
     def add_products(k: ir.Value, sums: list[ir.Value]) -> list[ir.Value]:
         right = vector.load(lanes, b, [k, column])
-        return [
-            vector.fma(vector.broadcast(lanes, memref.load(a, [row, k])), right, partial)
-            for row, partial in zip(rows, sums, strict=True)
-        ]
+        left = ([vector.broadcast(lanes, memref.load(a, [row, k]))] for row in rows)
+        return list(tile.step(left, [[right]], sums))
 
     initial = [vector.load(lanes, c, [row, column]) for row in rows]
-    sums = build.for_carrying(0, a.type.shape[1], 1, initial, add_products)
+    sums = build.for_carrying(0, a.type.shape[1], tile.depth, initial, add_products)
     for row, result in zip(rows, sums, strict=True):
         vector.store(result, c, [row, column])
 
@@ -119,8 +126,8 @@ def _warp() -> Iterator[Expr]:
 def _mma_tile(a: ir.Value, b: ir.Value, c: ir.Value) -> None:
     """One warp's `mma.sync.m16n8k16`, with the fragment layouts of the PTX manual."""
     (rows, depth), columns = a.type.shape, b.type.shape[1]
-    emit = Emitter()
-    pair_type = ir.VectorType.get([2], a.type.element_type)
+    emit, tile = Emitter(), mma_tile(a.type.element_type)
+    pair_type = ir.VectorType.get([2], tile.left)
 
     @cache
     def pair(buffer: ir.Value, row: Expr, column: Expr) -> ir.Value:
@@ -131,29 +138,14 @@ def _mma_tile(a: ir.Value, b: ir.Value, c: ir.Value) -> None:
 
     with _warp() as lane:
         group, offset = lane // 4, lane % 4 * 2
-        for i in range(0, rows, 16):
-            for j in range(0, columns, 8):
+        for i in range(0, rows, tile.rows):
+            for j in range(0, columns, tile.columns):
                 places = [(group + i + down, offset + j + x) for down in (0, 8) for x in (0, 1)]
                 sums = [memref.load(c, emit.all(place)) for place in places]
-                for k in range(0, depth, 16):
+                for k in range(0, depth, tile.depth):
                     steps = [offset + k, offset + k + 8]
                     left = [pair(a, group + i + down, step) for step in steps for down in (0, 8)]
-                    sums = _mma(left, [pair(b, step, group + j) for step in steps], sums)
+                    right = [pair(b, step, group + j) for step in steps]
+                    sums = list(tile.instruction(left, right, sums))
                 for result, place in zip(sums, places, strict=True):
                     memref.store(result, c, emit.all(place))
-
-
-def _mma(left: list[ir.Value], right: list[ir.Value], sums: list[ir.Value]) -> list[ir.Value]:
-    f32 = sums[0].type
-    result = nvvm.MmaOp(
-        llvm.StructType.get_literal([f32] * len(sums)),
-        ir.Attribute.parse("#nvvm.shape<m = 16, n = 8, k = 16>"),
-        nvvm.MMALayout.row,
-        nvvm.MMALayout.col,
-        left,
-        right,
-        sums,
-        multiplicandAPtxType=nvvm.MMATypes.f16,
-        multiplicandBPtxType=nvvm.MMATypes.f16,
-    ).result
-    return [llvm.extractvalue(f32, result, [number]) for number in range(len(sums))]

@@ -36,7 +36,7 @@ def build_artifact(module: ir.Operation, output: Output = "object", **fields: An
 
     With another `output` than "object", the artifact's objects are LLVM IR or assembly, to read.
     """
-    machine, entries = Machine.of(module), signatures_of(module)
+    machine, entries = Machine.chosen(module), signatures_of(module)
     llvm_api.initialize(machine.architecture)
     with verifying_once(module):
         run_pipeline(module, interface_passes())

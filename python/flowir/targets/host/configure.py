@@ -1,21 +1,21 @@
 """Check a source's entry functions, and record how it is to be compiled."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mlir import ir
 
 from flowir.ir import Pass, error_at, walk
 from flowir.passes.workspace.contract import workspace_of
-from flowir.runtime.cpu import thread_count
-from flowir.targets.host.machine import Machine
+from flowir.targets.host.machine import Machine, planned_threads
 from flowir.targets.host.signatures import check_entry_types, entry_functions
 
 
 @dataclass(frozen=True)
 class Configure(Pass, flag="flowir-configure"):
-    """Record the CPU and the number of threads in the module, and check its entry functions.
+    """Record the CPU, its cache and its threads in the module, and check the entry functions.
 
-    What the module records already stays, unless the option is given.
+    What the module records already stays, unless the option is given. No later pass looks at the
+    machine that it runs on.
     """
 
     cpu: str | None = field(default=None, metadata={"help": "the host, or such as x86-64-v3"})
@@ -32,10 +32,10 @@ class Configure(Pass, flag="flowir-configure"):
             for result in inner.results:
                 if isinstance(result.type, ir.VectorType) and result.type.scalable:
                     raise error_at(inner, f"{result.type} is not supported: it is scalable")
-        (Machine.of(op) if self.cpu is None else Machine.named(self.cpu)).record(op)
-        if self.threads is not None or "flowir.threads" not in op.attributes:
-            count = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), thread_count(self.threads))
-            op.attributes["flowir.threads"] = count
+        threads = planned_threads(self.cpu, self.threads)
+        if self.threads is None and "flowir.threads" in op.attributes:
+            threads = Machine.of(op).threads
+        replace(Machine.chosen(op, self.cpu), threads=threads).record(op)
 
 
 def set_bounds(module: ir.Operation, bounds: list[tuple[str, int, int, int]]) -> None:

@@ -5,7 +5,7 @@ from cpu_programs import Program, ins, normal, outs, whole_numbers
 from numpy.lib.stride_tricks import sliding_window_view
 
 import flowir
-from flowir.targets.cpu.machine import Machine
+from flowir.targets.host.machine import Machine
 
 MULTIPLY_ADD = "%p = arith.mulf %a, %b : f32\n%r = arith.addf %out, %p : f32"
 RELU = (
@@ -78,8 +78,9 @@ def test_element_types(operand, result, weights):
 )
 def test_tiles_of_other_machines(vector_bytes, registers, has_fma, monkeypatch):
     """The tiles of SSE, NEON and AVX-512, which LLVM splits or widens for this machine."""
-    machine = Machine(vector_bytes, registers, has_fma, l2_bytes=1 << 20, threads=2)
-    monkeypatch.setattr(Machine, "of", lambda module: machine)
+    monkeypatch.setattr(Machine, "vector_bytes", vector_bytes)
+    monkeypatch.setattr(Machine, "vector_registers", registers)
+    monkeypatch.setattr(Machine, "has_fma", has_fma)
     p = Program()
     a, b = p.argument(whole_numbers(20, 33)), p.constant(whole_numbers(33, 145))
     product, c = p.named(a.array @ b.array, "matmul", [a, b]), p.argument(whole_numbers(70, 145))

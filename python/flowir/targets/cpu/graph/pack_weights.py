@@ -24,7 +24,8 @@ from flowir.ir.generics import Generic
 from flowir.kernel.structured import is_liftable
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.runtime.cpu import thread_count
-from flowir.targets.cpu.machine import Machine
+from flowir.targets.cpu.register_tiles import register_tile
+from flowir.targets.host.machine import Machine
 
 _Copy = tuple[np.ndarray, np.ndarray]
 """A target and its source. Most of a copy's time goes to page faults, which threads can share."""
@@ -36,7 +37,8 @@ _ELEMENTS_PER_COPY = 1 << 21
 class PackWeights(Pass, flag="cpu-pack-weights"):
     """Cut the constant factor of each product into panels, one register tile wide.
 
-    The op stays a `linalg.generic`, whose map now reads `(n floordiv W, k, n mod W)`. The filter of
+    The op stays a `linalg.generic`, whose map now reads `(n floordiv W, k, n mod W)`, and whose
+    `flowir.packed` holds the operand's number, W, and the depth of the tile's step. The filter of
     a depthwise convolution gets its channels last.
     """
 
@@ -97,8 +99,8 @@ def _pack(
         return
     constant = op.operands[side].owner
     weights = constant_array(constant.attributes["value"]).squeeze()
-    width = machine.tile_columns(op.results[0].type.element_type)
-    columns = weights.shape[loops.index(own[0])]
+    packing = register_tile(machine, op.results[0].type.element_type).packing
+    width, columns = packing.width, weights.shape[loops.index(own[0])]
     if 2 * columns <= width or weights.size == 0:
         return
     # A window's loops go outside, so that the innermost runs along the other factor's channels.
@@ -109,7 +111,7 @@ def _pack(
     # Loops of one trip keep a dimension, from which their size is known.
     units = [loop for loop in generic.loops[side] if loop in generic.unit_loops]
 
-    key = (constant.attributes["value"], order, len(batch), len(units), width)
+    key = (constant.attributes["value"], order, len(batch), len(units), packing)
     if key not in packed:
         panels = _panels(weights.transpose(order), len(batch), width, copies)
         type = ir.RankedTensorType.get(
@@ -123,6 +125,7 @@ def _pack(
     panel = ir.AffineFloorDivExpr.get(column, ir.AffineConstantExpr.get(width))
     results = [*map(dim, units + batch), panel, *map(dim, depth), column % width]
     _replace_factor(generic, side, value, results)
+    packing.record(op, side)
 
 
 def _panels(weights: np.ndarray, axis: int, width: int, copies: list[_Copy]) -> np.ndarray:

@@ -8,25 +8,21 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.emit import Values, same
+from flowir.kernel.arithmetic import converted, same
+from flowir.kernel.emit import Values
 from flowir.kernel.expr import Expr, Load
 from flowir.kernel.index import ONE, ZERO, Index, delinearize, product
 from flowir.kernel.loops import branch, loop
 from flowir.kernel.tensors import Attention, Buffer
-from flowir.targets.cpu.kernels.emitter import CpuEmitter, widened
+from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.epilogue import Epilogue, for_columns, for_each_row
+from flowir.targets.cpu.kernels.packing import pack_panel
 from flowir.targets.cpu.kernels.polynomials import larger, softmax_weight
 from flowir.targets.cpu.kernels.tasks import share, tasks
-from flowir.targets.cpu.kernels.tiles import (
-    Epilogue,
-    RowTiles,
-    as_type,
-    for_columns,
-    for_each_row,
-    multiply_tile,
-    pack_panel,
-)
+from flowir.targets.cpu.kernels.tiles import RowTiles, multiply_tile
 from flowir.targets.cpu.kernels.vectors import fold_vectors, for_vectors, reduce_lanes
-from flowir.targets.cpu.machine import CACHE_LINE
+from flowir.targets.cpu.register_tiles import register_tile
+from flowir.targets.host.machine import CACHE_LINE
 
 _TILES_PER_TASK = 12
 
@@ -38,15 +34,15 @@ class AttentionKernel:
         self.e, self.stage, self.epilogue = e, stage, epilogue
         *self.heads, queries, self.depth = stage.query.shape
         self.keys, self.features = stage.value.shape[-2:]
-        self.element = widened(stage.query.element)
-        self.width = e.machine.tile_columns(self.element)
+        self.tile = register_tile(e.machine, stage.query.element)
+        self.element, self.width = self.tile.accumulator, self.tile.columns
         self.vector = ir.VectorType.get([self.width], self.element)
-        self.row_tiles = RowTiles(queries, e.machine.tile_rows)
+        self.row_tiles = RowTiles(queries, self.tile)
         self.key_panels = self.keys.ceildiv(self.width)
         self.value_panels = self.features.ceildiv(self.width)
 
     def emit(self) -> None:
-        e, threads, rows = self.e, self.e.machine.threads, self.e.machine.tile_rows
+        e, threads, rows = self.e, self.e.machine.threads, self.tile.rows
 
         def scratch(*shape: Index | int) -> Buffer:
             return e.new_buffer([threads, *shape], self.element)
@@ -89,21 +85,22 @@ class AttentionKernel:
         def tile(rows: list[Index]) -> Values:
             return multiply_tile(
                 self.e,
-                rows,
-                self.vector,
+                self.tile,
                 [right.shape[2]],
                 lambda row, k: left.at((self.worker, row, *k)),
                 lambda k, lane: right.at((self.worker, panel, *k, lane)),
+                None,
+                rows,
             )
 
-        return self.row_tiles.multiply(self.e, ZERO, height, tile, self.vector)
+        return self.row_tiles.multiply(self.e, ZERO, height, tile)
 
     def _score(self, first: Index, height: Index) -> None:
         e = self.e
         with loop(e, height) as row:
 
             def copy(k: Index) -> None:
-                query = as_type(e, self.stage.query.at((*self.head, first + row, k)), self.element)
+                query = e.value_as(self.stage.query.at((*self.head, first + row, k)), self.element)
                 e.store(self.queries, self.queries.offset((self.worker, row, k)), query)
 
             for_vectors(e, self.depth, self.width, copy)
@@ -139,10 +136,10 @@ class AttentionKernel:
 
         def bias(key: Index) -> ir.Value:
             offset = self._score_at(row, key)
-            score, scale = e.load(self.scores, offset), e.spread(as_type(e, stage.scale, element))
+            score, scale = e.load(self.scores, offset), e.spread(e.value_as(stage.scale, element))
             score = same("arith.mulf", score, scale)
             if stage.mask is not None:
-                mask = as_type(e, stage.mask.at((*self.head, first + row, key)), element)
+                mask = e.value_as(stage.mask.at((*self.head, first + row, key)), element)
                 score = same("arith.addf", score, e.spread(mask))
             self._store_whole(offset, score)
             return score
@@ -189,7 +186,7 @@ class AttentionKernel:
                 inverse = e.value(
                     Load(self.scores, self._score_at(row, self.key_panels * self.width))
                 )
-                value = e.convert(
+                value = converted(
                     same("arith.mulf", total, e.spread(inverse)), self.epilogue.result.element
                 )
                 query = e.bind(e.index(first + row), self.row_tiles.count)

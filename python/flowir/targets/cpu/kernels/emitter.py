@@ -8,11 +8,21 @@ from mlir import ir
 from mlir.dialects import memref, vector
 
 from flowir.ir import constant_value, producer
-from flowir.kernel.emit import Emitter, Values, create, is_vector, same, storage_type
+from flowir.kernel.arithmetic import (
+    converted,
+    create,
+    element_of,
+    is_vector,
+    same,
+    storage_type,
+    widened,
+)
+from flowir.kernel.emit import Emitter, Values
+from flowir.kernel.expr import Tensor
 from flowir.kernel.index import Index
-from flowir.kernel.tensors import Buffer, Tensor
+from flowir.kernel.tensors import Buffer
 from flowir.targets.cpu.kernels import polynomials
-from flowir.targets.cpu.machine import Machine
+from flowir.targets.host.machine import Machine
 
 _POLYNOMIALS = {
     "math.exp": polynomials.exp,
@@ -22,18 +32,9 @@ _POLYNOMIALS = {
 }
 
 
-def element_of(type: ir.Type) -> ir.Type:
-    return type.element_type if isinstance(type, ir.VectorType) else type
-
-
-def widened(element: ir.Type) -> ir.Type:
-    """The type that arithmetic on `element` is done in."""
-    return ir.F32Type.get() if isinstance(element, (ir.F16Type, ir.BF16Type)) else element
-
-
 class CpuEmitter(Emitter):
     def __init__(self, entry: ir.Block, machine: Machine) -> None:
-        super().__init__(entry)
+        super().__init__(entry, machine.has_fma)
         self.machine = machine
         self.scratch: list[ir.Value] = []
 
@@ -51,28 +52,13 @@ class CpuEmitter(Emitter):
         self.allocate(buffer)
         return buffer
 
-    def convert(self, value: ir.Value, element: ir.Type) -> ir.Value:
-        """A float as another float type."""
-        current = element_of(value.type)
-        if current == element:
-            return value
-        name = "arith.extf" if element.width > current.width else "arith.truncf"
-        return self.apply(name, element, [value])
-
-    def multiply_add(self, left: ir.Value, right: ir.Value, addend: ir.Value) -> ir.Value:
-        if not isinstance(element_of(addend.type), ir.FloatType):
-            return same("arith.addi", same("arith.muli", left, right), addend)
-        if not self.machine.has_fma:
-            return same("arith.addf", same("arith.mulf", left, right), addend)
-        return same("vector.fma" if is_vector(addend) else "math.fma", left, right, addend)
-
     def create(
         self, name: str, type: ir.Type, operands: Values, attributes: Mapping[str, ir.Attribute]
     ) -> ir.Value:
         element = element_of(type)
         if name in _POLYNOMIALS and isinstance(widened(element), ir.F32Type):
-            wide = self.convert(operands[0], widened(element))
-            return self.convert(_POLYNOMIALS[name](self, wide), element)
+            wide = converted(operands[0], widened(element))
+            return converted(_POLYNOMIALS[name](self, wide), element)
         if name in ("math.powf", "math.fpowi"):
             spread = producer(operands[1], "vector.broadcast")
             exponent = constant_value(spread.source if spread else operands[1])

@@ -13,7 +13,7 @@ from flowir.kernel.general import emit_general
 from flowir.kernel.tensors import Kernel
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.stages import store_values
-from flowir.targets.cpu.machine import Machine
+from flowir.targets.host.machine import Machine
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from mlir import ir
 
 from flowir.kernel.analysis import fold_terms
 from flowir.kernel.emit import Values
-from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, find
+from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
 from flowir.kernel.rows import RowPlan, needed_rows, plan_rows, row_exprs
-from flowir.kernel.tensors import Computed, Reduction, StageResult, Tensor
+from flowir.kernel.tensors import Computed, Reduction, StageResult
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.polynomials import softmax_weight, times_reciprocal
@@ -26,7 +26,7 @@ from flowir.targets.cpu.kernels.vectors import (
     for_vectors,
     mergeable,
 )
-from flowir.targets.cpu.machine import CACHE_LINE
+from flowir.targets.host.machine import CACHE_LINE
 
 _COSTLY_OP_WEIGHT = 16
 

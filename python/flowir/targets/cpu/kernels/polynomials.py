@@ -7,15 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.emit import create, is_vector, same
-
-if TYPE_CHECKING:
-    from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.kernel.arithmetic import create, is_vector, same
+from flowir.kernel.emit import Emitter
 
 # Lowest degree first. For exp on |r| <= ln(2) / 2, and for f(x) / x as a ratio in x^2.
 _SHORT_EXP = (1.0, 1.0, 0.499992307, 0.166671151, 0.0418902744, 0.00831250822)
@@ -53,11 +50,11 @@ def _smaller(left: ir.Value, right: ir.Value) -> ir.Value:
     return same("arith.select", arith.cmpf(arith.CmpFPredicate.OLT, left, right), left, right)
 
 
-def _clamp(e: CpuEmitter, x: ir.Value, low: float, high: float) -> ir.Value:
+def _clamp(e: Emitter, x: ir.Value, low: float, high: float) -> ir.Value:
     return _smaller(e.constant(high, x.type), larger(e.constant(low, x.type), x))
 
 
-def _horner(e: CpuEmitter, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
+def _horner(e: Emitter, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
     value = e.constant(coefficients[-1], x.type)
     for coefficient in reversed(coefficients[:-1]):
         value = e.multiply_add(value, x, e.constant(coefficient, x.type))
@@ -65,7 +62,7 @@ def _horner(e: CpuEmitter, x: ir.Value, coefficients: Sequence[float]) -> ir.Val
 
 
 def _reduce(
-    e: CpuEmitter, x: ir.Value, bias: int, ln2_parts: Sequence[float]
+    e: Emitter, x: ir.Value, bias: int, ln2_parts: Sequence[float]
 ) -> tuple[ir.Value, ir.Value]:
     """r and an integer whose low bits are n + bias, for x = n ln(2) + r."""
     rounder = e.constant(_ROUNDER + bias, x.type)
@@ -82,12 +79,12 @@ def _bits(x: ir.Value) -> ir.Value:
     return create("arith.bitcast", type, x)
 
 
-def _times_power_of_two(e: CpuEmitter, value: ir.Value, biased: ir.Value) -> ir.Value:
+def _times_power_of_two(e: Emitter, value: ir.Value, biased: ir.Value) -> ir.Value:
     power = same("arith.shli", biased, e.constant(23, biased.type))
     return same("arith.mulf", value, create("arith.bitcast", value.type, power))
 
 
-def exp(e: CpuEmitter, x: ir.Value) -> ir.Value:
+def exp(e: Emitter, x: ir.Value) -> ir.Value:
     # Scaling in two halves reaches both infinity and the subnormal numbers.
     r, biased = _reduce(e, _clamp(e, x, -104.5, 89.0), 2 * 127, _LN2_PARTS)
     half = same("arith.shrui", biased, e.constant(1, biased.type))
@@ -95,16 +92,16 @@ def exp(e: CpuEmitter, x: ir.Value) -> ir.Value:
     return _times_power_of_two(e, _times_power_of_two(e, _horner(e, r, _EXP), half), rest)
 
 
-def softmax_weight(e: CpuEmitter, x: ir.Value, subnormals: bool) -> ir.Value:
+def softmax_weight(e: Emitter, x: ir.Value, subnormals: bool) -> ir.Value:
     """A cheaper `exp`, for a difference from the maximum: `x` is at most 0, and was rounded."""
     shift = 32 if subnormals else 0
     lowest = e.constant(-(127 + shift) * math.log(2), x.type)  # Its power of two comes out as 0.
-    parts = [math.log(2)] if e.machine.has_fma else _LN2_PARTS
+    parts = [math.log(2)] if e.has_fma else _LN2_PARTS
     r, biased = _reduce(e, larger(lowest, x), 127 + shift, parts)
     return _times_power_of_two(e, _horner(e, r, [c / 2**shift for c in _SHORT_EXP]), biased)
 
 
-def log(e: CpuEmitter, x: ir.Value) -> ir.Value:
+def log(e: Emitter, x: ir.Value) -> ir.Value:
     def number(value: float) -> ir.Value:
         return e.constant(value, x.type)
 
@@ -127,7 +124,7 @@ def log(e: CpuEmitter, x: ir.Value) -> ir.Value:
     return where("OLT", 0, number(math.nan), value)
 
 
-def times_reciprocal(e: CpuEmitter, value: ir.Value, divisor: ir.Value) -> ir.Value:
+def times_reciprocal(e: Emitter, value: ir.Value, divisor: ir.Value) -> ir.Value:
     """`value / divisor` within 1.5 units in the last place, for a scalar `divisor`."""
     size, type = same("math.absf", divisor), divisor.type
     # Scaling both keeps the reciprocal a normal number.
@@ -143,7 +140,7 @@ def times_reciprocal(e: CpuEmitter, value: ir.Value, divisor: ir.Value) -> ir.Va
 
 
 def _saturating(
-    e: CpuEmitter, x: ir.Value, limit: float, ratio: Sequence[Sequence[float]]
+    e: Emitter, x: ir.Value, limit: float, ratio: Sequence[Sequence[float]]
 ) -> ir.Value:
     """An odd function that is 1, to the last bit, from `limit` on."""
     square = _smaller(e.constant(limit * limit, x.type), same("arith.mulf", x, x))
@@ -152,9 +149,9 @@ def _saturating(
     return _clamp(e, same("arith.divf", same("arith.mulf", x, above), below), -1.0, 1.0)
 
 
-def erf(e: CpuEmitter, x: ir.Value) -> ir.Value:
+def erf(e: Emitter, x: ir.Value) -> ir.Value:
     return _saturating(e, x, 3.92, _ERF)
 
 
-def tanh(e: CpuEmitter, x: ir.Value) -> ir.Value:
+def tanh(e: Emitter, x: ir.Value) -> ir.Value:
     return _saturating(e, x, 9.02, _TANH)

@@ -8,12 +8,13 @@ from functools import partial
 from mlir import ir
 
 from flowir.kernel.analysis import fold_terms, identity
-from flowir.kernel.emit import Values, same
+from flowir.kernel.arithmetic import converted, element_of, same, widened
+from flowir.kernel.emit import Values
 from flowir.kernel.expr import Apply, Expr, Load, find
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import fold_nest
 from flowir.kernel.tensors import Reduction
-from flowir.targets.cpu.kernels.emitter import CpuEmitter, element_of, widened
+from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.vectors import (
     fold_transposing,
     fold_vectors,
@@ -24,18 +25,12 @@ from flowir.targets.cpu.kernels.vectors import (
 
 def _accumulate(e: CpuEmitter, combiner: str, term: Expr, held: ir.Value) -> ir.Value:
     def operand(expr: Expr) -> ir.Value:
-        value = e.value(expr)
-        if isinstance(expr.type, ir.FloatType):
-            value = e.convert(value, element_of(held.type))
+        value = converted(e.value(expr), element_of(held.type))
         return e.spread(value) if e.lane is not None else value
 
     if combiner == "arith.addf" and isinstance(term, Apply) and term.name == "arith.mulf":
         return e.multiply_add(operand(term.operands[0]), operand(term.operands[1]), held)
     return same(combiner, operand(term), held)
-
-
-def _narrow(e: CpuEmitter, value: ir.Value, element: ir.Type) -> ir.Value:
-    return e.convert(value, element) if isinstance(element, ir.FloatType) else value
 
 
 def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
@@ -66,9 +61,9 @@ def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
 
     starts = [spread(e.value(start)) for start in stage.starts(row)]
     if is_fold:
-        starts = [_narrow(e, value, widened(element_of(value.type))) for value in starts]
+        starts = [converted(value, widened(element_of(value.type))) for value in starts]
     values = fold_nest(e, stage.depth[:-1], starts, innermost)
-    return [_narrow(e, value, result.element) for value, result in zip(values, stage.results)]
+    return [converted(value, result.element) for value, result in zip(values, stage.results)]
 
 
 def contiguous_run(stage: Reduction, row: Indices) -> int:
@@ -115,9 +110,7 @@ def reduce_along(
         lambda outer, held: fold_vectors(e, count, width, held, partial(step, outer)),
     )
     return [
-        _narrow(
-            e, _accumulate(e, name, start, reduce_lanes(value, partial(same, name))), start.type
-        )
+        converted(_accumulate(e, name, start, reduce_lanes(value, partial(same, name))), start.type)
         for (name, _), start, value in zip(probe, stage.starts(row), shares)
     ]
 

@@ -9,10 +9,10 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.kernel.analysis import fold_terms, identity, stage_reads
-from flowir.kernel.emit import same
-from flowir.kernel.expr import Accumulator, Apply, Constant, Element, Expr, Load, find
+from flowir.kernel.arithmetic import same
+from flowir.kernel.expr import Accumulator, Apply, Constant, Element, Expr, Load, Tensor, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, loop_index, product
-from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage, Step, Tensor
+from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage, Step
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
 from flowir.targets.cpu.kernels.vectors import mergeable

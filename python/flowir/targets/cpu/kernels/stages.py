@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from flowir.kernel.analysis import Contraction, is_epilogue, stage_reads
-from flowir.kernel.expr import Expr
+from flowir.kernel.expr import Expr, Tensor
 from flowir.kernel.rows import RowPlan, plan_rows, stage_of
-from flowir.kernel.tensors import Attention, Reduction, Stage, Tensor, WinogradTransform
+from flowir.kernel.tensors import Attention, Reduction, Stage, WinogradTransform
 from flowir.targets.cpu.kernels.attention import AttentionKernel
 from flowir.targets.cpu.kernels.contraction import Product
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.epilogue import Epilogue
 from flowir.targets.cpu.kernels.nests import Nest
 from flowir.targets.cpu.kernels.splitting import SplitReduction
 from flowir.targets.cpu.kernels.streaming import StreamedReduction
-from flowir.targets.cpu.kernels.tiles import Epilogue
 from flowir.targets.cpu.kernels.winograd import WinogradKernel
 
 

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flowir.kernel.analysis import Contraction, stage_reads
-from flowir.kernel.expr import Expr
+from flowir.kernel.expr import Expr, Tensor
 from flowir.kernel.index import ZERO, Index, Indices, loop_index
 from flowir.kernel.loops import loop
 from flowir.kernel.rows import stage_of
-from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage, Tensor
+from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage
 from flowir.targets.cpu.kernels.contraction import Product
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.epilogue import Epilogue
 from flowir.targets.cpu.kernels.nests import store_rows
-from flowir.targets.cpu.kernels.tiles import Epilogue
 
 _STRIP = 1024
 
@@ -69,6 +69,7 @@ class StreamedReduction:
             [Computed(shape, init.element, lambda at: init.at(_shifted(at, first)))],
             lambda row, at, held: whole.body(_shifted(row, first), at, held),
         )
+        part.packed = whole.packed
         contraction = Contraction.match(part) if len(whole.results) == 1 else None
         epilogue = Epilogue(part.results[0], part.results[0], strip or Buffer(shape, init.element))
         product = contraction and Product.choose(self.e, contraction, epilogue)

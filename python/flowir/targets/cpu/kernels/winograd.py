@@ -9,14 +9,15 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.emit import Values, same
+from flowir.kernel.arithmetic import same
+from flowir.kernel.emit import Values
 from flowir.kernel.expr import Constant, guarded
 from flowir.kernel.index import Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold_nest
 from flowir.kernel.tensors import WinogradTransform
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.epilogue import Epilogue, for_each_row
 from flowir.targets.cpu.kernels.tasks import parallel_loop
-from flowir.targets.cpu.kernels.tiles import Epilogue, for_each_row
 from flowir.targets.cpu.kernels.vectors import for_vectors
 
 STEP, WINDOW = 4, 6

@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from flowir.kernel.expr import Expr, Guarded, Load, find
+from flowir.kernel.expr import Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import ONE, ZERO, Index, Indices, Var, loop_index
-from flowir.kernel.tensors import Tensor
 from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter, is_multiple
 

@@ -10,16 +10,18 @@ from mlir import ir
 from mlir.dialects import arith, nvvm
 
 from flowir.kernel.analysis import is_epilogue
-from flowir.kernel.emit import Values, same
+from flowir.kernel.arithmetic import converted, same, widened
+from flowir.kernel.emit import Values
 from flowir.kernel.expr import Checked, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold
+from flowir.kernel.register_tile import RegisterTile
 from flowir.kernel.tensors import Attention, Stage
 from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.access import Output, estimate
 from flowir.targets.cuda.kernels.contraction import place_epilogue, unextended
-from flowir.targets.cuda.kernels.cores import Core, FmaCore, choose_core, tile_size
-from flowir.targets.cuda.kernels.emitter import DeviceEmitter, converted, widened
+from flowir.targets.cuda.kernels.cores import Core, choose_core, plain_core, tile_size
+from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.tiles import Factor, Tile
 
 
@@ -36,13 +38,13 @@ class AttentionKernel:
                 return AttentionKernel(stage, outputs, tf32)
         return None
 
-    def _core(self) -> tuple[type[Core], ir.Type]:
+    def _core(self) -> tuple[type[Core], RegisterTile]:
         stage, total = self.stage, self.stage.results[0].element
         tensors = [stage.query, stage.key, stage.value, *filter(None, [stage.mask])]
         elements = [tensor.at(tensor.probe()) for tensor in tensors]
         # A thread that fails a check leaves the kernel, and mma.sync needs its whole warp.
         if find(Checked, *elements, stage.scale):
-            return FmaCore, widened(total)
+            return plain_core(total)
         # The weights are rounded to the type of the tiles, so that must be the result's own.
         is_uniform = all(tensor.element == total for tensor in tensors[:3])
         factor = total if is_uniform else widened(total)
@@ -53,14 +55,14 @@ class AttentionKernel:
         if result.size == 0:
             return
         *batch, rows, width = result.shape
-        kind, element = self._core()
+        kind, unit = self._core()
         height, keys = (tile_size(estimate(n), 64) for n in (rows, stage.key.shape[-2]))
-        across = tile_size(estimate(width), 128 if byte_size(element) <= 4 else 64)
+        across = tile_size(estimate(width), 128 if byte_size(unit.left) <= 4 else 64)
         grid = product(batch), rows.ceildiv(height), width.ceildiv(across)
         with e.launch(product(grid), kind.threads):
             b, down, along = map(e.named, delinearize(e.block, grid), grid)
             head, corner = delinearize(b, batch), (down * height, along * across)
-            cores = kind(e, element, (height, keys)), kind(e, element, (height, across))
+            cores = kind(e, unit, (height, keys)), kind(e, unit, (height, across))
             _Block(e, stage, head, corner, *cores).run().write_out(
                 corner,
                 (rows, width),
@@ -92,7 +94,7 @@ class _Block:
             lambda n, k: unextended(stage.value.at((*head, k, n))),
             (stage.value.shape[-1], self.key_count),
         )
-        self.type = self.scoring.sum_type
+        self.type = self.scoring.unit.accumulator
         self.height, self.step = self.scoring.shape
         # For the softmax, each row of the tile belongs to a few neighbouring threads.
         self.members = self.e.threads // self.height

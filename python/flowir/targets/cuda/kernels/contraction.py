@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.kernel.analysis import Contraction, carried_indices, is_epilogue
+from flowir.kernel.arithmetic import converted
 from flowir.kernel.expr import Apply, Expr
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.tensors import Reduction, Stage, StageResult
 from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.access import Output, Placed, destinations, distance, estimate
 from flowir.targets.cuda.kernels.cores import choose_core, tile_size
-from flowir.targets.cuda.kernels.emitter import DeviceEmitter, converted
+from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.tiles import Factor
 
 _NARROWEST = 4
@@ -90,16 +91,16 @@ class ProductKernel:
         left, right = (
             f.at(*map(loop_index, f.extents)).type for f in self._factors(loop_index(batch))
         )
-        kind, element = choose_core(left, right, result.element, self.tf32)
+        kind, unit = choose_core(left, right, result.element, self.tf32)
         is_large = estimate(batch * rows * columns) >= _ENOUGH_BLOCKS * 128 * 128
-        largest = 128 if is_large and byte_size(element) <= 4 else 64
+        largest = 128 if is_large and byte_size(unit.left) <= 4 else 64
         shape = tile_size(estimate(rows), largest), tile_size(estimate(columns), largest)
         grid = batch, rows.ceildiv(shape[0]), columns.ceildiv(shape[1])
 
         with e.launch(product(grid), kind.threads):
             b, down, across = map(e.named, delinearize(e.block, grid), grid)
             corner = down * shape[0], across * shape[1]
-            sums = kind(e, element, shape).multiply(*self._factors(b), corner)
+            sums = kind(e, unit, shape).multiply(*self._factors(b), corner)
 
             def finish(m: Index, n: Index, total: ir.Value) -> ir.Value:
                 (start,) = p.stage.starts(p.row(b, m, n))

@@ -8,11 +8,14 @@ from itertools import product
 from mlir import ir
 from mlir.dialects import llvm, nvvm
 
-from flowir.kernel.emit import Values, same
+from flowir.kernel.arithmetic import widened
+from flowir.kernel.emit import Values
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.loops import fold, loop
+from flowir.kernel.register_tile import RegisterTile, fma_tile
+from flowir.kernel.tensor_cores import mma_tile
 from flowir.support.dtypes import byte_size
-from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter, i32, widened
+from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter, i32
 from flowir.targets.cuda.kernels.tiles import Factor, Pair, Tile
 from flowir.targets.cuda.launches import WARP
 
@@ -23,21 +26,22 @@ _SLOTS = 4
 
 @dataclass(frozen=True)
 class Core:
-    """Multiplies tiles of `element`. A thread's sums are a flat list of values."""
+    """Multiplies shared tiles by repeating `unit`. A thread's sums are a flat list of values."""
 
     e: DeviceEmitter
-    element: ir.Type
+    unit: RegisterTile
     shape: tuple[int, int]
 
     threads = 0
 
     @property
-    def sum_type(self) -> ir.Type:
-        return widened(self.element)
+    def element(self) -> ir.Type:
+        """What the shared tiles of both factors hold."""
+        return self.unit.left
 
     def zeros(self) -> Values:
         count = self.shape[0] * self.shape[1] // self.threads
-        return [self.e.constant(0, self.sum_type)] * count
+        return [self.e.constant(0, self.unit.accumulator)] * count
 
     def places(self, left_k_major: bool, right_k_major: bool) -> list[Pair]:
         """The row and column in the tile of each of this thread's sums."""
@@ -83,7 +87,7 @@ class Core:
         return self.spill(sums, self.places(*majors))
 
     def spill(self, sums: Values, places: list[Pair]) -> Tile:
-        tile = Tile(self.e, self.shape, self.sum_type)
+        tile = Tile(self.e, self.shape, self.unit.accumulator)
         for place, value in zip(places, sums, strict=True):
             tile.store(*place, value)
         self.e.barrier()
@@ -121,24 +125,18 @@ class FmaCore(Core):
             runs = [[tile.load(line + lane, k + at, slot) for line in lines[::run]] for at in depth]
             return [[e.lane_of(v, at) for v in vectors for at in range(run)] for vectors in runs]
 
-    def _multiply_add(self, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
-        if isinstance(self.element, ir.FloatType):
-            return same("math.fma", a, b, total)
-        return same("arith.addi", same("arith.muli", a, b), total)
-
     def step(self, left: Tile, right: Tile, slot: Index, sums: Values) -> Values:
         def some(number: Index, sums: Values) -> Values:
             k = number * self._lanes
             for rows, columns in zip(self._read(left, 0, k, slot), self._read(right, 1, k, slot)):
-                pairs = zip(product(rows, columns), sums)
-                sums = [self._multiply_add(a, b, total) for (a, b), total in pairs]
+                sums = self.unit.step([[a] for a in rows], [[b] for b in columns], sums)
             return sums
 
         return fold(self.e, Index.of(left.shape[1] // self._lanes), sums, some)
 
 
 class MmaCore(Core):
-    """Two by two warps of `mma.sync`: m16n8k16 for f16 and bf16, and m16n8k8 in TF32 for f32."""
+    """Two by two warps of `mma.sync`."""
 
     threads = 4 * WARP
 
@@ -149,9 +147,10 @@ class MmaCore(Core):
 
     def places(self, left_k_major: bool, right_k_major: bool) -> list[Pair]:
         group, member = self.e.thread % WARP // 4, self.e.thread % 4
+        rows, columns = self._starts(0, self.unit.rows), self._starts(1, self.unit.columns)
         return [
             (row + group + down, column + member * 2 + along)
-            for row, column in product(self._starts(0, 16), self._starts(1, 8))
+            for row, column in product(rows, columns)
             for down, along in product((0, 8), (0, 1))
         ]
 
@@ -191,37 +190,28 @@ class MmaCore(Core):
         return [nvvm.ConvertFloatToTF32Op(i32(), value, rnd=rounding).result for value in values]
 
     def step(self, left: Tile, right: Tile, slot: Index, sums: Values) -> Values:
-        depth = 32 // byte_size(self.element)
-        kind = nvvm.MMATypes["tf32" if depth == 8 else str(self.element)]
-        shape = ir.Attribute.parse(f"#nvvm.shape<m = 16, n = 8, k = {depth}>")
-        result_type = llvm.StructType.get_literal([self.sum_type] * 4)
-        layouts = nvvm.MMALayout.row, nvvm.MMALayout.col
-        for k in range(0, left.shape[1], depth):
-            pairs = product(self._fragments(left, 0, k, slot), self._fragments(right, 1, k, slot))
-            results = [
-                nvvm.MmaOp(
-                    *(result_type, shape, *layouts, a, b, sums[4 * at : 4 * at + 4]),
-                    multiplicandAPtxType=kind,
-                    multiplicandBPtxType=kind,
-                ).result
-                for at, (a, b) in enumerate(pairs)
-            ]
-            sums = [
-                llvm.extractvalue(self.sum_type, four, [at]) for four in results for at in range(4)
-            ]
+        for k in range(0, left.shape[1], self.unit.depth):
+            fragments = self._fragments(left, 0, k, slot), self._fragments(right, 1, k, slot)
+            sums = self.unit.step(*fragments, sums)
         return sums
 
 
 def choose_core(
     left: ir.Type, right: ir.Type, total: ir.Type, tf32: bool
-) -> tuple[type[Core], ir.Type]:
-    """The core for factors and a sum of these types, and the type that its tiles hold."""
+) -> tuple[type[Core], RegisterTile]:
+    """The core for factors and a sum of these types, and its unit."""
     if isinstance(total, ir.FloatType) and total.width <= 32:
         if left == right and left.width == 16:
-            return MmaCore, left
+            return MmaCore, mma_tile(left)
         if tf32:
-            return MmaCore, widened(total)
-    return FmaCore, widened(total)
+            return MmaCore, mma_tile(widened(total))
+    return plain_core(total)
+
+
+def plain_core(total: ir.Type) -> tuple[type[Core], RegisterTile]:
+    """The core without tensor instructions. A GPU's narrowest register has 32 bits."""
+    element = widened(total)
+    return FmaCore, fma_tile(element if byte_size(element) >= 4 else i32(), 1, 1)
 
 
 def tile_size(extent: int, largest: int) -> int:

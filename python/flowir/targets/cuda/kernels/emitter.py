@@ -9,9 +9,11 @@ from mlir import ir
 from mlir.dialects import arith, gpu, llvm, memref, nvvm, scf, vector
 
 from flowir.ir import build
-from flowir.kernel.emit import Emitter, Values, create, is_vector, same, storage_type
+from flowir.kernel.arithmetic import converted, is_vector, same, storage_type
+from flowir.kernel.emit import Emitter, Values
+from flowir.kernel.expr import Tensor
 from flowir.kernel.index import ZERO, Index
-from flowir.kernel.tensors import Buffer, Tensor
+from flowir.kernel.tensors import Buffer
 from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.launches import WARP, create_launch
 
@@ -27,28 +29,6 @@ def i32() -> ir.Type:
 
 def is_multiple(index: Index, factor: int) -> bool:
     return all(coefficient % factor == 0 for coefficient in index.terms.values())
-
-
-def converted(value: ir.Value, element: ir.Type) -> ir.Value:
-    """A number, or a vector of them, in a wider or narrower type of its own kind."""
-    source = value.type.element_type if is_vector(value) else value.type
-    if source == element:
-        return value
-    type = ir.VectorType.get(value.type.shape, element) if is_vector(value) else element
-    if not isinstance(element, ir.FloatType):
-        return create(
-            "arith.extui" if source.width < element.width else "arith.trunci", type, value
-        )
-    if source.width == element.width:
-        return converted(converted(value, ir.F32Type.get()), element)
-    return create("arith.extf" if source.width < element.width else "arith.truncf", type, value)
-
-
-def widened(element: ir.Type) -> ir.Type:
-    """The type that sums of `element` are kept in."""
-    if byte_size(element) >= 4:
-        return element
-    return ir.F32Type.get() if isinstance(element, ir.FloatType) else i32()
 
 
 class DeviceEmitter(Emitter):

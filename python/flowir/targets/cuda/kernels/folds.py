@@ -10,12 +10,13 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.kernel.analysis import fold_terms, identity
-from flowir.kernel.emit import Values, same
+from flowir.kernel.arithmetic import converted, same, widened
+from flowir.kernel.emit import Values
 from flowir.kernel.expr import Accumulator, Apply, Expr, find
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import branch, fold, fold_nest
 from flowir.kernel.tensors import Reduction
-from flowir.targets.cuda.kernels.emitter import DeviceEmitter, converted, widened
+from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 
 Merge = Callable[[Values, Values], Values]
 Across = Callable[[Values, Merge], Values]

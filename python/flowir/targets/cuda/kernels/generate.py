@@ -10,10 +10,11 @@ from mlir import ir
 from mlir.dialects import memref
 
 from flowir.ir import Pass
-from flowir.kernel.emit import storage_type
+from flowir.kernel.arithmetic import storage_type
+from flowir.kernel.expr import Tensor
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.general import emit_general
-from flowir.kernel.tensors import Kernel, Stage, Tensor
+from flowir.kernel.tensors import Kernel, Stage
 from flowir.targets.cuda.kernels.access import Output
 from flowir.targets.cuda.kernels.attention import AttentionKernel
 from flowir.targets.cuda.kernels.contraction import ProductKernel, as_product

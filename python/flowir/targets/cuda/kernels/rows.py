@@ -12,9 +12,9 @@ from functools import partial
 
 from flowir.kernel.analysis import carried_indices, stage_reads
 from flowir.kernel.emit import Values
-from flowir.kernel.expr import Expr
+from flowir.kernel.expr import Expr, Tensor
 from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, loop_index, product
-from flowir.kernel.tensors import Reduction, Stage, Tensor
+from flowir.kernel.tensors import Reduction, Stage
 from flowir.targets.cuda.kernels.access import (
     Output,
     Placed,

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from mlir import ir
 
 from flowir.kernel.analysis import fold_terms, identity, stage_reads
+from flowir.kernel.arithmetic import widened
 from flowir.kernel.expr import Apply, Constant, Expr, guarded
 from flowir.kernel.index import Index, Indices, delinearize, linearize, loop_index, product
 from flowir.kernel.tensors import Computed, Reduction, Stage, StageResult
-from flowir.targets.cuda.kernels.emitter import widened
 
 _FEW_ROWS = 64
 _PIECE = 8192

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, nvvm
 
-from flowir.kernel.emit import Values, same
-from flowir.kernel.expr import Constant, Expr, Guarded, Load
+from flowir.kernel.arithmetic import converted, same
+from flowir.kernel.emit import Values
+from flowir.kernel.expr import Constant, Expr, Guarded, Load, Tensor
 from flowir.kernel.index import ZERO, Data, Index, loop_index
 from flowir.kernel.loops import branch
-from flowir.kernel.tensors import Tensor
 from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.access import (
     Placed,
@@ -21,7 +21,7 @@ from flowir.targets.cuda.kernels.access import (
     store_outputs,
     vector_width,
 )
-from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter, converted, i32
+from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter, i32
 
 Pair = tuple[Index, Index]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mlir.dialects import nvvm
 
-from flowir.kernel.emit import storage_type
+from flowir.kernel.arithmetic import storage_type
 from flowir.kernel.index import Index, Indices, delinearize, product
 from flowir.kernel.tensors import Stage, StageResult
 from flowir.targets.cuda.kernels.access import Output, distance, estimate

@@ -1,0 +1,55 @@
+"""Scalar and vector ops on values, as every target builds them."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+
+def is_vector(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.VectorType)
+
+
+def storage_type(element: ir.Type) -> ir.Type:
+    """Booleans are stored as bytes."""
+    is_boolean = isinstance(element, ir.IntegerType) and element.width == 1
+    return ir.IntegerType.get_signless(8) if is_boolean else element
+
+
+def create(name: str, type: ir.Type, *operands: ir.Value, **attributes: ir.Attribute) -> ir.Value:
+    return ir.Operation.create(name, [type], operands, attributes).result
+
+
+def same(name: str, *operands: ir.Value) -> ir.Value:
+    """An op whose result has the type of its last operand."""
+    return create(name, operands[-1].type, *operands)
+
+
+def element_of(type: ir.Type) -> ir.Type:
+    return type.element_type if isinstance(type, ir.VectorType) else type
+
+
+def widened(element: ir.Type) -> ir.Type:
+    """The type that sums of `element` are kept in. Integers wrap alike in any width."""
+    return ir.F32Type.get() if isinstance(element, (ir.F16Type, ir.BF16Type)) else element
+
+
+def converted(value: ir.Value, element: ir.Type) -> ir.Value:
+    """A number, or a vector of them, in a wider or narrower type of its own kind."""
+    source = element_of(value.type)
+    if source == element:
+        return value
+    type = ir.VectorType.get(value.type.shape, element) if is_vector(value) else element
+    is_wider = source.width < element.width
+    if not isinstance(element, ir.FloatType):
+        return create("arith.extui" if is_wider else "arith.trunci", type, value)
+    if source.width == element.width:
+        return converted(converted(value, ir.F32Type.get()), element)
+    return create("arith.extf" if is_wider else "arith.truncf", type, value)
+
+
+def multiply_add(left: ir.Value, right: ir.Value, addend: ir.Value, fused: bool) -> ir.Value:
+    if not isinstance(element_of(addend.type), ir.FloatType):
+        return same("arith.addi", same("arith.muli", left, right), addend)
+    if not fused:
+        return same("arith.addf", same("arith.mulf", left, right), addend)
+    return same("vector.fma" if is_vector(addend) else "math.fma", left, right, addend)

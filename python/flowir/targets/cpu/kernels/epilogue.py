@@ -1,0 +1,128 @@
+"""Take a tile's sums from their registers through the ops that follow, and store them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from mlir import ir
+
+from flowir.kernel.analysis import carried_indices
+from flowir.kernel.arithmetic import converted
+from flowir.kernel.emit import Values
+from flowir.kernel.expr import Checked, Expr, Guarded, Load, Tensor, find
+from flowir.kernel.index import (
+    Index,
+    Indices,
+    Var,
+)
+from flowir.kernel.loops import branch, fold, loop
+from flowir.kernel.tensors import StageResult
+from flowir.support.dtypes import byte_size
+from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.orientation import Orientation
+from flowir.targets.host.machine import CACHE_LINE
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """Takes the elements of a stage's `result` through to `value`, which goes in `buffer`."""
+
+    result: StageResult
+    value: Tensor
+    buffer: Tensor
+
+    def place(self, indices: Indices) -> Indices:
+        carried = carried_indices(self.value, self.result, indices)
+        assert carried is not None
+        return carried
+
+    def offset(self, indices: Indices) -> Index:
+        return self.buffer.offset(self.place(indices))
+
+    def expr(self, indices: Indices) -> Expr:
+        return self.value.at(self.place(indices))
+
+    def store(self, e: CpuEmitter, indices: Indices, element: ir.Value) -> None:
+        with e.scope():
+            e.readers[self.result] = lambda _: element
+            e.store(self.buffer, self.offset(indices), e.value(self.expr(indices)))
+
+
+@dataclass(frozen=True)
+class TileResult:
+    """The part of a product that one tile sums: `height` rows from `first`, of one panel."""
+
+    e: CpuEmitter
+    way: Orientation
+    epilogue: Epilogue
+    b: Index
+    first: Index
+    height: Index
+    panel: Index
+
+    def _m(self, row: Index) -> Index:
+        return self.e.bind(self.e.index(self.first + row), self.way.rows)
+
+    def prefetch(self) -> None:
+        """Fetch the result's lines, and those of a residual, while the tile is being summed."""
+        e, stage, width = self.e, self.way.stage, self.way.tile.columns
+        line = CACHE_LINE // byte_size(self.way.tile.accumulator)
+        with loop(e, self.height) as row:
+            m, lane = self._m(row), Var(Index.of(width))
+            loops = self.way.contraction.row(self.b, m, self.panel * width + Index.of(lane))
+            indices = stage.indices(0, loops)
+            exprs = [self.epilogue.expr(indices), *stage.starts(loops)]
+            store = Load(self.epilogue.buffer, self.epilogue.offset(indices))
+            for access in [*find(Load, *exprs, skip=(Guarded, Checked)), store]:
+                if access.offset.stride(lane) == 1 and m.variable in access.variables:
+                    for at in range(0, width, line):
+                        offset = access.offset - Index.of(lane) + at
+                        e.prefetch(access.tensor, offset, level=1, to_write=access is store)
+
+    def store(self, sums: Values) -> None:
+        e, way, element = self.e, self.way, self.way.tile.accumulator
+        add = "arith.addf" if isinstance(element, ir.FloatType) else "arith.addi"
+
+        def store(n: Index, row: Index, total: ir.Value) -> None:
+            loops = way.contraction.row(self.b, self._m(row), n)
+            (start,) = way.stage.starts(loops)
+            total = e.apply(add, element, [total, e.value_as(start, element)])
+            total = converted(total, self.epilogue.result.element)
+            self.epilogue.store(e, way.stage.indices(0, loops), total)
+
+        def rows(n: Index) -> None:
+            for_each_row(e, sums, self.height, partial(store, n))
+
+        for_columns(e, self.panel, way.tile.columns, way.columns, rows)
+
+
+def for_each_row(
+    e: CpuEmitter, sums: Values, height: Index, body: Callable[[Index, ir.Value], None]
+) -> None:
+    """Loop over a tile's rows. Rotating them through the registers keeps one copy of `body`."""
+
+    def step(row: Index, waiting: Values) -> Values:
+        body(row, waiting[0])
+        return [*waiting[1:], waiting[-1]]
+
+    fold(e, height, sums, step)
+
+
+def for_columns(
+    e: CpuEmitter, panel: Index, width: int, columns: Index, body: Callable[[Index], None]
+) -> None:
+    """Call `body` with the vector of a panel's columns, masked in a last panel that is partial."""
+
+    def with_lanes(active: Index | None) -> None:
+        with e.lanes(width, active) as lane:
+            body(panel * width + lane)
+
+    if columns % width == 0:
+        with_lanes(None)
+    elif columns // width == 0:
+        with_lanes(columns)
+    else:
+        is_whole = e.compare("slt", panel, columns // width)
+        branch(e, is_whole, lambda: with_lanes(None), lambda: with_lanes(columns % width))
