@@ -45,7 +45,7 @@ def compile(
 
     source: a path, MLIR text, bytes, an `mlir.ir.Module` (left unchanged) or a torch-mlir module.
     target: "cpu", "cuda", or "cuda-sim" for the CUDA kernels simulated on the CPU.
-    threads: None is the cores that this process may use.
+    threads: None is the cores that this process may use; code for a named `cpu` is planned for 8.
     results: how buffers leave functions: "out-params", "escape", "refcount" or "auto".
     offload: external back ends, the first with priority: `["blas"]` or `{"blas": {options}}`.
     bounds: `{"main": {0: {1: 512}}}` bounds dimension 1 of argument 0.

@@ -156,6 +156,11 @@ class Checked(Expr):
         self.message = message
 
 
+def constant(number: float, type: ir.Type) -> Expr:
+    kind = ir.FloatAttr if isinstance(type, ir.FloatType) else ir.IntegerAttr
+    return Constant(kind.get(type, number))
+
+
 def guarded(margins: Iterable[Index], inside: Expr, outside: Expr) -> Expr:
     open_margins = tuple(margin for margin in margins if not margin.is_natural())
     if any((margin * -1 - 1).is_natural() for margin in open_margins):

@@ -12,6 +12,7 @@ from flowir.kernel.index import Index, Indices, loop_index
 from flowir.kernel.packing import Packing
 
 IndexMap = Callable[[Indices], Indices]
+Starts = Callable[[Indices], Sequence[Expr]]
 Step = Callable[[Indices, Indices, Sequence[Expr]], Sequence[Expr]]
 """From a row, a position in it and the accumulators to their next values."""
 
@@ -108,6 +109,16 @@ class Reduction(Stage):
         stage = Reduction(rows, depth, placements, list(inits), body)
         stage.results = [StageResult(stage, init.shape, init.element) for init in inits]
         return stage
+
+    @staticmethod
+    def starting(rows: Indices, depth: Indices, starts: Starts, body: Step) -> Reduction:
+        """A derived reduction whose results have one dimension for each parallel loop."""
+        inits = [
+            Computed(rows, start.type, lambda row, n=n: starts(row)[n])  # type: ignore[misc]
+            for n, start in enumerate(starts(tuple(map(loop_index, rows))))
+        ]
+        placement: tuple[int | None, ...] = tuple(range(len(rows)))
+        return Reduction.with_results(rows, depth, [placement] * len(inits), inits, body)
 
     def indices(self, number: int, row: Indices) -> Indices:
         """Where a row lies in result `number`."""

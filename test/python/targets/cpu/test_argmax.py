@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from cpu_programs import Program, ins, outs, whole_numbers
+from cpu_programs import Program, Value, ins, outs, whole_numbers
 
 import flowir
 
@@ -80,6 +80,14 @@ def test_one_long_row_in_segments(predicate, keep):
         np.testing.assert_array_equal(index, expected[1].array)
         if keep != "maxnumf" and value == 0:
             assert np.signbit(value) == np.signbit(expected[0].array)
+
+
+@pytest.mark.parametrize("with_value", [False, True])
+def test_a_few_long_rows_of_a_dynamic_length(with_value):
+    p = Program()
+    x = p.argument(awkward_rows(4111)[[0, 2, 6]])
+    p.arguments[-1] = x = Value(x.name, x.array, dynamic=(1,))
+    p.check(*search(p, x, "oge", "select", with_value))
 
 
 @pytest.mark.parametrize("rows, columns", [(1, 4096), (13, 5003)])

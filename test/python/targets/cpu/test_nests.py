@@ -149,6 +149,13 @@ def test_a_long_sum_is_shared_among_threads(shape):
     p.check(p.generic(x.array.sum() + 5, "ij->", [x], ADD, init), threads=3)
 
 
+def test_a_long_f16_sum_is_rounded_once():
+    """Each half of the row sums to more than f16 holds."""
+    p = Program()
+    x = p.argument(np.repeat(np.float16([[64, -64]]), 1 << 17, axis=1))
+    p.check(p.generic(np.float16(0), "ij->", [x], ADD.replace("f32", "f16")))
+
+
 def test_softmax_of_masked_and_tiny_weights():
     p = Program()
     scores = np.tile(np.linspace(0, -120, 64, dtype=np.float32), (3, 1))

@@ -12,8 +12,8 @@ from flowir.targets.cpu.kernels.attention import AttentionKernel
 from flowir.targets.cpu.kernels.contraction import Product
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue
+from flowir.targets.cpu.kernels.long_rows import SplitReduction
 from flowir.targets.cpu.kernels.nests import Nest
-from flowir.targets.cpu.kernels.splitting import SplitReduction
 from flowir.targets.cpu.kernels.streaming import StreamedReduction
 from flowir.targets.cpu.kernels.winograd import WinogradKernel
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,9 +12,10 @@ from mlir.dialects import arith
 from flowir.kernel.analysis import fold_terms, identity
 from flowir.kernel.arithmetic import converted, same, widened
 from flowir.kernel.emit import Values
-from flowir.kernel.expr import Accumulator, Apply, Expr, find
+from flowir.kernel.expr import Expr
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import branch, fold, fold_nest
+from flowir.kernel.search import Search
 from flowir.kernel.tensors import Reduction
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 
@@ -22,14 +23,6 @@ Merge = Callable[[Values, Values], Values]
 Across = Callable[[Values, Merge], Values]
 
 _F, _I = arith.CmpFPredicate, arith.CmpIPredicate
-_ABOVE = {
-    "arith.cmpf": (_F.OGT, _F.OGE, _F.UGT, _F.UGE),
-    "arith.cmpi": (_I.sgt, _I.sge, _I.ugt, _I.uge),
-}
-_BELOW = {
-    "arith.cmpf": (_F.OLT, _F.OLE, _F.ULT, _F.ULE),
-    "arith.cmpi": (_I.slt, _I.sle, _I.ult, _I.ule),
-}
 
 
 def fold_in_order(e: DeviceEmitter, stage: Reduction, row: Indices) -> Values:
@@ -83,48 +76,6 @@ class Fold:
         return [converted(total, start.type) for total, start in zip(totals, starts)]
 
 
-@dataclass(frozen=True)
-class _Contest:
-    """One step of an argmax or argmin: `index = wins ? here : index` and the new `best`."""
-
-    value_number: int
-    wins: Apply
-    candidate: Expr
-    best: Expr
-    here: Expr
-
-    @staticmethod
-    def match(stage: Reduction, row: Indices, at: Indices) -> _Contest | None:
-        held, steps = stage.accumulators(row), stage.step(row, at)
-        for number in range(2) if len(held) == 2 else ():
-            choice = steps[1 - number]
-            if not isinstance(choice, Apply) or choice.name != "arith.select":
-                continue
-            wins, here, kept = choice.operands
-            if kept is not held[1 - number] or not isinstance(wins, Apply):
-                continue
-            others = [operand for operand in wins.operands if operand is not held[number]]
-            if wins.name in _ABOVE and len(others) == 1 and not find(Accumulator, here, *others):
-                contest = _Contest(number, wins, others[0], steps[number], here)
-                return contest if contest._keeps_winner(held[number]) else None
-        return None
-
-    def _keeps_winner(self, held: Expr) -> bool:
-        """Whether, NaN aside, `wins` is an order and `best` is the value that it puts first."""
-        predicate, best = self.wins.attributes["predicate"].value, self.best
-        above = predicate in _ABOVE[self.wins.name]
-        if not isinstance(best, Apply) or not (above or predicate in _BELOW[self.wins.name]):
-            return False
-        if best.name == "arith.select":
-            return best.operands == (self.wins, self.candidate, held)
-        end = "max" if above == (self.wins.operands[0] is self.candidate) else "min"
-        kinds: Sequence[str] = ("imumf", "numf")
-        if self.wins.name == "arith.cmpi":
-            kinds = ("ui",) if _I(predicate).name.startswith("u") else ("si",)
-        names = [f"arith.{end}{kind}" for kind in kinds]
-        return best.name in names and set(best.operands) == {self.candidate, held}
-
-
 class ArgFold(Fold):
     """An argmax or argmin. A state is the winner's position or -1, its value, and "saw a NaN".
 
@@ -132,19 +83,19 @@ class ArgFold(Fold):
     way as in order. What a NaN does depends on the order, so such a row is done again in order.
     """
 
-    def _contest(self, position: Index) -> _Contest:
-        contest = _Contest.match(self.stage, self.row, delinearize(position, self.stage.depth))
-        assert contest is not None
-        return contest
+    def _search(self, position: Index) -> Search:
+        search = Search.of(self.stage, self.row, delinearize(position, self.stage.depth))
+        assert search is not None
+        return search
 
     def terms(self, position: Index) -> list[Expr]:
-        return [self._contest(position).candidate]
+        return [self._search(position).candidate]
 
     def start(self) -> Values:
-        self._probe = self._contest(loop_index(self.depth))
+        self._probe = self._search(loop_index(self.depth))
         fits = self.depth.constant is not None and self.depth.constant < 2**31
         self._position_type = ir.IntegerType.get_signless(32 if fits else 64)
-        best = self.e.value(self.stage.starts(self.row)[self._probe.value_number])
+        best = self.e.value(self._probe.reordered(self.stage.starts(self.row))[1])
         return [self.e.constant(-1, self._position_type), best, *self._nan_flag(best)]
 
     def _nan_flag(self, value: ir.Value) -> Values:
@@ -152,7 +103,7 @@ class ArgFold(Fold):
 
     def _challenge(self, held: Values, later: Values) -> list[ir.Value]:
         probe = self._probe
-        accumulator = self.stage.accumulators(self.row)[probe.value_number]
+        _, accumulator = probe.reordered(self.stage.accumulators(self.row))
         with self.e.scope({probe.candidate: later[1], accumulator: held[1]}):
             wins, best = self.e.value(probe.wins), self.e.value(probe.best)
         return [same("arith.select", wins, later[0], held[0]), best]
@@ -182,16 +133,15 @@ class ArgFold(Fold):
         return self._challenge(earlier, later)
 
     def finish(self, state: Values) -> Values:
-        e, number = self.e, self._probe.value_number
-        start = self.stage.starts(self.row)[1 - number]
+        e, (start, _) = self.e, self._probe.reordered(self.stage.starts(self.row))
 
         def winner() -> Values:
             position = e.bind(arith.index_cast(e.index_type, state[0]), self.depth)
-            return [e.value(self._contest(position).here)]
+            return [e.value(self._search(position).position)]
 
         found = arith.cmpi(_I.sge, state[0], e.constant(0, self._position_type))
         (index,) = branch(e, found, winner, lambda: [e.value(start)], [start.type])
-        return [index, state[1]] if number else [state[1], index]
+        return self._probe.reordered([index, state[1]])
 
 
 def fold_class(stage: Reduction) -> type[Fold] | None:
@@ -199,4 +149,4 @@ def fold_class(stage: Reduction) -> type[Fold] | None:
     row, at = tuple(map(loop_index, stage.rows)), tuple(map(loop_index, stage.depth))
     if fold_terms(stage, row, at) is not None:
         return Fold
-    return ArgFold if _Contest.match(stage, row, at) else None
+    return ArgFold if Search.of(stage, row, at) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -10,19 +11,24 @@ from mlir import ir
 from mlir.dialects import memref
 
 from flowir.ir import Pass
+from flowir.kernel.analysis import stage_reads
 from flowir.kernel.arithmetic import storage_type
 from flowir.kernel.expr import Tensor
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.general import emit_general
-from flowir.kernel.tensors import Kernel, Stage
+from flowir.kernel.index import Index, product
+from flowir.kernel.splitting import LongRows, Segments
+from flowir.kernel.tensors import Kernel, Reduction, Stage
 from flowir.targets.cuda.kernels.access import Output
 from flowir.targets.cuda.kernels.attention import AttentionKernel
 from flowir.targets.cuda.kernels.contraction import ProductKernel, as_product
 from flowir.targets.cuda.kernels.elementwise import emit_elementwise
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.rows import RowKernel
-from flowir.targets.cuda.kernels.split import split_long_reductions
 from flowir.targets.cuda.kernels.transpose import TransposeKernel
+
+_SEGMENT = 8192
+_LONG = LongRows(most_rows=64, shortest=8 * _SEGMENT, most_dynamic_rows=1)
 
 
 class _Generator(Protocol):
@@ -47,7 +53,8 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
         e, scratch = DeviceEmitter(entry), []
         e.bind_arguments(kernel, list(entry.arguments))
         outputs = list(map(Output, kernel.outputs, kernel.values))
-        early, stages = split_long_reductions(kernel.stages)
+        stages = list(kernel.stages)
+        early = [parts for parts in map(_split, stages) if parts]
 
         def compute_into_scratch(stage: Stage) -> None:
             for result in stage.results:
@@ -77,6 +84,19 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
         if any(map(as_product, stages)):
             return ProductKernel.match(stages[0], outputs, self.tf32) if len(stages) == 1 else None
         return RowKernel.match(stages, outputs)
+
+
+def _split(stage: Stage) -> Reduction | None:
+    """For long rows, a stage with work for many blocks. `stage` then merges its results."""
+    if not isinstance(stage, Reduction) or not _LONG.has_fold(stage):
+        return None
+    whole = copy(stage)
+    segments = Segments(whole, product(whole.depth).ceildiv(_SEGMENT), Index.of(_SEGMENT))
+    parts = segments.fold()
+    if stage_reads(*parts.exprs()):  # It runs before all other stages.
+        return None
+    stage.depth, stage.body = (segments.count,), segments.merge_folds(parts.results)
+    return parts
 
 
 def _allocate(e: DeviceEmitter, tensor: Tensor) -> ir.Value:
