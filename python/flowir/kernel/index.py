@@ -9,7 +9,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
+
+from flowir.symbolic.polynomial import Polynomial
 
 _serials = itertools.count()
 
@@ -45,7 +48,7 @@ class Quotient(Atom):
     """A floor division that does not simplify. The divisor is positive."""
 
     def __init__(self, dividend: Index, divisor: Index) -> None:
-        self.key = (1, dividend.key, divisor.key)
+        self.key = (1, _key(dividend), _key(divisor))
         self.dividend = dividend
         self.divisor = divisor
         self.signed = not dividend.is_natural()
@@ -65,19 +68,15 @@ class Data(Atom):
         self.variables = expr.variables
 
 
-Monomial = tuple[Atom, ...]
+class Index(Polynomial[Atom]):
+    """The form of an address or an extent."""
 
+    __slots__ = ("variables",)
 
-class Index:
-    """An immutable polynomial. `==` compares the canonical forms."""
+    rank = attrgetter("key")
 
-    __slots__ = ("_hash", "key", "terms", "variables")
-
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        keyed = sorted((tuple(a.key for a in m), c, m) for m, c in terms.items() if c)
-        self.terms = {monomial: c for _, c, monomial in keyed}
-        self.key = tuple((key, c) for key, c, _ in keyed)
-        self._hash = hash(self.key)
+    def __init__(self, terms: Mapping[tuple[Atom, ...], int]) -> None:
+        super().__init__(terms)
         self.variables: frozenset[Var] = frozenset().union(
             *(atom.variables for monomial in self.terms for atom in monomial)
         )
@@ -89,54 +88,10 @@ class Index:
         return Index({(): value} if isinstance(value, int) else {(value,): 1})
 
     @property
-    def constant(self) -> int | None:
-        """The value, if it is known now."""
-        return None if any(self.terms) else self.terms.get((), 0)
-
-    @property
     def variable(self) -> Var | None:
         """The variable, if the index is nothing else."""
-        if len(self.terms) == 1:
-            ((monomial, coefficient),) = self.terms.items()
-            if coefficient == 1 and len(monomial) == 1 and isinstance(monomial[0], Var):
-                return monomial[0]
-        return None
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, int):
-            return self.constant == other
-        return isinstance(other, Index) and self.key == other.key
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __repr__(self) -> str:
-        return " + ".join("*".join(map(str, (c, *m))) for m, c in self.terms.items()) or "0"
-
-    def __add__(self, other: Index | int) -> Index:
-        other = Index.of(other)
-        if not other.terms or not self.terms:
-            return self if self.terms else other
-        terms = dict(self.terms)
-        for monomial, coefficient in other.terms.items():
-            terms[monomial] = terms.get(monomial, 0) + coefficient
-        return Index(terms)
-
-    def __mul__(self, other: Index | int) -> Index:
-        factor = other if isinstance(other, int) else other.constant
-        if factor is not None:
-            return self if factor == 1 else Index({m: c * factor for m, c in self.terms.items()})
-        terms: dict[Monomial, int] = {}
-        for (m, c), (n, d) in itertools.product(self.terms.items(), Index.of(other).terms.items()):
-            monomial = tuple(sorted(m + n, key=lambda atom: atom.key))
-            terms[monomial] = terms.get(monomial, 0) + c * d
-        return Index(terms)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def __sub__(self, other: Index | int) -> Index:
-        return self + other * -1
+        atom = self.atom
+        return atom if isinstance(atom, Var) else None
 
     def __mod__(self, divisor: Index | int) -> Index:
         return self - self // divisor * divisor
@@ -161,22 +116,11 @@ class Index:
         return whole + Index.of(Quotient(rest, divisor))
 
     def _split(self, divisor: Index) -> tuple[Index, Index]:
-        """The quotient of the terms that a one-term divisor divides, and the other terms."""
-        ((factors, size),) = divisor.terms.items()
-        whole: dict[Monomial, int] = {}
-        rest: dict[Monomial, int] = {}
-        for monomial, coefficient in self.terms.items():
-            left = list(monomial)
-            for factor in factors:
-                if factor in left:
-                    left.remove(factor)
-            if not monomial and not factors:
-                whole[()], rest[()] = divmod(coefficient, size)
-            elif coefficient % size == 0 and len(left) + len(factors) == len(monomial):
-                whole[tuple(left)] = coefficient // size
-            else:
-                rest[monomial] = coefficient
-        return Index(whole), Index(rest)
+        """Like `split`, but a constant divisor also takes what it can of the constant term."""
+        whole, rest = self.split(divisor)
+        size = divisor.constant
+        carry = rest.constant_term // size if size else 0
+        return (whole + carry, rest - divisor * carry) if carry else (whole, rest)
 
     def ceildiv(self, divisor: Index | int) -> Index:
         return (self + divisor - 1) // divisor
@@ -222,12 +166,16 @@ class Index:
                 return atom.dividend.substitute(values) // atom.divisor.substitute(values)
             return values[atom] if isinstance(atom, Var) and atom in values else Index.of(atom)
 
-        return sum((product(map(replaced, m)) * c for m, c in self.terms.items()), ZERO)
+        return self.replace_atoms(replaced)
 
 
 ZERO = Index({})
 ONE = Index({(): 1})
 Indices = tuple[Index, ...]
+
+
+def _key(index: Index) -> tuple[Any, ...]:
+    return tuple((tuple(atom.key for atom in atoms), n) for atoms, n in index.terms.items())
 
 
 def _highest(atom: Atom) -> Index:

@@ -6,7 +6,8 @@ from mlir import ir
 
 from flowir.dialects import sched
 from flowir.ir import ancestors, walk
-from flowir.schedule.analysis.accesses import Box, Scope, Sweep, mixed_list
+from flowir.ir.values import with_values
+from flowir.schedule.analysis.accesses import Box, Scope, Sweep
 from flowir.schedule.analysis.effects import root_of
 from flowir.schedule.analysis.expressions import expr
 from flowir.schedule.analysis.lifting import Emitter, Lifter
@@ -132,7 +133,7 @@ def declarations(block: ir.Operation, kind: str, hidden: bool = False) -> list[i
 
 def declared_box(declaration: ir.Operation) -> Box:
     view, lift = declaration.opview, Lifter(lambda load: True)
-    sizes = mixed_list(view.sizes, view.static_sizes, lift)
+    sizes = map(lift, with_values(view.static_sizes, view.sizes))
     return Box(view.buffer, tuple(map(lift, view.offsets)), tuple(sizes))
 
 

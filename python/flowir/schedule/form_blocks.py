@@ -163,10 +163,10 @@ def _fill_only_if_empty(
     """An init never runs if there is nothing to reduce, so the fill stays for that case."""
     lift, emit = Lifter(), Emitter()
     counts = [trip_count(loop, lift) for loop in reduction]
-    if all(count.value for count in counts):
+    if all(count.constant for count in counts):
         return erase(fill)
     with ir.InsertionPoint(nest):
-        tests = [emit.compare("eq", count, 0) for count in counts if not count.value]
+        tests = [emit.compare("eq", count, 0) for count in counts if not count.constant]
         with build.if_then(reduce(arith.ori, tests)):
             clone(fill, {})
     erase(fill)

@@ -83,14 +83,14 @@ def describe_block(block: ir.Operation) -> Block:
 
 def describe_loop(loop: ir.Operation) -> Loop:
     is_index = isinstance(variable_of(loop).type, ir.IndexType)
-    extent = trip_count(loop, Lifter()).value if is_index else None
+    extent = trip_count(loop, Lifter()).constant if is_index else None
     return Loop(name_of(variable_of(loop)), extent, kind_of(loop) or "serial")
 
 
 def _region(declaration: ir.Operation) -> Region:
     box = blocks.declared_box(declaration)
     offsets, sizes = (
-        tuple(show(part) if part.terms else part.constant for part in parts)
+        tuple(show(part) if part.factors else part.constant_term for part in parts)
         for parts in (box.offsets, box.sizes)
     )
     return Region(name_of(box.buffer), offsets, sizes, str(box))

@@ -1,14 +1,14 @@
 """Refutes systems of linear inequalities over the integers, by Fourier-Motzkin elimination."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from math import gcd
 
-Row = tuple[Mapping[int, int], int]
-"""Factors by variable number, and a constant. It states that their sum is at least zero."""
+from flowir.symbolic.polynomial import Size, Symbolic, split_constant
 
-_Key = tuple[tuple[int, int], ...]
-_System = dict[_Key, int]
-_Bounds = dict[int, list[tuple[int, _Key]]]
+_System = dict[Symbolic, int]
+"""Rows, each as its terms with symbols and its constant. Of parallel rows the tightest is kept."""
+_Bound = tuple[int, Symbolic]
+_Bounds = dict[int, list[_Bound]]
 _MAX_ROWS = 400
 _MAX_CASES = 64
 
@@ -17,21 +17,21 @@ class _Contradiction(Exception):
     pass
 
 
-def is_infeasible(rows: Iterable[Row], cases: int = _MAX_CASES) -> bool:
-    """True only if no integers satisfy all the rows. False may also mean that it was too hard.
+def is_infeasible(rows: Iterable[Size], cases: int = _MAX_CASES) -> bool:
+    """True only if no integers make all the linear rows at least zero. False may mean too hard.
 
     Where elimination would let fractions through, it tries up to `cases` values instead.
     """
     system: _System = {}
     try:
-        for factors, constant in rows:
-            _add(system, factors, constant)
+        for row in rows:
+            _add(system, *split_constant(row))
         while 0 < len(system) <= _MAX_ROWS:
             lower, upper = _bounds(system)
             if equation := _solvable_equation(system):
                 variable, key = equation
                 pairs = [((1, key), row) for row in upper[variable]]
-                pairs += [(row, (1, _negated(key))) for row in lower[variable]]
+                pairs += [(row, (1, -key)) for row in lower[variable]]
             else:
                 (is_lossy, _), variable = min((_cost(x, lower, upper), x) for x in lower | upper)
                 if is_lossy and (verdict := _by_cases(system, cases)) is not None:
@@ -43,23 +43,19 @@ def is_infeasible(rows: Iterable[Row], cases: int = _MAX_CASES) -> bool:
     return False
 
 
-def _add(system: _System, factors: Mapping[int, int], constant: int) -> None:
-    divisor = gcd(*factors.values())
-    if divisor == 0:
+def _add(system: _System, key: Size, constant: int) -> None:
+    if isinstance(key, int):
         if constant < 0:
             raise _Contradiction
         return
     # Rounding the constant down is what makes use of the variables being integers.
-    key = tuple(sorted((variable, n // divisor) for variable, n in factors.items() if n))
-    constant //= divisor
+    if (divisor := gcd(*key.terms.values())) > 1:
+        key, _ = key.split(divisor)
+        constant //= divisor
     system[key] = min(constant, system.get(key, constant))
-    opposite = system.get(_negated(key))
+    opposite = system.get(-key)
     if opposite is not None and opposite + constant < 0:
         raise _Contradiction
-
-
-def _negated(key: _Key) -> _Key:
-    return tuple((variable, -factor) for variable, factor in key)
 
 
 def _bounds(system: _System) -> tuple[_Bounds, _Bounds]:
@@ -67,7 +63,7 @@ def _bounds(system: _System) -> tuple[_Bounds, _Bounds]:
     lower: _Bounds = {}
     upper: _Bounds = {}
     for key in system:
-        for variable, factor in key:
+        for (variable,), factor in key.terms.items():
             (lower if factor > 0 else upper).setdefault(variable, []).append((abs(factor), key))
     return lower, upper
 
@@ -79,11 +75,11 @@ def _cost(variable: int, lower: _Bounds, upper: _Bounds) -> tuple[bool, int]:
     return is_lossy, len(below) * len(above)
 
 
-def _solvable_equation(system: _System) -> tuple[int, _Key] | None:
+def _solvable_equation(system: _System) -> tuple[int, Symbolic] | None:
     """A variable, and a row that holds with equality and has that variable with factor one."""
     for key, constant in system.items():
-        if system.get(_negated(key)) == -constant:
-            for variable, factor in key:
+        if system.get(-key) == -constant:
+            for (variable,), factor in key.terms.items():
                 if factor == 1:
                     return variable, key
     return None
@@ -91,27 +87,20 @@ def _solvable_equation(system: _System) -> tuple[int, _Key] | None:
 
 def _by_cases(system: _System, cases: int) -> bool | None:
     """Try each value of the narrowest sum that has both bounds, unless there are too many."""
-    closed = [key for key in system if _negated(key) in system]
-    ranges = {key: range(-system[key], system[_negated(key)] + 1) for key in closed}
+    closed = [key for key in system if -key in system]
+    ranges = {key: range(-system[key], system[-key] + 1) for key in closed}
     few = [key for key in closed if 1 < ranges[key].stop - ranges[key].start <= cases]
     if not few:
         return None
     key = min(few, key=lambda key: len(ranges[key]))
-    rows: list[Row] = [(dict(other), constant) for other, constant in system.items()]
-    return all(
-        is_infeasible([*rows, (dict(key), -n), (dict(_negated(key)), n)], cases // len(ranges[key]))
-        for n in ranges[key]
-    )
+    rows = [other + constant for other, constant in system.items()]
+    cases //= len(ranges[key])
+    return all(is_infeasible([*rows, key - n, n - key], cases) for n in ranges[key])
 
 
-def _eliminate(
-    system: _System, variable: int, pairs: Iterable[tuple[tuple[int, _Key], tuple[int, _Key]]]
-) -> _System:
+def _eliminate(system: _System, variable: int, pairs: Iterable[tuple[_Bound, _Bound]]) -> _System:
     """Replace the rows that have `variable` by sums of pairs of them, in which it cancels."""
-    result = {key: constant for key, constant in system.items() if variable not in dict(key)}
+    result = {key: constant for key, constant in system.items() if (variable,) not in key.terms}
     for (below, first), (above, second) in pairs:
-        factors = {other: factor * above for other, factor in first}
-        for other, factor in second:
-            factors[other] = factors.get(other, 0) + factor * below
-        _add(result, factors, system[first] * above + system[second] * below)
+        _add(result, first * above + second * below, system[first] * above + system[second] * below)
     return result

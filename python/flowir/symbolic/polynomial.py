@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -26,17 +26,15 @@ class Polynomial(Generic[A]):
 
     __slots__ = ("_hash", "terms")
 
+    rank: ClassVar[Any]
+    """Gives what an atom is sorted by. Atoms that are multiplied together must differ in it."""
+
     def __init__(self, terms: Mapping[tuple[A, ...], int]) -> None:
         kept = [term for term in terms.items() if term[1]]
         if len(kept) > 1:
             kept.sort(key=lambda term: tuple(map(self.rank, term[0])))
         self.terms = dict(kept)
         self._hash: int | None = None
-
-    @staticmethod
-    def rank(atom: A) -> Any:
-        """What atoms are sorted by. Atoms that are multiplied together must differ in it."""
-        return atom
 
     @classmethod
     def from_terms(cls, terms: Mapping[tuple[A, ...], int]) -> Self:
@@ -165,6 +163,8 @@ class Symbolic(Polynomial[int]):
     """
 
     __slots__ = ()
+
+    rank = int
 
     @classmethod
     def from_terms(cls, terms: Mapping[tuple[int, ...], int]) -> Any:

@@ -71,7 +71,7 @@ class Size(Polynomial[Atom]):
 
     __slots__ = ("__weakref__", "exact", "high", "key", "low", "uses_data")
 
-    rank = staticmethod(attrgetter("key"))
+    rank = attrgetter("key")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         super().__init__(terms)

@@ -1,6 +1,6 @@
 """The boxes of memory that ops touch, and the box that covers several of them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import defining_op
+from flowir.ir.slices import Slice
 from flowir.schedule.analysis.effects import LOADS, STORES, Effect, Writes, effects_in
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, Leaf, expr, maximum
 from flowir.schedule.analysis.facts import Facts, Prover
@@ -40,20 +41,10 @@ def indices_of(op: ir.Operation) -> list[ir.Value]:
     return list(op.operands)[2 if op.name in STORES else 1 :]
 
 
-def mixed_list(values: Iterable[ir.Value], numbers: Iterable[int], lift: Lifter) -> list[Expr]:
-    """The entries of a list that an op holds partly as operands and partly as an attribute."""
-    remaining, mark = iter(values), ir.ShapedType.get_dynamic_size()
-    return [lift(next(remaining)) if number == mark else expr(number) for number in numbers]
-
-
 def subview_parts(op: ir.Operation, lift: Lifter) -> tuple[list[Expr], list[Expr], list[Expr]]:
     """The offsets, sizes and strides of a `memref.subview`."""
-    view = op.opview
-    return (
-        mixed_list(view.offsets, view.static_offsets, lift),
-        mixed_list(view.sizes, view.static_sizes, lift),
-        mixed_list(view.strides, view.static_strides, lift),
-    )
+    view = Slice(op)
+    return [*map(lift, view.offsets)], [*map(lift, view.sizes)], [*map(lift, view.strides)]
 
 
 def trip_count(loop: ir.Operation, lift: Lifter) -> Expr:
@@ -109,14 +100,11 @@ class Scope:
             is_ranked = isinstance(source.type, ir.MemRefType)
             return Box(source, box.offsets, box.sizes) if is_ranked else None
         offsets, sizes, strides = subview_parts(op, self.lift)
-        if any((stride.value or 0) <= 0 for stride in strides):
+        if any((stride.constant or 0) <= 0 for stride in strides):
             return None
-        kept = list(zip(box.buffer.type.shape, box.offsets, box.sizes, strict=True))
-        for axis, extent in enumerate(op.opview.static_sizes):
-            if kept and kept[0][0] == extent:  # The others are unit dimensions that were dropped.
-                _, offset, size = kept.pop(0)
-                offsets[axis] += offset * strides[axis]
-                sizes[axis] = (size - 1) * strides[axis] + 1
+        for axis, offset, size in zip(Slice(op).kept_axes, box.offsets, box.sizes, strict=True):
+            offsets[axis] += offset * strides[axis]
+            sizes[axis] = (size - 1) * strides[axis] + 1
         return Box(source, tuple(offsets), tuple(sizes))
 
 
@@ -129,8 +117,8 @@ class Sweep:
 
     def bounds(self, expression: Expr) -> tuple[Expr, Expr] | None:
         """The least and the greatest value, in terms of what is fixed."""
-        low = high = expr(expression.constant)
-        for atom, factor in expression.terms.items():
+        low = high = expr(expression.constant_term)
+        for atom, factor in expression.factors.items():
             ends = self._atom_bounds(atom)
             if ends is None:
                 return None
@@ -143,17 +131,17 @@ class Sweep:
             return expr(atom), expr(atom)
         if isinstance(atom, Leaf) and (loop := loop_of(atom.value)):
             start, stop, step = map(self._lift, loop.operands[:3])
-            count = trip_count(loop, self._lift).value
+            count = trip_count(loop, self._lift).constant
             first = self.bounds(start)
             last = self.bounds(stop - 1 if count is None else start + step * (count - 1))
             return (first[0], last[1]) if first and last else None
         if isinstance(atom, Call) and atom.name in ("arith.remui", "arith.divui"):
-            divisor = atom.arguments[1].value or 0
+            divisor = atom.arguments[1].constant or 0
             if divisor > 0 and atom.name == "arith.remui":
                 return expr(0), expr(divisor - 1)
             ends = self.bounds(atom.arguments[0])
-            if divisor > 0 and ends and not (ends[0].terms or ends[1].terms):
-                if 0 <= ends[0].constant <= ends[1].constant:
+            if divisor > 0 and ends and not (ends[0].factors or ends[1].factors):
+                if 0 <= ends[0].constant_term <= ends[1].constant_term:
                     return ends[0] // divisor, ends[1] // divisor
         return None
 
@@ -175,8 +163,8 @@ class Sweep:
                 return None
             starts.append(first[0])
             stops.append(end[1])
-        if any((other - ends[0]).terms for ends in (starts, stops) for other in ends):
+        if any((other - ends[0]).factors for ends in (starts, stops) for other in ends):
             return None
-        start = min(starts, key=lambda end: end.constant)
-        size = max(stops, key=lambda end: end.constant) - start
-        return start, size if size.terms else maximum(size, 0)
+        start = min(starts, key=lambda end: end.constant_term)
+        size = max(stops, key=lambda end: end.constant_term) - start
+        return start, size if size.factors else maximum(size, 0)

@@ -73,7 +73,7 @@ class Conflict:
         else:
             kind = "write to" if other.writes else "read of"
             text = f"the write to {write.box} and the {kind} {other.box}"
-        atoms = [atom for offset in write.box.offsets for atom in offset.atoms]
+        atoms = [atom for offset in write.box.offsets for atom in offset.all_atoms]
         if any(isinstance(atom, Call) and atom.name == "memref.load" for atom in atoms):
             text += ", at an address loaded from data,"
         return text

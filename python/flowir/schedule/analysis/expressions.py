@@ -1,10 +1,12 @@
 """Index expressions: integer combinations of values, and of ops that are not linear."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from mlir import ir
+
+from flowir.symbolic.polynomial import Polynomial
 
 
 @dataclass(frozen=True)
@@ -31,96 +33,64 @@ class Call:
 Atom = Leaf | Call
 
 
-class Expr:
+class Expr(Polynomial[Atom]):
     """A constant plus atoms times integers. A value of another type than index is a lone atom."""
 
-    def __init__(self, terms: Mapping[Atom, int] = {}, constant: int = 0) -> None:
-        self.terms = {atom: factor for atom, factor in terms.items() if factor}
-        self.constant = constant
-        self._hash = hash((frozenset(self.terms.items()), constant))
+    @staticmethod
+    def rank(atom: Atom) -> int:
+        """Values have no order, so terms keep the one that the program adds them in."""
+        return 0
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Expr) or self._hash != other._hash:
-            return False
-        return self.constant == other.constant and self.terms == other.terms
-
-    def __add__(self, other: "Expr | int") -> "Expr":
-        other = expr(other)
-        terms = dict(self.terms)
-        for atom, factor in other.terms.items():
-            terms[atom] = terms.get(atom, 0) + factor
-        return Expr(terms, self.constant + other.constant)
-
-    def __sub__(self, other: "Expr | int") -> "Expr":
-        return self + expr(other) * -1
-
-    def __mul__(self, other: "Expr | int") -> "Expr":
-        other = expr(other)
-        if not other.terms:
-            scale = other.constant
-            return Expr({atom: n * scale for atom, n in self.terms.items()}, self.constant * scale)
-        return call("arith.muli", self, other) if self.terms else other * self
+    def _multiplied(self, other: "Expr") -> "Expr":
+        return call("arith.muli", self, other)
 
     def __floordiv__(self, other: "Expr | int") -> "Expr":
         """Unsigned division: both sides must not be negative."""
         other = expr(other)
-        if other.value == 1:
+        if other == 1:
             return self
-        if self.value is not None and other.value:
-            return expr(self.value // other.value)
+        if self.constant is not None and other.constant:
+            return expr(self.constant // other.constant)
         return call("arith.divui", self, other)
 
     def __mod__(self, other: "Expr | int") -> "Expr":
         """The remainder of unsigned division."""
         other = expr(other)
-        if other.value == 1:
+        if other == 1:
             return expr(0)
-        if self.value is not None and other.value:
-            return expr(self.value % other.value)
+        if self.constant is not None and other.constant:
+            return expr(self.constant % other.constant)
         return call("arith.remui", self, other)
 
-    @property
-    def value(self) -> int | None:
-        """The expression as a number, if it is one."""
-        return None if self.terms else self.constant
-
-    @property
-    def atom(self) -> Atom | None:
-        """The expression as an atom, if it is just one."""
-        lone = self.constant == 0 and list(self.terms.values()) == [1]
-        return next(iter(self.terms)) if lone else None
+    @cached_property
+    def factors(self) -> dict[Atom, int]:
+        """The terms other than the constant, each of which has one atom."""
+        return {atoms[0]: factor for atoms, factor in self.terms.items() if atoms}
 
     @cached_property
-    def atoms(self) -> tuple[Atom, ...]:
+    def all_atoms(self) -> tuple[Atom, ...]:
         """Every atom at any depth, each after those in its arguments."""
         found: dict[Atom, None] = {}
-        for atom in self.terms:
+        for atom in self.factors:
             if isinstance(atom, Call):
-                found.update((inner, None) for part in atom.arguments for inner in part.atoms)
+                found.update((inner, None) for part in atom.arguments for inner in part.all_atoms)
             found[atom] = None
         return tuple(found)
 
     def values(self) -> Iterator[ir.Value]:
         """The values that the expression depends on."""
-        return (atom.value for atom in self.atoms if isinstance(atom, Leaf))
+        return (atom.value for atom in self.all_atoms if isinstance(atom, Leaf))
 
     def substitute(self, replace: Callable[[Leaf], "Expr | None"]) -> "Expr":
         """The expression with each leaf replaced by `replace(leaf)`, unless that is None."""
         done: dict[Atom, Expr] = {}
-
-        def rebuild(part: Expr) -> Expr:
-            return total(done[atom] * factor for atom, factor in part.terms.items()) + part.constant
-
-        for atom in self.atoms:
+        for atom in self.all_atoms:
             if isinstance(atom, Leaf):
                 done[atom] = replace(atom) or expr(atom)
             else:
-                arguments = tuple(map(rebuild, atom.arguments))
+                arguments = tuple(part.replace_atoms(done.__getitem__) for part in atom.arguments)
                 done[atom] = expr(Call(atom.name, arguments, atom.type, atom.attributes))
-        return rebuild(self)
+        return self.replace_atoms(done.__getitem__)
 
 
 def expr(thing: Expr | Atom | ir.Value | int) -> Expr:
@@ -128,8 +98,8 @@ def expr(thing: Expr | Atom | ir.Value | int) -> Expr:
     if isinstance(thing, Expr):
         return thing
     if isinstance(thing, int):
-        return Expr({}, thing)
-    return Expr({Leaf(thing) if isinstance(thing, ir.Value) else thing: 1})
+        return Expr({(): thing})
+    return Expr({(Leaf(thing) if isinstance(thing, ir.Value) else thing,): 1})
 
 
 def call(name: str, *arguments: Expr | int) -> Expr:
@@ -137,19 +107,15 @@ def call(name: str, *arguments: Expr | int) -> Expr:
     return expr(Call(name, tuple(map(expr, arguments)), ir.IndexType.get()))
 
 
-def total(parts: Iterable[Expr]) -> Expr:
-    return sum(parts, Expr())
-
-
 def maximum(left: Expr, right: Expr | int) -> Expr:
-    difference = (left - right).value
+    difference = (left - right).constant
     if difference is None:
         return call("arith.maxsi", left, right)
     return left if difference >= 0 else expr(right)
 
 
 def minimum(left: Expr, right: Expr | int) -> Expr:
-    difference = (left - right).value
+    difference = (left - right).constant
     if difference is None:
         return call("arith.minsi", left, right)
     return left if difference <= 0 else expr(right)

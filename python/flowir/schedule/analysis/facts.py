@@ -9,7 +9,8 @@ from mlir.dialects import arith
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, call, expr
 from flowir.schedule.analysis.lifting import DIMS, Lifter
 from flowir.schedule.analysis.structure import BLOCK, body_of, variable_of
-from flowir.symbolic.inequalities import Row, is_infeasible
+from flowir.symbolic.inequalities import is_infeasible
+from flowir.symbolic.polynomial import Symbolic
 
 _OPPOSITE = {"slt": "sge", "sle": "sgt", "sgt": "sle", "sge": "slt", "eq": "ne", "ne": "eq"}
 
@@ -74,7 +75,7 @@ class Facts:
                 start, stop, step = map(self._lift, parent.operands[:3])
                 variable = expr(variable_of(parent))
                 yield from (variable - start, stop - variable - 1)
-                if (step.value or 0) > 1:
+                if (step.constant or 0) > 1:
                     yield from equal(variable - start, call("trip", variable) * step)
         elif parent.name == "scf.if":
             yield from self._of_condition(parent.operands[0], holds=block == body_of(parent))
@@ -97,8 +98,9 @@ class Facts:
 
 
 def _is_dim(size: Expr) -> bool:
-    atom = size.atom
-    return atom.name in DIMS if isinstance(atom, Call) else not size.terms and size.constant >= 0
+    if size.constant is not None:
+        return size.constant >= 0
+    return isinstance(size.atom, Call) and size.atom.name in DIMS
 
 
 class Prover:
@@ -106,7 +108,7 @@ class Prover:
 
     def __init__(self, facts: Iterable[Expr] = ()) -> None:
         self._numbers: dict[Atom, int] = {}
-        self._rows: list[Row] = []
+        self._rows: list[Symbolic] = []
         self._assume(facts)
 
     def given(self, facts: Iterable[Expr]) -> "Prover":
@@ -119,7 +121,7 @@ class Prover:
     def proves(self, *claims: Expr) -> bool:
         """Whether every claim is sure to be at least zero."""
         return all(
-            claim.constant >= 0 if not claim.terms else self._refutes(claim * -1 - 1)
+            claim.constant_term >= 0 if not claim.factors else self._refutes(-claim - 1)
             for claim in claims
         )
 
@@ -155,23 +157,23 @@ class Prover:
     def _refutes(self, fact: Expr) -> bool:
         other = self.given([fact])
         # Rows that share no variable with the fact, however indirectly, only cost time.
-        variables = {other._numbers[atom] for atom in fact.terms}
-        related: list[Row] = []
+        variables = {other._numbers[atom] for atom in fact.atoms()}
+        related: list[Symbolic] = []
         rest = other._rows
-        while found := [row for row in rest if not variables.isdisjoint(row[0])]:
-            rest = [row for row in rest if variables.isdisjoint(row[0])]
+        while found := [row for row in rest if not variables.isdisjoint(row.atoms())]:
+            rest = [row for row in rest if variables.isdisjoint(row.atoms())]
             related += found
-            variables.update(*(row[0] for row in found))
+            variables.update(*(row.atoms() for row in found))
         return is_infeasible(related)
 
     def _assume(self, facts: Iterable[Expr]) -> None:
         facts = list(facts)
-        atoms = dict.fromkeys(atom for fact in facts for atom in fact.atoms)
+        atoms = dict.fromkeys(atom for fact in facts for atom in fact.all_atoms)
         fresh = [atom for atom in atoms if atom not in self._numbers]
         self._numbers.update((atom, n) for n, atom in enumerate(fresh, len(self._numbers)))
         for fact in facts:
-            factors = {self._numbers[atom]: factor for atom, factor in fact.terms.items()}
-            self._rows.append((factors, fact.constant))
+            terms = {(self._numbers[atom],): factor for atom, factor in fact.factors.items()}
+            self._rows.append(Symbolic({(): fact.constant_term, **terms}))
         for atom in fresh:
             if isinstance(atom, Call) and isinstance(atom.type, ir.IndexType):
                 self._assume(self._meaning(atom))

@@ -1,40 +1,27 @@
 """From values to expressions, and back."""
 
 from collections.abc import Callable, Iterable
+from math import prod
 
 from mlir import ir
 from mlir.dialects import arith
 
+from flowir.analysis.shapes import result_size
 from flowir.ir import build, constant_value, defining_op
 from flowir.ir.queries import attribute_names
+from flowir.ir.slices import dynamic_part, static_part
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, Leaf, call, expr
 from flowir.schedule.analysis.structure import loop_of
 
 DIMS = ("memref.dim", "tensor.dim")
 CASTS = ("arith.index_cast", "arith.index_castui")
+RENAMINGS = ("memref.cast", "bufferization.to_buffer", "bufferization.to_tensor")
 
 _MAX_DEPTH = 48
 _INDEX_LIMIT = 2**63
 _DIM_LIMIT = 2**48  # No address space has room for more elements.
-_SAME_SHAPE = ("memref.cast", "bufferization.to_buffer", "bufferization.to_tensor")
-
-
-def dim(buffer: ir.Value, axis: int, lift: Callable[[ir.Value], Expr]) -> Expr:
-    """The size of a memref or tensor along `axis`, in terms of where that size came from."""
-    if isinstance(buffer.type, ir.MemRefType | ir.RankedTensorType):
-        if not 0 <= axis < buffer.type.rank:
-            return call("memref.dim", expr(buffer), axis)
-        if not buffer.type.is_dynamic_dim(axis):
-            return expr(buffer.type.get_dim_size(axis))
-    op = defining_op(buffer)
-    if op is not None and op.name in _SAME_SHAPE:
-        return dim(op.operands[0], axis, lift)
-    if op is not None and op.name in ("memref.alloc", "memref.alloca", "tensor.empty"):
-        return lift(op.operands[sum(map(buffer.type.is_dynamic_dim, range(axis)))])
-    if op is not None and op.name == "memref.subview":
-        return lift(op.opview.sizes[sum(map(buffer.type.is_dynamic_dim, range(axis)))])
-    is_tensor = isinstance(buffer.type, ir.RankedTensorType | ir.UnrankedTensorType)
-    return call("tensor.dim" if is_tensor else "memref.dim", expr(buffer), axis)
+# After other ops a size stays a `dim`, which unlike its formula is known to be small and natural.
+_SIZED_BY_OPERANDS = ("memref.alloc", "memref.alloca", "tensor.empty", "memref.subview")
 
 
 class Lifter:
@@ -52,7 +39,9 @@ class Lifter:
         self._known: dict[ir.Value, Expr] = {}
         self._depth = 0
 
-    def __call__(self, value: ir.Value) -> Expr:
+    def __call__(self, value: ir.Value | int) -> Expr:
+        if isinstance(value, int):
+            return expr(value)
         if value not in self._known:
             self._depth += 1
             lifted = self._lift(value) if self._depth < _MAX_DEPTH else None
@@ -61,7 +50,23 @@ class Lifter:
         return self._known[value]
 
     def dims(self, buffer: ir.Value) -> list[Expr]:
-        return [dim(buffer, axis, self) for axis in range(buffer.type.rank)]
+        return [self._dim(buffer, axis) for axis in range(buffer.type.rank)]
+
+    def _dim(self, buffer: ir.Value, axis: int) -> Expr:
+        """The size of a memref or tensor along `axis`, in terms of where that size came from."""
+        if isinstance(buffer.type, ir.MemRefType | ir.RankedTensorType):
+            if not 0 <= axis < buffer.type.rank:
+                return call("memref.dim", expr(buffer), axis)
+            if not buffer.type.is_dynamic_dim(axis):
+                return expr(buffer.type.get_dim_size(axis))
+        op = defining_op(buffer)
+        if op is not None and op.name in RENAMINGS:
+            return self._dim(op.operands[0], axis)
+        if op is not None and op.name in _SIZED_BY_OPERANDS:
+            if size := result_size(buffer, axis, self._dim, self):
+                return size
+        is_tensor = isinstance(buffer.type, ir.RankedTensorType | ir.UnrankedTensorType)
+        return call("tensor.dim" if is_tensor else "memref.dim", expr(buffer), axis)
 
     def _lift(self, value: ir.Value) -> Expr | None:
         op = defining_op(value)
@@ -70,8 +75,8 @@ class Lifter:
         if isinstance(value.type, ir.IndexType):
             if op.name == "arith.constant":
                 return expr(int(constant_value(value) or 0))
-            if op.name in DIMS and (axis := self(op.operands[1]).value) is not None:
-                return dim(op.operands[0], axis, self)
+            if op.name in DIMS and (axis := self(op.operands[1]).constant) is not None:
+                return self._dim(op.operands[0], axis)
             if op.name in ("arith.addi", "arith.subi", "arith.muli"):
                 left, right = map(self, op.operands)
                 if op.name == "arith.muli":
@@ -87,7 +92,7 @@ class Lifter:
 
     def _magnitude(self, expression: Expr) -> int:
         terms = expression.terms.items()
-        return abs(expression.constant) + sum(abs(n) * self._atom_magnitude(a) for a, n in terms)
+        return sum(abs(n) * prod(map(self._atom_magnitude, atoms)) for atoms, n in terms)
 
     def _atom_magnitude(self, atom: Atom) -> int:
         if isinstance(atom, Leaf):
@@ -102,8 +107,8 @@ class Lifter:
             return 2**type.width if isinstance(type, ir.IntegerType) else _INDEX_LIMIT
         if atom.name in ("arith.minsi", "arith.maxsi"):
             return max(map(self._magnitude, atom.arguments))
-        if atom.name == "arith.remui" and (atom.arguments[1].value or 0) > 0:
-            return atom.arguments[1].constant
+        if atom.name == "arith.remui" and (atom.arguments[1].constant or 0) > 0:
+            return atom.arguments[1].constant_term
         if atom.name == "arith.divui" and _is_size(atom.arguments[0]):
             return self._magnitude(atom.arguments[0])
         return _INDEX_LIMIT
@@ -120,8 +125,7 @@ def _is_size(expression: Expr) -> bool:
             return any(map(_is_size, atom.arguments))
         return atom.name in DIMS
 
-    terms = expression.terms.items()
-    return expression.constant >= 0 and all(n > 0 and is_size(atom) for atom, n in terms)
+    return all(n > 0 for n in expression.terms.values()) and all(map(is_size, expression.atoms()))
 
 
 class Emitter:
@@ -145,10 +149,8 @@ class Emitter:
 
     def mixed(self, expressions: Iterable[Expr]) -> tuple[list[ir.Value], list[int]]:
         """A list as MLIR's ops hold one: its values, and its numbers with a mark for each value."""
-        expressions = list(expressions)
-        mark = ir.ShapedType.get_dynamic_size()
-        numbers = [mark if part.terms else part.constant for part in expressions]
-        return self.all(part for part in expressions if part.terms), numbers
+        parts = [self(part) if part.constant is None else part.constant for part in expressions]
+        return dynamic_part(parts), static_part(parts)
 
     def compare(self, predicate: str, left: Expr | int, right: Expr | int) -> ir.Value:
         return arith.cmpi(arith.CmpIPredicate[predicate], self(left), self(right))
@@ -160,10 +162,10 @@ class Emitter:
         return ir.Operation.create(atom.name, [atom.type], operands, dict(atom.attributes)).result
 
     def _sum(self, expression: Expr) -> ir.Value:
-        if not expression.terms:
-            return build.index((expression.constant + _INDEX_LIMIT) % 2**64 - _INDEX_LIMIT)
+        if not expression.factors:
+            return build.index(expression.constant_term)
         result = None
-        for atom, factor in expression.terms.items():
+        for atom, factor in expression.factors.items():
             term = self(expr(atom))
             if factor == -1 and result is not None:
                 result = arith.subi(result, term)
@@ -171,7 +173,11 @@ class Emitter:
             if factor != 1:
                 term = arith.muli(term, self(factor))
             result = term if result is None else arith.addi(result, term)
-        return arith.addi(result, self(expression.constant)) if expression.constant else result
+        return (
+            arith.addi(result, self(expression.constant_term))
+            if expression.constant_term
+            else result
+        )
 
 
 def all_of(conditions: Iterable[ir.Value]) -> ir.Value:

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from mlir import ir
 
 from flowir.ir import defining_op
-from flowir.schedule.analysis.expressions import Atom, Expr, Leaf
-from flowir.schedule.analysis.lifting import CASTS, DIMS, Lifter
+from flowir.schedule.analysis.expressions import Atom, Expr, Leaf, expr
+from flowir.schedule.analysis.lifting import CASTS, DIMS, RENAMINGS, Lifter
 from flowir.schedule.analysis.structure import enclosing, loop_of, variable_of
 
 _INFIX = {"arith.muli": "*", "arith.divui": "//", "arith.remui": "%"}
 _SHORT = {"arith.maxsi": "max", "arith.minsi": "min"}
-_RENAMINGS = ("memref.cast", "bufferization.to_buffer", "bufferization.to_tensor")
 
 
 def named(name: str, location: ir.Location) -> ir.Location:
@@ -21,7 +20,7 @@ def named(name: str, location: ir.Location) -> ir.Location:
 
 def name_of(value: ir.Value) -> str:
     op = defining_op(value)
-    if op is not None and op.name in _RENAMINGS:
+    if op is not None and op.name in RENAMINGS:
         return name_of(op.operands[0])
     if op is not None and op.name == "memref.get_global":
         return str(op.attributes["name"].value)
@@ -37,16 +36,16 @@ def loop_name(loop: ir.Operation) -> str:
 
 
 def show(expression: Expr) -> str:
-    parts = [_show_term(atom, factor) for atom, factor in expression.terms.items()]
-    if expression.constant or not parts:
-        parts.append(str(expression.constant))
+    parts = [_show_term(atom, factor) for atom, factor in expression.factors.items()]
+    if expression.constant_term or not parts:
+        parts.append(str(expression.constant_term))
     return " + ".join(parts).replace("+ -", "- ")
 
 
 def show_region(buffer: ir.Value, offsets: Sequence[Expr], sizes: Sequence[Expr]) -> str:
     """A region as a Python subscript, such as `B[columns[p] * 16:columns[p] * 16 + 16, j]`."""
     ranges = [
-        show(offset) if size.value == 1 else f"{show(offset)}:{show(offset + size)}"
+        show(offset) if size == 1 else f"{show(offset)}:{show(offset + size)}"
         for offset, size in zip(offsets, sizes, strict=True)
     ]
     return f"{name_of(buffer)}[{', '.join(ranges)}]"
@@ -55,14 +54,14 @@ def show_region(buffer: ir.Value, offsets: Sequence[Expr], sizes: Sequence[Expr]
 def _show_term(atom: Atom, factor: int) -> str:
     if factor == 1:
         return _show_atom(atom)
-    text = "-" * (factor < 0) + _grouped(Expr({atom: 1}))
+    text = "-" * (factor < 0) + _grouped(expr(atom))
     return text if factor == -1 else f"{text} * {abs(factor)}"
 
 
 def _grouped(expression: Expr) -> str:
     atom = expression.atom
     is_simple = isinstance(atom, Leaf) or (atom is not None and atom.name not in _INFIX)
-    return show(expression) if is_simple or not expression.terms else f"({show(expression)})"
+    return show(expression) if is_simple or not expression.factors else f"({show(expression)})"
 
 
 def _show_atom(atom: Atom) -> str:

@@ -7,7 +7,7 @@ from mlir import ir
 from flowir.errors import ScheduleError
 from flowir.ir import is_pure
 from flowir.schedule.analysis.accesses import Scope, trip_count
-from flowir.schedule.analysis.expressions import Atom, Call, Expr, Leaf, expr, total
+from flowir.schedule.analysis.expressions import Atom, Call, Expr, Leaf, expr
 from flowir.schedule.analysis.facts import comparison, comparison_facts, conjuncts
 from flowir.schedule.analysis.names import loop_name, show
 from flowir.schedule.analysis.structure import (
@@ -52,15 +52,15 @@ class Outline:
                 steps.append(op)
             elif op.name == "scf.for" and not len(op.results):
                 count = trip_count(op, self.scope.lift)
-                if not count.value:
+                if not count.constant:
                     raise ScheduleError(
                         f"{loop_name(op)} has {show(count)} iterations, and a tile needs a "
                         "positive constant; split it first"
                     )
-                if count.value == 1:
+                if count == 1:
                     self._unit_loops[variable_of(op)] = op
                 body = self._outline(op)
-                steps += body if count.value == 1 else [Loop(op, count.value, body)]
+                steps += body if count == 1 else [Loop(op, count.constant, body)]
             elif op.name == "scf.if" and not len(op.results) and not has_else(op):
                 self._guards.append(op.operands[0])
                 steps += self._outline(op)
@@ -89,7 +89,7 @@ class Outline:
     def as_fixed(self, expression: Expr) -> Expr | None:
         """An expression in positions as one that is the same all over the tile, if it is."""
         expression = self._pin_hidden_loads(expression)
-        moves = any(atom in self._counts for atom in expression.atoms)
+        moves = any(atom in self._counts for atom in expression.all_atoms)
         return None if moves or not self.scope.is_invariant(expression) else expression
 
     def _pin_hidden_loads(self, expression: Expr) -> Expr:
@@ -103,8 +103,7 @@ class Outline:
             arguments = tuple(map(self._pin_hidden_loads, atom.arguments))
             return expr(Call(atom.name, arguments, atom.type, atom.attributes))
 
-        terms = expression.terms.items()
-        return total(pin(atom) * factor for atom, factor in terms) + expression.constant
+        return expression.replace_atoms(pin)
 
     def conditions_for_whole_tile(self) -> list[Expr]:
         """Facts about the tile's place under which no guard leaves out any of its iterations."""
@@ -117,13 +116,15 @@ class Outline:
                 raise ScheduleError(
                     f"the tile has the condition {show(guard)}, which is no bound on its loops"
                 )
-            conditions += [fact for fact in least if fact and (fact.terms or fact.constant < 0)]
+            conditions += [
+                fact for fact in least if fact and (fact.factors or fact.constant_term < 0)
+            ]
         return list(dict.fromkeys(conditions))
 
     def _least(self, expression: Expr) -> Expr | None:
-        moving = {atom: n for atom, n in expression.terms.items() if atom in self._counts}
-        rest = expression - Expr(moving)
-        if any(isinstance(atom, Call) and atom.name == "memref.load" for atom in rest.atoms):
+        moving = {atom: n for atom, n in expression.factors.items() if atom in self._counts}
+        rest = expression.replace_atoms(lambda atom: 0 if atom in moving else expr(atom))
+        if any(isinstance(atom, Call) and atom.name == "memref.load" for atom in rest.all_atoms):
             return None
         fixed = self.as_fixed(rest)
         drop = sum(min(n, 0) * (self._counts[atom] - 1) for atom, n in moving.items())

@@ -11,7 +11,7 @@ from mlir.dialects import arith, cf, memref
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, error_at, walk
 from flowir.schedule.analysis.effects import effects_in, root_of
-from flowir.schedule.analysis.expressions import Expr, expr, maximum, minimum, total
+from flowir.schedule.analysis.expressions import Expr, expr, maximum, minimum
 from flowir.schedule.analysis.lifting import Emitter, Lifter
 from flowir.schedule.analysis.names import name_of
 from flowir.schedule.analysis.structure import DISJOINT, INTRINSIC, body_of, kind_of
@@ -62,7 +62,9 @@ def _assert_disjoint(function: ir.Operation) -> None:
         for first, second in pairs:
             (start, stop), (other_start, other_stop) = spans[first], spans[second]
             apart = [emit.compare("ule", stop, other_start), emit.compare("ule", other_stop, start)]
-            sizes = [size for x in (first, second) for size in Lifter().dims(x) if not size.value]
+            sizes = [
+                size for x in (first, second) for size in Lifter().dims(x) if not size.constant
+            ]
             empty = [emit.compare("eq", size, 0) for size in sizes]
             names = f"{name_of(first)} and {name_of(second)}"
             message = f"the arguments {names} overlap, which their schedule does not allow"
@@ -83,6 +85,6 @@ def _byte_span(buffer: ir.Value) -> tuple[Expr, Expr]:
     steps = zip(metadata.sizes, metadata.strides, strict=True)
     reaches = [(expr(extent) - 1) * expr(stride) for extent, stride in steps]
     first = address + expr(metadata.offset) * size
-    low = total(minimum(reach, 0) for reach in reaches)
-    high = total(maximum(reach, 0) for reach in reaches)
+    low = Expr.total(minimum(reach, 0) for reach in reaches)
+    high = Expr.total(maximum(reach, 0) for reach in reaches)
     return first + low * size, first + (high + 1) * size

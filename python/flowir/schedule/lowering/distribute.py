@@ -81,9 +81,9 @@ def _to_forall(loop: ir.Operation) -> None:
     lift, emit = Lifter(), Emitter()
     start, _, step = map(lift, loop.operands)
     count = trip_count(loop, lift)
-    if count.value in (0, 1):
+    if count.constant in (0, 1):
         return
-    with ir.InsertionPoint(loop), build.forall(count.value or emit(count)) as position:
+    with ir.InsertionPoint(loop), build.forall(count.constant or emit(count)) as position:
         variable_of(loop).replace_all_uses_with(emit(start + step * expr(position)))
     move_to_end(statements(body_of(loop)), position.owner)
     erase(loop)

@@ -102,12 +102,12 @@ class _Guard:
             return None
         # Unsigned comparisons take in negative values, and these ones cannot overflow.
         compare = self._emit.compare
-        if size.value == 1:
+        if size == 1:
             return compare("ult", start, extent)
         return all_of([compare("ule", size, extent), compare("ule", start, extent - size)])
 
     def _strided(self, start: Expr, size: Expr, stride: Expr, extent: Expr) -> ir.Value | None:
-        if stride.value == 1 or size.value == 1:
+        if stride == 1 or size == 1:
             return self._span(start, size, extent)
         compare, last = self._emit.compare, start + (size - 1) * stride
         if self._known.proves(start, size, stride, extent - last - 1, extent - start - 1):

@@ -39,19 +39,19 @@ def launch(kernel: ir.Operation) -> None:
     for loop in bound_loops(kernel, BLOCK_AXES):
         axis = str(kind_of(loop))
         sizes[axis] = minimum(trip_count(loop, lift), _GRID_LIMITS[axis])
-    if any(size.value == 0 for size in sizes.values()):
+    if any(size == 0 for size in sizes.values()):
         return kernel.erase()
     where = ir.InsertionPoint(kernel)
     with where:
         values = emit.all(sizes.values())
-        if open_sizes := [size for size in sizes.values() if size.terms]:
+        if open_sizes := [size for size in sizes.values() if size.factors]:
             where = at_end(guarded(all_of(emit.compare("sgt", size, 0) for size in open_sizes)))
     with where:
         body = gpu.LaunchOp(tuple(values[:3]), tuple(values[3:])).regions[0].blocks[0]
     gpu.TerminatorOp(ip=ir.InsertionPoint(body))
     kernel.move_before(terminator(body))
     ids = dict(zip(AXES, map(expr, body.arguments), strict=False))
-    _share(body, {axis: ids[axis] for axis, size in threads.items() if size.value != 1}, True)
+    _share(body, {axis: ids[axis] for axis, size in threads.items() if size != 1}, True)
 
     # Each loop stays, with the stride of its axis, so the launch may have any number of blocks.
     for loop in bound_loops(kernel, AXES):

@@ -23,7 +23,7 @@ class UnrollLoops(Pass, flag="sched-unroll-loops"):
 
 def _unroll(loop: ir.Operation) -> None:
     lift, emit = Lifter(), Emitter()
-    count = trip_count(loop, lift).value
+    count = trip_count(loop, lift).constant
     if count is None or count > MAX_COPIES or len(loop.results):
         cause = f"needs a constant extent of at most {MAX_COPIES} and no iter_args"
         raise error_at(loop, f"a loop that is unrolled {cause}")

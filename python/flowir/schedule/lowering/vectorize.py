@@ -8,6 +8,7 @@ from mlir.dialects import arith, scf, vector
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, build, captured_values, clone, erase, error_at, walk
 from flowir.ir.queries import attribute_names
+from flowir.ir.values import DYNAMIC
 from flowir.schedule.analysis.accesses import indices_of, trip_count
 from flowir.schedule.analysis.expressions import expr
 from flowir.schedule.analysis.lifting import Lifter
@@ -41,7 +42,7 @@ class VectorizeLoops(Pass, flag="sched-vectorize-loops"):
                 check_lanes(loop)
             except ScheduleError as error:
                 raise error_at(loop, f"this loop cannot run as marked: {error}") from None
-            if lanes := trip_count(loop, Lifter()).value:
+            if lanes := trip_count(loop, Lifter()).constant:
                 with ir.InsertionPoint(loop), loop.location:
                     _Widener(loop, lanes).block(body_of(loop))
             erase(loop)
@@ -53,7 +54,7 @@ class _Widener:
         self._lift = Lifter()
         self._variable = variable_of(loop)
         start, _, step = loop.operands
-        self._step = self._lift(step).value
+        self._step = self._lift(step).constant
         self._scalars = {self._variable: start}
         """The values that all lanes share, and for some of the others their first lane."""
         self._vectors: dict[ir.Value, ir.Value] = {}
@@ -145,7 +146,7 @@ class _Widener:
         build.if_else(taken, [], lambda: self.block(body_of(op)), otherwise)
 
     def _lane_by_lane(self, op: ir.Operation, varying: list[ir.Value]) -> None:
-        position = [ir.ShapedType.get_dynamic_size()]
+        position = [DYNAMIC]
 
         def one_lane(lane: ir.Value, results: list[ir.Value]) -> list[ir.Value]:
             lanes = {x: vector.extract(self._vectors[x], [lane], position) for x in varying}

@@ -62,7 +62,7 @@ def block_size(kernel: ir.Operation) -> list[int]:
     """The threads of a block along x, y and z."""
     sizes = dict.fromkeys(THREAD_AXES, 1)
     for loop in bound_loops(kernel, THREAD_AXES):
-        axis, count = str(kind_of(loop)), trip_count(loop, Lifter()).value
+        axis, count = str(kind_of(loop)), trip_count(loop, Lifter()).constant
         if count is None:
             raise ScheduleError(
                 f"{loop_name(loop)} on {axis} needs a constant number of iterations; split it first"

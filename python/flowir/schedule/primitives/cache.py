@@ -82,7 +82,7 @@ class _Site:
         while op != top and not (op.parent == top and self.per_iteration):
             parent = op.parent
             is_body = parent.name == BLOCK and op.block == body_of(parent)
-            is_loop = parent.name == "scf.for" and trip_count(parent, self.scope.lift).value
+            is_loop = parent.name == "scf.for" and trip_count(parent, self.scope.lift).constant
             if not (is_body or is_loop):
                 return False
             op = parent
@@ -93,7 +93,7 @@ class _Site:
         own = [variable_of(self.scope.op)] if self.per_iteration else []
         if any(self.scope.varies(value) and value not in own for value in expression.values()):
             return False
-        calls = (atom.name for atom in expression.atoms if isinstance(atom, Call))
+        calls = (atom.name for atom in expression.all_atoms if isinstance(atom, Call))
         return may_load or "memref.load" not in calls
 
 
@@ -111,8 +111,8 @@ def _cache(site: _Site, accesses: Sequence[Access], write_back: bool) -> ir.Oper
             )
     # An index load may move out to the copy only if the program was going to do it anyway.
     certain = [access for access in accesses if site.always_runs(access.op)]
-    loaded = {atom for access in certain for part in access.box.offsets for atom in part.atoms}
-    sweep = Sweep(scope.lift, lambda part: site.is_fixed(part, loaded.issuperset(part.atoms)))
+    loaded = {atom for access in certain for part in access.box.offsets for atom in part.all_atoms}
+    sweep = Sweep(scope.lift, lambda part: site.is_fixed(part, loaded.issuperset(part.all_atoms)))
     box = sweep.cover([access.box for access in accesses])
     clipped = [axis for axis in range(len(box.sizes)) if not _is_reached(box, axis, certain, sweep)]
     ranges = _copied_ranges(box, clipped, site)
@@ -140,7 +140,7 @@ def _is_reached(box: Box, axis: int, certain: Sequence[Access], sweep: Sweep) ->
     """Whether the program is sure to index both ends of the box, so that a copy may too."""
     for access in certain:
         offset = access.box.offsets[axis]
-        moving = [atom for atom in offset.terms if sweep.bounds(expr(atom)) != (expr(atom),) * 2]
+        moving = [atom for atom in offset.factors if sweep.bounds(expr(atom)) != (expr(atom),) * 2]
         ends = (box.offsets[axis], box.offsets[axis] + box.sizes[axis] - 1)
         if sweep.bounds(offset) == ends and not any(isinstance(atom, Call) for atom in moving):
             return True

@@ -55,12 +55,12 @@ def check_marked(loop: ir.Operation) -> None:
 
 def _constant_count(loop: ir.Operation) -> int:
     count = trip_count(loop, Lifter())
-    if count.value is None:
+    if count.constant is None:
         raise ScheduleError(
             f"{loop_name(loop)} has {show(count)} iterations, which is not a constant; "
             "split it first"
         )
-    return count.value
+    return count.constant
 
 
 def check_lanes(loop: ir.Operation) -> None:

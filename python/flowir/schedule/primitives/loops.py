@@ -44,7 +44,7 @@ def split(loop: ir.Operation, factors: Sequence[int | None]) -> list[ir.Operatio
     with where:
         variable_of(loop).replace_all_uses_with(emit(start + position * step))
         body = body_of(loops[-1])
-        if count.value is None or prod(size.constant for size in counts) != count.value:
+        if count.constant is None or prod(size.constant_term for size in counts) != count.constant:
             body = guarded(emit.compare("slt", position, count))
     move_to_end(statements(body_of(loop)), body)
     loop.erase()
@@ -60,7 +60,7 @@ def _split_counts(loop: ir.Operation, count: Expr, factors: Sequence[int | None]
     product = prod(given)
     if product > _MAX_ITERATIONS:
         raise ScheduleError(f"the factors {list(factors)} are too large for an index")
-    if len(given) == len(factors) and (count.value is None or product < count.value):
+    if len(given) == len(factors) and (count.constant is None or product < count.constant):
         raise ScheduleError(
             f"the factors {given} cover {product} iterations, but {loop_name(loop)} has "
             f"{show(count)}; make one factor None"
@@ -93,9 +93,9 @@ def fuse(loops: Sequence[ir.Operation]) -> ir.Operation:
     with at_end(body_of(fused)):
         for loop, count in reversed(list(zip(loops, counts, strict=True))):
             start, _, step = map(lift, loop.operands[:3])
-            position = rest if loop == loops[0] else rest % (count if count.value != 0 else 1)
+            position = rest if loop == loops[0] else rest % (count if count != 0 else 1)
             values[loop] = emit(start + position * step)
-            rest //= count if count.value != 0 else 1
+            rest //= count if count != 0 else 1
     loops[0].move_before(terminator(body_of(fused)))
     for loop in reversed(loops):
         variable_of(loop).replace_all_uses_with(values[loop])

@@ -137,7 +137,7 @@ def _copy_level(
         return at_end(guarded(operands[0], inner.block == body_of(op)))
     if first_only:
         mapping[variable_of(op)] = operands[0]
-        if trip_count(op, Lifter()).value:
+        if trip_count(op, Lifter()).constant:
             return ir.InsertionPoint.current
         return at_end(guarded(Emitter().compare("slt", expr(operands[0]), expr(operands[1]))))
     loop = new_loop(operands, f"{name_of(variable_of(op))}_init")

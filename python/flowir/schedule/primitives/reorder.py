@@ -64,7 +64,7 @@ def _prerequisites(op: ir.Operation, path: Sequence[ir.Operation]) -> set[ir.Ope
     if not len(op.regions) and not is_speculatable(op):
         # A load or a division must not run in an iteration that the program does not have.
         for outer in path[: path.index(op)]:
-            may_be_empty = outer.name == "scf.for" and not trip_count(outer, Lifter()).value
+            may_be_empty = outer.name == "scf.for" and not trip_count(outer, Lifter()).constant
             if outer.name == "scf.if" or may_be_empty:
                 sources.add(outer)
     return {source for source in path if source in sources}

@@ -41,7 +41,7 @@ def blockize(loop: ir.Operation) -> ir.Operation:
         hidden = [blocks.declared_box(x) for b in inner for x in blocks.declarations(b, kind, True)]
         for region in blocks.declarations(block, kind):
             box = blocks.declared_box(region)
-            if box in hidden and all(size.value == 1 for size in box.sizes):
+            if box in hidden and all(size == 1 for size in box.sizes):
                 region.attributes["hidden"] = ir.UnitAttr.get()
     return block
 
@@ -137,7 +137,7 @@ def view_of(tile: Tile, type: ir.MemRefType) -> ir.Value:
         unknown, strides = ir.ShapedType.get_dynamic_size(), strides_of(view.type) or []
         layout = ir.StridedLayoutAttr.get(unknown, [strides[axis] for axis in tile.axes])
         result = ir.MemRefType.get(type.shape, type.element_type, layout, view.type.memory_space)
-        rank, sizes = len(box.offsets), [size.constant for size in box.sizes]
+        rank, sizes = len(box.offsets), [size.constant_term for size in box.sizes]
         offsets = Emitter().all(box.offsets)
         view = memref.SubViewOp(result, view, offsets, [], [], [unknown] * rank, sizes, [1] * rank)
         view = view.result
