@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import func
 
 from flowir.ir import build, captured_values, clone, replace, symbols, terminator, walk
+from flowir.ir.functions import callee_name
 from flowir.schedule.analysis.structure import body_of, enclosing, statements
 
 
@@ -44,7 +45,7 @@ def transform_alone(
 
 def _declare_symbols(op: ir.Operation) -> None:
     table = symbols(enclosing(op, "builtin.module")[-1])
-    for name in dict.fromkeys(call.attributes["callee"].value for call in walk(op, "func.call")):
+    for name in dict.fromkeys(map(callee_name, walk(op, "func.call"))):
         signature = table[name].opview.type
         build.declare_function(name, signature.inputs, signature.results)
     for name in dict.fromkeys(x.attributes["name"].value for x in walk(op, "memref.get_global")):

@@ -4,6 +4,7 @@ from mlir import ir
 from mlir.dialects import cf, linalg
 
 from flowir.ir import error_at, run_pipeline
+from flowir.ir.generics import loop_of
 from flowir.schedule.analysis.expressions import Expr
 from flowir.schedule.analysis.lifting import Emitter, Lifter
 from flowir.schedule.analysis.names import named
@@ -18,16 +19,8 @@ def is_structured(op: ir.Operation) -> bool:
 def loop_positions(op: ir.Operation) -> list[list[int | None]]:
     """For each dimension of each operand, the loop that alone indexes it, if one does."""
     return [
-        [
-            ir.AffineDimExpr(result).position if _is_dim(result) else None
-            for result in attribute.value.results
-        ]
-        for attribute in linalg.get_indexing_maps(op)
+        list(map(loop_of, attribute.value.results)) for attribute in linalg.get_indexing_maps(op)
     ]
-
-
-def _is_dim(expression: ir.AffineExpr) -> bool:
-    return isinstance(expression.maybe_downcast(), ir.AffineDimExpr)
 
 
 def lower_to_loops(op: ir.Operation) -> tuple[list[ir.Operation], list[ir.Operation]]:

@@ -1,13 +1,25 @@
 """Refutes systems of linear inequalities over the integers, by Fourier-Motzkin elimination."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from math import gcd
 
-from flowir.symbolic.polynomial import Size, Symbolic, split_constant
+from flowir.symbolic.polynomial import Polynomial
 
-_System = dict[Symbolic, int]
-"""Rows, each as its terms with symbols and its constant. Of parallel rows the tightest is kept."""
-_Bound = tuple[int, Symbolic]
+
+class Row(Polynomial[int]):
+    """A linear sum of numbered variables. It states that the sum is at least zero."""
+
+    rank = int
+
+    @cached_property
+    def opposite(self) -> "Row":
+        return -self
+
+
+_System = dict[Row, int]
+"""For each sum without a constant term, the least constant that a row adds to it."""
+_Bound = tuple[int, Row]
 _Bounds = dict[int, list[_Bound]]
 _MAX_ROWS = 400
 _MAX_CASES = 64
@@ -17,21 +29,21 @@ class _Contradiction(Exception):
     pass
 
 
-def is_infeasible(rows: Iterable[Size], cases: int = _MAX_CASES) -> bool:
-    """True only if no integers make all the linear rows at least zero. False may mean too hard.
+def is_infeasible(rows: Iterable[Row], cases: int = _MAX_CASES) -> bool:
+    """True only if no integers satisfy all the rows. False may also mean that it was too hard.
 
     Where elimination would let fractions through, it tries up to `cases` values instead.
     """
     system: _System = {}
     try:
         for row in rows:
-            _add(system, *split_constant(row))
+            _add(system, row - row.constant_term, row.constant_term)
         while 0 < len(system) <= _MAX_ROWS:
             lower, upper = _bounds(system)
             if equation := _solvable_equation(system):
                 variable, key = equation
                 pairs = [((1, key), row) for row in upper[variable]]
-                pairs += [(row, (1, -key)) for row in lower[variable]]
+                pairs += [(row, (1, key.opposite)) for row in lower[variable]]
             else:
                 (is_lossy, _), variable = min((_cost(x, lower, upper), x) for x in lower | upper)
                 if is_lossy and (verdict := _by_cases(system, cases)) is not None:
@@ -43,8 +55,8 @@ def is_infeasible(rows: Iterable[Size], cases: int = _MAX_CASES) -> bool:
     return False
 
 
-def _add(system: _System, key: Size, constant: int) -> None:
-    if isinstance(key, int):
+def _add(system: _System, key: Row, constant: int) -> None:
+    if not key.terms:
         if constant < 0:
             raise _Contradiction
         return
@@ -53,7 +65,7 @@ def _add(system: _System, key: Size, constant: int) -> None:
         key, _ = key.split(divisor)
         constant //= divisor
     system[key] = min(constant, system.get(key, constant))
-    opposite = system.get(-key)
+    opposite = system.get(key.opposite)
     if opposite is not None and opposite + constant < 0:
         raise _Contradiction
 
@@ -75,10 +87,10 @@ def _cost(variable: int, lower: _Bounds, upper: _Bounds) -> tuple[bool, int]:
     return is_lossy, len(below) * len(above)
 
 
-def _solvable_equation(system: _System) -> tuple[int, Symbolic] | None:
+def _solvable_equation(system: _System) -> tuple[int, Row] | None:
     """A variable, and a row that holds with equality and has that variable with factor one."""
     for key, constant in system.items():
-        if system.get(-key) == -constant:
+        if system.get(key.opposite) == -constant:
             for (variable,), factor in key.terms.items():
                 if factor == 1:
                     return variable, key
@@ -87,8 +99,8 @@ def _solvable_equation(system: _System) -> tuple[int, Symbolic] | None:
 
 def _by_cases(system: _System, cases: int) -> bool | None:
     """Try each value of the narrowest sum that has both bounds, unless there are too many."""
-    closed = [key for key in system if -key in system]
-    ranges = {key: range(-system[key], system[-key] + 1) for key in closed}
+    closed = [key for key in system if key.opposite in system]
+    ranges = {key: range(-system[key], system[key.opposite] + 1) for key in closed}
     few = [key for key in closed if 1 < ranges[key].stop - ranges[key].start <= cases]
     if not few:
         return None

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import defining_op, has_side_effects, is_pure, symbols
+from flowir.ir.queries import is_within
 from flowir.ir.values import is_buffer
-from flowir.schedule.analysis.structure import contains, enclosing, executed_ops
+from flowir.schedule.analysis.structure import enclosing, executed_ops
 
 LOADS = ("memref.load", "vector.load")
 STORES = ("memref.store", "vector.store")
@@ -128,7 +129,7 @@ class Writes:
 
     def is_stable(self, op: ir.Operation) -> bool:
         """Whether `op` is a load in the scope that gives the same wherever in there it runs."""
-        inside = op.name == "memref.load" and contains(self._scope, op)
+        inside = op.name == "memref.load" and is_within(op, self._scope)
         return inside and not self.may_change(op.operands[0])
 
     def is_movable(self, op: ir.Operation) -> bool:

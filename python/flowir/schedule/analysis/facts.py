@@ -9,8 +9,7 @@ from mlir.dialects import arith
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, call, expr
 from flowir.schedule.analysis.lifting import DIMS, Lifter
 from flowir.schedule.analysis.structure import BLOCK, body_of, variable_of
-from flowir.symbolic.inequalities import is_infeasible
-from flowir.symbolic.polynomial import Symbolic
+from flowir.symbolic.inequalities import Row, is_infeasible
 
 _OPPOSITE = {"slt": "sge", "sle": "sgt", "sgt": "sle", "sge": "slt", "eq": "ne", "ne": "eq"}
 
@@ -108,7 +107,7 @@ class Prover:
 
     def __init__(self, facts: Iterable[Expr] = ()) -> None:
         self._numbers: dict[Atom, int] = {}
-        self._rows: list[Symbolic] = []
+        self._rows: list[Row] = []
         self._assume(facts)
 
     def given(self, facts: Iterable[Expr]) -> "Prover":
@@ -158,7 +157,7 @@ class Prover:
         other = self.given([fact])
         # Rows that share no variable with the fact, however indirectly, only cost time.
         variables = {other._numbers[atom] for atom in fact.atoms()}
-        related: list[Symbolic] = []
+        related: list[Row] = []
         rest = other._rows
         while found := [row for row in rest if not variables.isdisjoint(row.atoms())]:
             rest = [row for row in rest if variables.isdisjoint(row.atoms())]
@@ -173,7 +172,7 @@ class Prover:
         self._numbers.update((atom, n) for n, atom in enumerate(fresh, len(self._numbers)))
         for fact in facts:
             terms = {(self._numbers[atom],): factor for atom, factor in fact.factors.items()}
-            self._rows.append(Symbolic({(): fact.constant_term, **terms}))
+            self._rows.append(Row({(): fact.constant_term, **terms}))
         for atom in fresh:
             if isinstance(atom, Call) and isinstance(atom.type, ir.IndexType):
                 self._assume(self._meaning(atom))

@@ -162,8 +162,9 @@ class Emitter:
         return ir.Operation.create(atom.name, [atom.type], operands, dict(atom.attributes)).result
 
     def _sum(self, expression: Expr) -> ir.Value:
+        offset = expression.constant_term
         if not expression.factors:
-            return build.index(expression.constant_term)
+            return build.index(offset)
         result = None
         for atom, factor in expression.factors.items():
             term = self(expr(atom))
@@ -173,11 +174,7 @@ class Emitter:
             if factor != 1:
                 term = arith.muli(term, self(factor))
             result = term if result is None else arith.addi(result, term)
-        return (
-            arith.addi(result, self(expression.constant_term))
-            if expression.constant_term
-            else result
-        )
+        return arith.addi(result, self(offset)) if offset else result
 
 
 def all_of(conditions: Iterable[ir.Value]) -> ir.Value:

@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import scf
 
 from flowir.ir import ancestors, constant_value, defining_op, terminator, walk
+from flowir.ir.queries import is_within
 
 BLOCK = "sched.block"
 ACCESSES, INIT, BODY = range(3)
@@ -61,16 +62,11 @@ def enclosing(op: ir.Operation, name: str) -> list[ir.Operation]:
     return [parent for parent in ancestors(op) if parent.name == name][::-1]
 
 
-def contains(outer: ir.Operation, inner: ir.Operation) -> bool:
-    """Whether `inner` is `outer` or inside it."""
-    return outer == inner or outer in ancestors(inner)
-
-
 def defined_in(value: ir.Value, op: ir.Operation) -> bool:
     """Whether `value` is defined in a region of `op`."""
     owner = value.owner
     home = owner if isinstance(owner, ir.Block) else owner.operation.block
-    return contains(op, home.owner.operation)
+    return is_within(home.owner.operation, op)
 
 
 def executed_ops(op: ir.Operation) -> list[ir.Operation]:
@@ -98,7 +94,7 @@ def backward_slice(values: Iterable[ir.Value], scope: ir.Operation) -> set[ir.Op
     while pending:
         value = pending.pop()
         op = defining_op(value) or value.owner.owner.operation
-        if op not in found and contains(scope, op):
+        if op not in found and is_within(op, scope):
             found.add(op)
             if defining_op(value):
                 pending += [operand for inner in (op, *walk(op)) for operand in inner.operands]

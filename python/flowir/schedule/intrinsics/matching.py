@@ -8,11 +8,11 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import defining_op
-from flowir.ir.queries import attribute_names
+from flowir.ir.queries import attribute_names, is_within
 from flowir.schedule.analysis.accesses import Access, Box
 from flowir.schedule.analysis.expressions import Expr, Leaf, expr
 from flowir.schedule.analysis.names import loop_name, name_of, show
-from flowir.schedule.analysis.structure import body_of, contains, executed_ops, variable_of
+from flowir.schedule.analysis.structure import body_of, executed_ops, variable_of
 from flowir.schedule.intrinsics.definition import LoadedIntrinsic
 from flowir.schedule.intrinsics.outline import Loop, Outline
 
@@ -199,7 +199,7 @@ def _fits(tile: Tile, type: ir.MemRefType) -> bool:
 
 def _is_fresh(load: ir.Operation, store: ir.Operation, outline: Outline) -> bool:
     """Whether `load` gives what it would give right before `store`."""
-    if not contains(outline.scope.op, load):
+    if not is_within(load, outline.scope.op):
         return False
     if outline.scope.writes.is_stable(load):
         return True

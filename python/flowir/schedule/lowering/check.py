@@ -10,6 +10,7 @@ from mlir.dialects import arith, cf, memref
 
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, error_at, walk
+from flowir.ir.functions import has_body
 from flowir.schedule.analysis.effects import effects_in, root_of
 from flowir.schedule.analysis.expressions import Expr, expr, maximum, minimum
 from flowir.schedule.analysis.lifting import Emitter, Lifter
@@ -45,7 +46,7 @@ class CheckSchedule(Pass, flag="sched-check"):
 
 
 def _assert_disjoint(function: ir.Operation) -> None:
-    if not len(function.regions[0].blocks):
+    if not has_body(function):
         return
     effects = effects_in(function)
     written = {effect.buffer and root_of(effect.buffer) for effect in effects if effect.writes}
@@ -62,10 +63,8 @@ def _assert_disjoint(function: ir.Operation) -> None:
         for first, second in pairs:
             (start, stop), (other_start, other_stop) = spans[first], spans[second]
             apart = [emit.compare("ule", stop, other_start), emit.compare("ule", other_stop, start)]
-            sizes = [
-                size for x in (first, second) for size in Lifter().dims(x) if not size.constant
-            ]
-            empty = [emit.compare("eq", size, 0) for size in sizes]
+            sizes = [*Lifter().dims(first), *Lifter().dims(second)]
+            empty = [emit.compare("eq", size, 0) for size in sizes if not size.constant]
             names = f"{name_of(first)} and {name_of(second)}"
             message = f"the arguments {names} overlap, which their schedule does not allow"
             cf.AssertOp(reduce(arith.ori, apart + empty), message)

@@ -8,6 +8,7 @@ from mlir.dialects import cf, memref
 
 from flowir.errors import ScheduleError
 from flowir.ir import erase, replace
+from flowir.ir.queries import is_within
 from flowir.schedule import blocks
 from flowir.schedule.analysis.accesses import Access, Box, Scope, Sweep, trip_count
 from flowir.schedule.analysis.effects import may_alias
@@ -19,7 +20,6 @@ from flowir.schedule.analysis.structure import (
     BLOCK,
     at_end,
     body_of,
-    contains,
     enclosing,
     variable_of,
 )
@@ -36,7 +36,7 @@ def cache_read(block: ir.Operation, index: int, at: ir.Operation | None = None) 
         raise ScheduleError(
             f"{name_of(site.buffer)} may be written in {site.name}, so a copy would go stale"
         )
-    return _cache(site, [a for a in site.accesses() if contains(block, a.op)], write_back=False)
+    return _cache(site, [a for a in site.accesses() if is_within(a.op, block)], write_back=False)
 
 
 def cache_write(block: ir.Operation, index: int, at: ir.Operation | None = None) -> ir.Operation:

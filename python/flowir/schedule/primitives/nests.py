@@ -6,12 +6,12 @@ from mlir import ir
 from mlir.dialects import scf
 
 from flowir.errors import ScheduleError
+from flowir.ir.queries import is_within
 from flowir.schedule.analysis.effects import Writes
 from flowir.schedule.analysis.names import loop_name, named
 from flowir.schedule.analysis.structure import (
     BLOCK,
     body_of,
-    contains,
     has_else,
     kind_of,
     statements,
@@ -48,7 +48,7 @@ def perfect_nest(outer: ir.Operation, inner: ir.Operation) -> list[ir.Operation]
     Refuses if anything else runs inside `outer` but outside `inner`.
     """
     pair = f"{loop_name(outer)} and {loop_name(inner)}"
-    if not contains(outer, inner):
+    if not is_within(inner, outer):
         raise ScheduleError(f"{pair} are not one inside the other")
     writes = Writes(outer)
     path = [inner]

@@ -6,6 +6,7 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import ancestors, captured_values, clone
+from flowir.ir.queries import is_within
 from flowir.schedule import blocks
 from flowir.schedule.analysis.accesses import Scope, trip_count
 from flowir.schedule.analysis.dependences import Conflict, may_conflict
@@ -18,7 +19,6 @@ from flowir.schedule.analysis.structure import (
     at_end,
     backward_slice,
     body_of,
-    contains,
     enclosing,
     executed_ops,
     guarded,
@@ -35,14 +35,14 @@ def decompose_reduction(block: ir.Operation, loop: ir.Operation) -> ir.Operation
         raise ScheduleError(f"block '{name}' has no init")
     if loop not in blocks.loops_around(block):
         raise ScheduleError(f"{loop_name(loop)} is not one of the loops of block '{name}'")
-    path = [op for op in ancestors(block) if contains(loop, op)][::-1]
+    path = [op for op in ancestors(block) if is_within(op, loop)][::-1]
     scope = Scope(loop)
     reducing = _reduction_loops(block, path, scope)
     _check_may_go_first(block, init, path, scope)
 
     used = [value for op in statements(init) for value in (*op.operands, *captured_values(op))]
     used += [value for op in path for value in op.operands]
-    needed = {op for op in backward_slice(used, loop) if not contains(block, op)} - set(path)
+    needed = {op for op in backward_slice(used, loop) if not is_within(op, block)} - set(path)
     for op in needed:
         if not scope.writes.is_movable(op):
             raise ScheduleError(f"the init needs '{op.name}', which is inside {loop_name(loop)}")
@@ -117,7 +117,7 @@ def _check_may_go_first(
             if moved.op not in ops or other.op in ops or not may_conflict(moved, other):
                 continue
             conflict = Conflict(scope, other, moved)
-            common = [op for op in path if op.name == "scf.for" and contains(op, other.op)]
+            common = [op for op in path if op.name == "scf.for" and is_within(other.op, op)]
             if (other_position < position and conflict.is_possible(same=common)) or any(
                 conflict.is_possible(same=common[:depth], earlier=[loop])
                 for depth, loop in enumerate(common)
