@@ -95,10 +95,14 @@ LogicalResult AttentionOp::verify() {
   // The first static size seen for each is what later operands must match.
   enum { M, N, D, E };
   Shape batch(rank - 2, ShapedType::kDynamic), sizes(4, ShapedType::kDynamic);
-  auto check = [&](StringRef name, Value value, int rows, int columns) {
+  Type sum = getScale().getType(), factor = element(getQuery());
+  if (!sum.isF32() || !(factor.isF16() || factor.isBF16()))
+    factor = sum;
+  auto check = [&](StringRef name, Value value, int rows, int columns,
+                   Type type) {
     Shape expected(batch);
     expected.append({sizes[rows], sizes[columns]});
-    if (failed(verifyShape(*this, name, value, expected, getScale().getType())))
+    if (failed(verifyShape(*this, name, value, expected, type)))
       return false;
     for (auto [i, size] : llvm::enumerate(shaped(value).getShape()))
       if (ShapedType::isStatic(size))
@@ -106,11 +110,11 @@ LogicalResult AttentionOp::verify() {
                           : sizes[i == batch.size() ? rows : columns]) = size;
     return true;
   };
-  return success(check("query", getQuery(), M, D) &&
-                 check("key", getKey(), N, D) &&
-                 check("value", getValue(), N, E) &&
-                 (!getMask() || check("mask", getMask(), M, N)) &&
-                 check("output", getOutput(), M, E));
+  return success(check("query", getQuery(), M, D, factor) &&
+                 check("key", getKey(), N, D, factor) &&
+                 check("value", getValue(), N, E, factor) &&
+                 (!getMask() || check("mask", getMask(), M, N, sum)) &&
+                 check("output", getOutput(), M, E, sum));
 }
 
 LogicalResult ArgCompareOp::verify() {

@@ -37,6 +37,10 @@ def LinalgExt_AttentionOp : LinalgExt_Op<"attention", [
     is `M x D`, `key` is `N x D`, `value` is `N x E`, the optional `mask` is
     `M x N` and `output` is `M x E`. The contents of `output` are ignored.
 
+    All operands have the element type of `scale`, but if that is `f32`, then
+    `query`, `key` and `value` may all be `f16` or all be `bf16`. A target may
+    round the softmax's result to the type of `value`.
+
     A row whose scores are all `-inf` gives NaN, or zeros with
     `zero_masked_rows`. With no keys the result is zero.
 

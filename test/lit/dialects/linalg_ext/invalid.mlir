@@ -24,6 +24,14 @@ func.func @f(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %s: 
 
 // -----
 
+func.func @f(%q: tensor<4x8xf16>, %k: tensor<6x8xbf16>, %o: tensor<4x8xf32>, %s: f32) {
+  // expected-error @below {{expects key to match 'tensor<?x8xf16>'}}
+  %r = linalg_ext.attention ins(%q, %k, %k : tensor<4x8xf16>, tensor<6x8xbf16>, tensor<6x8xbf16>) scale(%s : f32) outs(%o : tensor<4x8xf32>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+
 func.func @f(%x: tensor<9xf32>, %v: tensor<f32>, %i: tensor<i32>, %c: i1) {
   // expected-error @below {{dimension 1 is out of range for rank 1}}
   %r = linalg_ext.arg_compare dimension(1) ins(%x : tensor<9xf32>) outs(%v, %i : tensor<f32>, tensor<i32>) {

@@ -21,6 +21,50 @@ func.func @eager_attention(%q: !q, %kt: !kt, %v: !q, %mask: !s) -> !q {
   return %o : !q
 }
 
+!qh = tensor<2x3x4xf16>
+!kth = tensor<2x4x3xf16>
+!sh = tensor<2x3x3xf16>
+
+// CHECK-LABEL: @halves_with_sums_in_f32
+// CHECK: linalg_ext.attention ins(%arg0, %{{.*}}, %arg2 : tensor<2x3x4xf16>, tensor<2x3x4xf16>, tensor<2x3x4xf16>)
+// CHECK-SAME: scale(%{{.*}} : f32) mask(%arg3 : tensor<2x3x3xf32>) {{.*}} -> tensor<2x3x4xf32>
+// CHECK-NEXT: return
+func.func @halves_with_sums_in_f32(%q: !qh, %kt: !kth, %v: !qh, %mask: !s) -> !q {
+  %s0 = arith.constant dense<0.0> : !s
+  %o0 = arith.constant dense<0.0> : !q
+  %s = linalg.batch_matmul ins(%q, %kt : !qh, !kth) outs(%s0 : !s) -> !s
+  %masked = arith.addf %s, %mask : !s
+  %p = linalg.softmax dimension(2) ins(%masked : !s) outs(%s0 : !s) -> !s
+  %ph = arith.truncf %p : !s to !sh
+  %o = linalg.batch_matmul ins(%ph, %v : !sh, !qh) outs(%o0 : !q) -> !q
+  return %o : !q
+}
+
+// A target may round the weights to the type of the values, which this source does not.
+// CHECK-LABEL: @weights_stay_in_f32
+// CHECK: linalg_ext.attention ins({{.*}} : tensor<2x3x4xf32>, tensor<2x3x4xf32>, tensor<2x3x4xf32>)
+func.func @weights_stay_in_f32(%q: !qh, %kt: !kth, %v: !qh) -> !q {
+  %s0 = arith.constant dense<0.0> : !s
+  %o0 = arith.constant dense<0.0> : !q
+  %s = linalg.batch_matmul ins(%q, %kt : !qh, !kth) outs(%s0 : !s) -> !s
+  %p = linalg.softmax dimension(2) ins(%s : !s) outs(%s0 : !s) -> !s
+  %o = linalg.batch_matmul ins(%p, %v : !s, !qh) outs(%o0 : !q) -> !q
+  return %o : !q
+}
+
+// CHECK-LABEL: @softmax_in_f64
+// CHECK-NOT: linalg_ext
+func.func @softmax_in_f64(%q: !q, %kt: !kt, %v: !q) -> !q {
+  %s0 = arith.constant dense<0.0> : !s
+  %o0 = arith.constant dense<0.0> : !q
+  %s = linalg.batch_matmul ins(%q, %kt : !q, !kt) outs(%s0 : !s) -> !s
+  %wide = arith.extf %s : !s to tensor<2x3x3xf64>
+  %p = linalg.softmax dimension(2) ins(%wide : tensor<2x3x3xf64>) outs(%wide : tensor<2x3x3xf64>) -> tensor<2x3x3xf64>
+  %narrow = arith.truncf %p : tensor<2x3x3xf64> to !s
+  %o = linalg.batch_matmul ins(%narrow, %v : !s, !q) outs(%o0 : !q) -> !q
+  return %o : !q
+}
+
 // CHECK-LABEL: @softmax_over_queries
 // CHECK-NOT: linalg_ext
 func.func @softmax_over_queries(%q: !q, %kt: !kt, %v: !q) -> !q {

@@ -61,7 +61,7 @@ def _merge_into_products(op: ir.Operation, small: int) -> None:
     copy, uses = Generic(op), list(op.result.uses)
     if math.prod(source.type.shape) <= small or copy.input_count != 1 or not is_pointwise(copy):
         return
-    if copy.body or copy.yielded != copy.arguments[:1] or not copy.maps[0].is_permutation:
+    if copy.body or copy.moved != source or not copy.maps[0].is_permutation:
         return
     places = [(use.owner.operation, use.operand_number) for use in uses]
     if all(

@@ -22,8 +22,17 @@ from flowir.ir.generics import (
     whole,
 )
 from flowir.ir.slices import RESHAPES
-from flowir.passes.input.idioms.matching import operands_of, size_of
-from flowir.passes.input.idioms.softmax import Mismatch, SoftmaxMatcher, as_operand, require
+from flowir.ir.values import element_type
+from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads_in_place, size_of
+from flowir.passes.input.idioms.softmax import (
+    Mismatch,
+    SoftmaxMatcher,
+    as_operand,
+    before_casts,
+    is_summed_in_f32,
+    require,
+)
+from flowir.passes.input.normalize.decompose_ext import converted
 from flowir.passes.input.normalize.reshapes import regrouped
 
 
@@ -50,6 +59,8 @@ class _Scores:
     product: _Product
     scale: float | ir.Value = 1.0
     masks: list[Operand] = field(default_factory=list)
+    types: set[ir.Type] = field(default_factory=set)
+    """The types in which it is scaled and masked."""
 
 
 @pattern("linalg.generic")
@@ -64,28 +75,46 @@ def raise_attention(op: ir.OpView) -> Rewrite:
         _require_private(matcher.visited, op.operation)
         ranks = {scores.product.left.type.rank, square.type.rank, op.result.type.rank}
         require(len(ranks) == 1 or 2 not in ranks, "a reshape adds or drops the only batch")
-        element = op.result.type.element_type
-        require(scores.product.left.type.element_type == element, "the types differ")
+        factor, element = _types(scores, last)
     except Mismatch as reason:
         return NoMatch(str(reason))
 
     *batch, rows, columns = build.dims(square)
     *last_batch, _, width = build.dims(last.op.operands[2])
-    query = _with_batch(scores.product.left, batch)
-    key = scores.product.right_matrix(batch, transpose=True)
-    value = last.right_matrix(batch, transpose=False)
+    query = converted(_with_batch(scores.product.left, batch), factor)
+    key = converted(scores.product.right_matrix(batch, transpose=True), factor)
+    value = converted(last.right_matrix(batch, transpose=False), factor)
+
+    def widened(scalar: ir.Value) -> ir.Value:
+        return scalar if scalar.type == element else arith.extf(element, scalar)
+
     mask = None
     if scores.masks:
         mask = pointwise(
-            scores.masks, empty([*batch, rows, columns], element), lambda *m: reduce(arith.addf, m)
+            scores.masks,
+            empty([*batch, rows, columns], element),
+            lambda *masks: reduce(arith.addf, map(widened, masks)),
         )
     scale = scores.scale
-    scale = scale if isinstance(scale, ir.Value) else build.constant(scale, element)
+    scale = widened(scale) if isinstance(scale, ir.Value) else build.constant(scale, element)
     output = empty([*batch, rows, width], element)
     result = linalg_ext.attention(query, key, value, scale, output, mask, matcher.zero_masked_rows)
     if matcher.zero_nan_rows:
-        result = _with_zero_weights_for_nan(result, value, output)
+        result = _with_zero_weights_for_nan(result, converted(value, element), output)
+    result = converted(result, element_type(op.result))
     return cast(_with_batch(result, last_batch), op.result.type)
+
+
+def _types(scores: _Scores, last: _Product) -> tuple[ir.Type, ir.Type]:
+    """The types for the factors and for all else. Neither rounds what the source does not."""
+    products = scores.product, last
+    factors = {element_type(value) for each in products for value in (each.left, each.right)}
+    types = factors | scores.types | {element_type(each.op.result) for each in products}
+    if len(types) == 1:
+        return factors.pop(), types.pop()
+    require(all(map(is_summed_in_f32, types)), "the types differ")
+    f32 = ir.F32Type.get()
+    return factors.pop() if len(factors) == 1 else f32, f32
 
 
 def _softmax_of_scores(weights: ir.Value, matcher: SoftmaxMatcher) -> tuple[ir.Value, _Scores]:
@@ -125,7 +154,7 @@ def _with_zero_weights_for_nan(result: ir.Value, value: ir.Value, output: ir.Val
 
 def _product(result: ir.Value) -> _Product:
     op = Generic.defining(result)
-    if op is None or not is_sum_of_products(op, casts=()):
+    if op is None or not is_sum_of_products(op, casts=["arith.extf"]):
         raise Mismatch("a product is missing")
     output = op.accesses[2] or ()
     require(len(output) >= 2 and len(op.reductions) == 1, "it is not a matrix product")
@@ -162,6 +191,8 @@ def _scores(element: ir.Value, matcher: SoftmaxMatcher, scaled: bool = False) ->
         except Mismatch:
             matcher.visited = visited
             continue
+        scores.types.add(op.result.type)
+        (other,) = operands_of(other, "arith.extf") or [other]
         if op.name != "arith.addf":
             scores.scale = _scale(other, op)
         elif (mask := as_operand(other)) is not None:
@@ -186,15 +217,24 @@ def _scale(factor: ir.Value, op: ir.Operation) -> float | ir.Value:
 
 
 def _before_reshapes(value: ir.Value, matcher: SoftmaxMatcher, kept: int) -> ir.Value:
-    """Look through reshapes, which must keep the last `kept` dimensions."""
+    """Look through casts and reshapes, which must keep the last `kept` dimensions."""
     source = value
-    while operands := operands_of(source, *RESHAPES):
+    while operands := operands_of(source, *RESHAPES) or _cast_operands(source):
         matcher.visited.add(source.owner.operation)
         source = operands[0]
     require(min(source.type.rank, value.type.rank) >= 2, "a reshape flattens the scores")
     for axis in range(-kept, 0):
         require(size_of(source, axis) == size_of(value, axis), "a reshape mixes rows or columns")
     return source
+
+
+def _cast_operands(value: ir.Value) -> list[ir.Value] | None:
+    """The input of the generic that defines `value`, if all it does is change the precision."""
+    op = Generic.defining(value)
+    if op is None or len(op.names) != 1 or not is_pointwise(op) or not reads_in_place(op, 0):
+        return None
+    is_cast = op.is_copy and before_casts(op.yielded[0]) == op.arguments[0]
+    return op.inputs if is_cast else None
 
 
 def _require_private(ops: set[ir.Operation], last: ir.Operation) -> None:

@@ -45,21 +45,12 @@ def reads_in_place(generic: Generic, number: int, loop_count: int | None = None)
 
     Dimensions after those, and any whose loop has one step, may be read at index 0.
     """
-    access, operand = generic.accesses[number], generic.operands[number]
+    access = generic.accesses[number]
     count = generic.loop_count if loop_count is None else loop_count
     if access is None or not count <= len(access) <= generic.loop_count:
         return False
     return all(
         (loop == axis and axis < count)
-        or (loop is None and size == 1 and (axis >= count or _has_one_step(generic, axis)))
-        for axis, (loop, size) in enumerate(
-            zip(access, getattr(operand.type, "shape", ()), strict=True)
-        )
-    )
-
-
-def _has_one_step(generic: Generic, loop: int) -> bool:
-    return any(
-        access is not None and loop in access and operand.type.shape[access.index(loop)] == 1
-        for access, operand in zip(generic.accesses, generic.operands, strict=True)
+        or (loop is None and size == 1 and (axis >= count or axis in generic.unit_loops))
+        for axis, (loop, size) in enumerate(zip(access, generic.shapes[number], strict=True))
     )

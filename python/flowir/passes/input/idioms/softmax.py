@@ -1,7 +1,8 @@
 """Recognize `softmax(scale * scores + masks)` in a chain of generics, however it is cut up.
 
 The matcher follows one element backwards. It passes from a body's argument into the body that
-produced it, wherever both work on the same position of tensors of the same shape.
+produced it, wherever both work on the same position of tensors of the same shape. It passes
+over casts between f32 and the 16-bit floats, since the idiom is computed in f32 either way.
 """
 
 from __future__ import annotations
@@ -80,7 +81,8 @@ class SoftmaxMatcher:
         return self.follow(source.yielded[0])
 
     def follow(self, scalar: ir.Value) -> ir.Value:
-        """Where `scalar` comes from, if it is an argument that is read in place."""
+        """Where `scalar` comes from, through casts and arguments that are read in place."""
+        scalar = before_casts(scalar)
         if (source := argument_source(scalar)) and reads_in_place(*source):
             return self.element(source[0].operands[source[1]])
         return scalar
@@ -116,6 +118,18 @@ class SoftmaxMatcher:
         pair = operands_of(reduction.yielded[result], *combiners) or []
         require(reduction.arguments[init] in pair, f"the reduction is not {combiners[0]}")
         return self.follow(pair[1 - pair.index(reduction.arguments[init])])
+
+
+def is_summed_in_f32(type: ir.Type) -> bool:
+    return isinstance(type, ir.F16Type | ir.BF16Type | ir.F32Type)
+
+
+def before_casts(scalar: ir.Value) -> ir.Value:
+    while operands := operands_of(scalar, "arith.extf", "arith.truncf"):
+        if not (is_summed_in_f32(scalar.type) and is_summed_in_f32(operands[0].type)):
+            break
+        scalar = operands[0]
+    return scalar
 
 
 def argument_source(scalar: ir.Value) -> tuple[Generic, int] | None:

@@ -40,7 +40,7 @@ def softmax(scores: ir.Value, axis: int, zero_masked_rows: bool = False) -> ir.V
     """Softmax along `axis`. Types narrower than f32 are computed in f32 and rounded once."""
     element = scores.type.element_type
     if element.width < 32:
-        return _converted(softmax(_widened(scores), axis, zero_masked_rows), element)
+        return converted(softmax(_widened(scores), axis, zero_masked_rows), element)
     row = tuple(loop for loop in range(scores.type.rank) if loop != axis)
     rows = empty([build.dim(scores, loop) for loop in row], element)
     output = empty_like(scores)
@@ -62,10 +62,10 @@ def softmax(scores: ir.Value, axis: int, zero_masked_rows: bool = False) -> ir.V
 
 
 def _widened(value: ir.Value) -> ir.Value:
-    return value if value.type.element_type.width >= 32 else _converted(value, ir.F32Type.get())
+    return value if value.type.element_type.width >= 32 else converted(value, ir.F32Type.get())
 
 
-def _converted(value: ir.Value, element: ir.Type) -> ir.Value:
+def converted(value: ir.Value, element: ir.Type) -> ir.Value:
     if value.type.element_type == element:
         return value
     convert = arith.extf if element.width > value.type.element_type.width else arith.truncf
@@ -92,7 +92,7 @@ def _attention(op: ir.OpView) -> list[ir.Value]:
 
     factors = [(weights, (*batch, i, k)), (value, (*batch, k, j))]
     (result,) = generic(factors, [whole(filled(empty_like(op.output, element), 0))], _multiply_add)
-    return [cast(_converted(result, op.scale.type), op.result.type)]
+    return [cast(converted(result, op.scale.type), op.result.type)]
 
 
 def _arg_compare(op: ir.OpView) -> list[ir.Value]:

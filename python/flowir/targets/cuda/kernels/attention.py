@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import arith, nvvm
 
 from flowir.kernel.analysis import is_epilogue
-from flowir.kernel.arithmetic import converted, same, widened
+from flowir.kernel.arithmetic import converted, same
 from flowir.kernel.emit import Values
 from flowir.kernel.expr import Checked, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
@@ -45,10 +45,7 @@ class AttentionKernel:
         # A thread that fails a check leaves the kernel, and mma.sync needs its whole warp.
         if find(Checked, *elements, stage.scale):
             return plain_core(total)
-        # The weights are rounded to the type of the tiles, so that must be the result's own.
-        is_uniform = all(tensor.element == total for tensor in tensors[:3])
-        factor = total if is_uniform else widened(total)
-        return choose_core(factor, factor, total, self.tf32)
+        return choose_core(stage.query.element, stage.key.element, total, self.tf32)
 
     def emit(self, e: DeviceEmitter) -> None:
         stage, (result,) = self.stage, self.stage.results
