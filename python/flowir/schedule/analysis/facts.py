@@ -171,8 +171,8 @@ class Prover:
         fresh = [atom for atom in atoms if atom not in self._numbers]
         self._numbers.update((atom, n) for n, atom in enumerate(fresh, len(self._numbers)))
         for fact in facts:
-            terms = {(self._numbers[atom],): factor for atom, factor in fact.factors.items()}
-            self._rows.append(Row({(): fact.constant_term, **terms}))
+            terms = {tuple(self._numbers[a] for a in atoms): n for atoms, n in fact.terms.items()}
+            self._rows.append(Row(terms))
         for atom in fresh:
             if isinstance(atom, Call) and isinstance(atom.type, ir.IndexType):
                 self._assume(self._meaning(atom))
