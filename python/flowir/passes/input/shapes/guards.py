@@ -143,6 +143,7 @@ class Guards:
         if name.startswith("tensor.") and len(op.results) == 1:
             if (sizes := self.sizes.result_shape(op.result)) is not None:
                 self._result(op, sizes)
+                self.sizes.define_shape(op.result, sizes)
 
     def _result(self, op: ir.Operation, sizes: Sequence[Size]) -> None:
         self.has_type(op, sizes)

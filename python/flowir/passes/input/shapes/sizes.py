@@ -99,16 +99,17 @@ class Sizes:
         if op.name.startswith(_UNGUARDED) and op.name != "memref.cast":
             return
         for result in op.results:
-            if _is_dynamic(result) and (shape := self.result_shape(result)) is not None:
-                self.define_shape(result, shape)
+            if _is_dynamic(result) and result not in self._shapes:
+                if (shape := self.result_shape(result)) is not None:
+                    self.define_shape(result, shape)
 
     def result_shape(self, result: ir.Value) -> Sequence[Size] | None:
         """The shape that an op's operands give a result, which its type may contradict."""
         return result_shape(result, self._dim, self.of)
 
     def _dim(self, value: ir.Value, axis: int) -> Size:
-        type = value.type
-        return self.shape(value)[axis] if type.is_dynamic_dim(axis) else type.get_dim_size(axis)
+        known = self._shapes.get(value)
+        return self.shape(value)[axis] if known is None else self.facts.normal(known[axis])
 
     def elements(self, value: ir.Value, depth: int = 8) -> list[Size] | None:
         """The contents of a small tensor of sizes, as exporters write shapes."""
