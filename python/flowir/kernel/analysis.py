@@ -88,7 +88,7 @@ class Contraction:
     def match(stage: Reduction) -> Contraction | None:
         row, at = tuple(map(loop_index, stage.rows)), tuple(map(loop_index, stage.depth))
         factors = _factors(stage, row, at)
-        if not factors or find(Accumulator, *factors) or find(Checked, *factors):
+        if not factors or any(find(kind, *factors) for kind in (Accumulator, Checked)):
             return None
         left, right = (
             [loop for loop, index in enumerate(row) if index.variable in factor.variables]

@@ -7,7 +7,7 @@ from mlir import ir
 from mlir.dialects import arith, cf, memref, scf
 
 from flowir.ir import build, clone, terminator
-from flowir.ir.generics import index_cast
+from flowir.ir.tensor_ops import index_cast
 
 _Predicate = arith.CmpIPredicate
 

@@ -9,14 +9,8 @@ from mlir.dialects import arith
 
 from flowir.analysis.contractions import is_sum_of_products
 from flowir.ir import Pass, erase, users, walk
-from flowir.ir.generics import (
-    Generic,
-    empty_like,
-    filled,
-    pointwise,
-    uniform_value,
-    whole,
-)
+from flowir.ir.generics import Generic, uniform_value
+from flowir.ir.tensor_ops import empty_like, filled, pointwise, whole
 from flowir.passes.input.fold.constants import repeated_constant, tensor_constant
 from flowir.passes.input.fold.evaluate import along_loops, constant_of, scalar_op
 from flowir.passes.input.fold.numpy_ops import Array, NotConstant

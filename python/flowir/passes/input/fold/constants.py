@@ -10,8 +10,9 @@ from mlir.dialects import arith
 
 from flowir.analysis.contractions import is_sum_of_products
 from flowir.ir import Pass, array_attribute, build, erase, has_uses, producer, replace, walk
-from flowir.ir.generics import Generic, Operand, empty, pointwise
+from flowir.ir.generics import Generic
 from flowir.ir.slices import tensor_type
+from flowir.ir.tensor_ops import Operand, empty, pointwise
 from flowir.ir.values import is_tensor
 from flowir.passes.input.fold.evaluate import FOLDABLE, Evaluator, compact, constant_of, scalar_op
 from flowir.passes.input.fold.numpy_ops import Array, NotConstant

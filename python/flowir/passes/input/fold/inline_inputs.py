@@ -6,6 +6,7 @@ from mlir import ir
 
 from flowir.ir import Pass, producer, replace, walk
 from flowir.ir.generics import Generic, loop_of
+from flowir.ir.tensor_ops import with_inputs
 from flowir.passes.input.fold.constants import scalar_constant
 from flowir.passes.input.fold.evaluate import compact, constant_of
 from flowir.passes.input.idioms.matching import is_pointwise
@@ -45,7 +46,7 @@ def _inline_inputs(generic: Generic) -> None:
             operands = changed
     if operands != original:
         kept = [number for number in range(generic.input_count) if number in operands]
-        smaller = generic.with_inputs([(operands[n], generic.arguments[n]) for n in kept])
+        smaller = with_inputs(generic, [(operands[n], generic.arguments[n]) for n in kept])
         replace(generic.op, list(smaller.results))
 
 

@@ -9,19 +9,9 @@ from mlir.dialects import arith
 from flowir.analysis.contractions import is_sum_of_products
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, constant_value, defining_op, pattern, users
-from flowir.ir.generics import (
-    Generic,
-    Operand,
-    cast,
-    empty,
-    filled,
-    generic,
-    pointwise,
-    transposed,
-    uniform_value,
-    whole,
-)
+from flowir.ir.generics import Generic, uniform_value
 from flowir.ir.slices import RESHAPES
+from flowir.ir.tensor_ops import Operand, cast, empty, filled, generic, pointwise, transposed, whole
 from flowir.ir.values import element_type
 from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads_in_place, size_of
 from flowir.passes.input.idioms.softmax import (

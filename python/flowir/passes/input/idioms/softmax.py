@@ -14,8 +14,9 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import constant_value, defining_op, is_pure, producer
-from flowir.ir.generics import Generic, Operand, uniform_value
+from flowir.ir.generics import Generic, uniform_value
 from flowir.ir.slices import RESHAPES
+from flowir.ir.tensor_ops import Operand
 from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads_in_place
 from flowir.support.dtypes import record_of
 

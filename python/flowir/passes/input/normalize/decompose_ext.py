@@ -8,7 +8,7 @@ from mlir.dialects import arith, linalg
 from mlir.dialects import math as math_ops
 
 from flowir.ir import Pass, build, clone, replace, terminator, walk
-from flowir.ir.generics import (
+from flowir.ir.tensor_ops import (
     cast,
     empty,
     empty_like,

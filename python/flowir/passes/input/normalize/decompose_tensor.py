@@ -11,9 +11,9 @@ from mlir.dialects import arith, linalg, tensor
 
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, clone, defining_op, pattern, terminator
-from flowir.ir.generics import cast, empty, generic, index_cast, pointwise, transposed, whole
 from flowir.ir.queries import attribute_names
 from flowir.ir.slices import extract_corner, insert_slice, padding_of, static_part, tensor_type
+from flowir.ir.tensor_ops import cast, empty, generic, index_cast, pointwise, transposed, whole
 from flowir.ir.values import DYNAMIC, is_tensor, with_values
 from flowir.passes.input.normalize.decompose_ext import softmax
 

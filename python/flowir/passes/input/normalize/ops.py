@@ -17,7 +17,7 @@ from flowir.ir import (
     run_pipeline,
     walk,
 )
-from flowir.ir.generics import empty
+from flowir.ir.tensor_ops import empty
 from flowir.ir.values import is_tensor
 from flowir.passes.input.normalize import decompose_control, decompose_tensor
 

@@ -8,8 +8,8 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from flowir.ir import build, defining_op
-from flowir.ir.generics import cast
 from flowir.ir.slices import RESHAPES, dynamic_part, static_part, tensor_type
+from flowir.ir.tensor_ops import cast
 from flowir.ir.values import DYNAMIC
 from flowir.symbolic.polynomial import Size, exact_quotient, product
 

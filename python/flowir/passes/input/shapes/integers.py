@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import build, constant_value, defining_op
-from flowir.ir.generics import index_cast
+from flowir.ir.tensor_ops import index_cast
 from flowir.passes.input.shapes.sizes import Sizes, is_size
 from flowir.symbolic.facts import ANY, Range
 from flowir.symbolic.polynomial import Size, exact_quotient

@@ -8,8 +8,9 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from flowir.ir import Pass, build, defining_op, erase, has_uses, walk
-from flowir.ir.generics import Generic, Operand, cast, empty, index_cast
+from flowir.ir.generics import Generic
 from flowir.ir.slices import tensor_type
+from flowir.ir.tensor_ops import Operand, cast, empty, index_cast, with_inputs
 from flowir.passes.input.checks import MOST_ELEMENTS, WITH_SCALAR_BODY
 from flowir.passes.input.normalize.reshapes import before_reshapes, finest_grouping, regrouped
 from flowir.passes.input.shapes.guards import Guards
@@ -205,8 +206,8 @@ class _Resolver:
                     zip(generic.inputs, generic.maps, strict=False), generic.arguments, strict=False
                 )
             )
-            larger = generic.with_inputs(
-                [*inputs, *((read, inner.result) for read, inner in added)]
+            larger = with_inputs(
+                generic, [*inputs, *((read, inner.result) for read, inner in added)]
             )
             self.sizes.infer_shapes(larger)
             self.replaced += [inner for _, inner in added]

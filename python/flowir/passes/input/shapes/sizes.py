@@ -12,8 +12,8 @@ from mlir.dialects import arith
 
 from flowir.analysis.shapes import result_shape
 from flowir.ir import build, constant_array, constant_value, defining_op
-from flowir.ir.generics import index_cast
 from flowir.ir.slices import RESHAPES
+from flowir.ir.tensor_ops import index_cast
 from flowir.passes.input.checks import MOST_ELEMENTS
 from flowir.symbolic.facts import ANY, Facts, Range, scoped
 from flowir.symbolic.polynomial import Size, product, symbol

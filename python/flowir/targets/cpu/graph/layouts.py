@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -9,7 +10,8 @@ from mlir import ir
 from flowir.analysis.contractions import contraction_roles, depthwise_channel
 from flowir.dialects import flow
 from flowir.ir import Pass, terminator, users, walk
-from flowir.ir.generics import Generic, transposed
+from flowir.ir.generics import Generic
+from flowir.ir.tensor_ops import transposed
 from flowir.kernel.lift import can_lift
 from flowir.kernel.structured import is_liftable
 
@@ -59,7 +61,7 @@ def _follow_generic(op: ir.Operation, channels: Channels, outer: dict[ir.Value, 
     if not is_liftable(generic):
         return
     inputs = range(generic.input_count)
-    loops = [
+    loops: Sequence[int | None] = [
         generic.loops[n][channels[op.operands[n]]] for n in inputs if op.operands[n] in channels
     ]
     roles = contraction_roles(generic)

@@ -15,9 +15,9 @@ from flowir.ir import (
     Pass,
     build,
     constant_array,
-    generics,
     producer,
     replace,
+    tensor_ops,
     users,
     walk,
 )
@@ -127,21 +127,21 @@ class _Convolution:
         weights = tensor_constant(filters.reshape(WINDOW, WINDOW, channels, features), f32)
         if (pad := producer(image, "tensor.pad")) and len(users(image)) == 1:
             pad.attributes["flow.inline"] = ir.UnitAttr.get()  # Both transforms read through it.
-        image = generics.transposed(image, self.image_axes)
+        image = tensor_ops.transposed(image, self.image_axes)
         tiles = _transform([image], [*grid, channels], False)
-        (products,) = generics.generic(
+        (products,) = tensor_ops.generic(
             [(tiles, (0, 1, 2, 3, 4, 6)), (weights, (3, 4, 6, 5))],
-            [generics.whole(generics.filled(generics.empty([*grid, features], f32), 0))],
+            [tensor_ops.whole(tensor_ops.filled(tensor_ops.empty([*grid, features], f32), 0))],
             lambda left, right, total: arith.addf(total, arith.mulf(left, right)),
         )
         sources = [products, image, tensor_constant(self.weights.copy(), f32)]
         sums = _transform(sources, [images, height, width, features], True)
-        operands = [(sums, tuple(self.result_axes)), generics.whole(init)]
-        return generics.pointwise(operands, init, arith.addf)
+        operands = [(sums, tuple(self.result_axes)), tensor_ops.whole(init)]
+        return tensor_ops.pointwise(operands, init, arith.addf)
 
 
 def _transform(sources: list[ir.Value], shape: list[build.Size], inverse: bool) -> ir.Value:
-    output = generics.empty(shape, ir.F32Type.get())
+    output = tensor_ops.empty(shape, ir.F32Type.get())
     attributes = {"inverse": ir.UnitAttr.get()} if inverse else {}
     name = "linalg_ext.winograd_transform"
     return ir.Operation.create(name, [output.type], [*sources, output], attributes).result
