@@ -95,8 +95,6 @@ class Size(Polynomial[Atom]):
         key = frozenset(term for term in terms.items() if term[1])
         return _sizes.get(key) or _sizes.setdefault(key, Size(terms))
 
-    value = Polynomial.constant
-
     def _multiplied(self, other: "Size") -> "Size":
         degree = max(map(len, self.terms)) + max(map(len, other.terms))
         if len(self.terms) * len(other.terms) <= _MAX_TERMS and degree <= _MAX_DEGREE:

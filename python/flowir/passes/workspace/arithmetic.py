@@ -111,11 +111,11 @@ def _of_unsigned(rule: Callable[[Size, Size], Size]) -> _Rule:
 
 
 def _shifting(rule: _Rule) -> _Rule:
-    return lambda a, b: rule(a, as_size(1 << int(b.low))) if b.value in range(63) else None
+    return lambda a, b: rule(a, as_size(1 << int(b.low))) if b.constant in range(63) else None
 
 
 def _masked(a: Size, mask: Size) -> Size | None:
-    bits = mask.value
+    bits = mask.constant
     if bits is not None and bits >= 0 and bits & (bits + 1) == 0:
         return remainder(a, mask + 1)
     if bits is not None and bits < 0 and -bits & (-bits - 1) == 0:

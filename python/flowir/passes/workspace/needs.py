@@ -46,7 +46,7 @@ def take_declared_need(function: ir.Operation) -> Need:
         for number, type in enumerate(function.attributes["function_type"].value.inputs)
         if is_ranked(type) or isinstance(type, ir.IndexType)
         for size in argument_facts(number, type)
-        if size.value is None
+        if size.constant is None
     ]
     size = maximum(0, *affine_results(declared, inputs))
     return Need(size, size, alignment)
@@ -128,9 +128,9 @@ def _extend_argument_attributes(op: ir.Operation) -> None:
 
 
 def _contract(function: ir.Operation, need: Need) -> Workspace:
-    constant = need.size.value
+    constant = need.size.constant
     if constant is not None and constant <= INDEX_MAX:
-        return Workspace(constant, alignment=need.alignment, lower_bound=need.lower_bound.value)
+        return Workspace(constant, alignment=need.alignment, lower_bound=need.lower_bound.constant)
     inputs = tuple((atom.label[0], atom.label[1]) for atom in inputs_of([need.size]))
     name = unused_name(function.parent, f"{function.attributes['sym_name'].value}.workspace_size")
     index = ir.IndexType.get()

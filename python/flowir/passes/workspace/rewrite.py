@@ -122,7 +122,7 @@ def _notes(
     """The attribute `mem.slot` of each slot. Its steps count only the ops that access a slot."""
     steps = sorted({found.timeline.step(op) for slot in found.slots for op in slot.fate.accesses})
     is_static = layout.size.high <= INDEX_MAX and all(
-        r.size.value is not None for r in requests + least
+        r.size.constant is not None for r in requests + least
     )
     peak = set(live_at_peak(least)) if is_static else set()
     notes = []

@@ -179,7 +179,7 @@ class Shapes:
             flag, *options = map(self.of, op.operands)
             self._set(results[0], self._one_of(options, flag[0]))
         elif name in ("memref.dim", "tensor.dim"):
-            dimensions, axis = self.of(op.operands[0]), self.number(op.operands[1]).value
+            dimensions, axis = self.of(op.operands[0]), self.number(op.operands[1]).constant
             known = axis is not None and 0 <= axis < len(dimensions)
             self._set(
                 results[0], dimensions[axis : axis + 1] if axis is not None and known else None

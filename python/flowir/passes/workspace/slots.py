@@ -130,19 +130,19 @@ class SlotFinder:
 
     def _call_need(self, call: ir.Operation) -> Need:
         need = self._needs[callee_name(call)]
-        if need.size.value is not None and need.lower_bound.value is not None:
+        if need.size.constant is not None and need.lower_bound.constant is not None:
             return need
         size, lower_bound = self._shapes().at_call(call, [need.size, need.lower_bound])
         return Need(size, lower_bound, need.alignment)
 
     def _reserved(self, site: ir.Operation, size: Size) -> Size | None:
         """Enough for every time that `site` runs, in terms of the function's arguments."""
-        if size.value is not None:
+        if size.constant is not None:
             return size
         enough = None if size.uses_data and size.high > _SMALL else upper_bound(size)
         if enough is None:
             return None
-        if enough.value is None:
+        if enough.constant is None:
             enough = self._shapes().when_reached(site, maximum(enough, 0))
         if not self._is_entry:
             return maximum(enough, 0)  # Exact, since each caller knows its own shapes best.
