@@ -7,30 +7,35 @@ from mlir import ir
 
 from flowir.analysis import control
 from flowir.analysis.calls import CallGraph
-from flowir.ir import walk
+from flowir.dialects import mem
+from flowir.ir import defining_op, walk
 from flowir.ir.functions import callee_name, has_body
+from flowir.ir.values import is_buffer
 
 _VIEWS = frozenset(
     {
-        "arith.select",
-        "builtin.unrealized_conversion_cast",
-        "mem.slice",
-        "mem.view",
-        "mem.wrap",
         "memref.assume_alignment",
         "memref.cast",
         "memref.collapse_shape",
         "memref.expand_shape",
-        "memref.extract_strided_metadata",
-        "memref.memory_space_cast",
         "memref.reinterpret_cast",
         "memref.reshape",
         "memref.subview",
         "memref.transpose",
         "memref.view",
-        "vector.type_cast",
     }
 )
+# These too give memory that they were given, but chosen at run time or in another form.
+_ALIASES = _VIEWS | {
+    "arith.select",
+    "builtin.unrealized_conversion_cast",
+    "mem.slice",
+    "mem.view",
+    "mem.wrap",
+    "memref.extract_strided_metadata",
+    "memref.memory_space_cast",
+    "vector.type_cast",
+}
 _QUERIES = frozenset({"memref.dim", "memref.rank", "mem.size"})
 _OWNERS = frozenset({"mem.retain", "mem.release", "mem.is_unique", "bufferization.dealloc"})
 _STORES = frozenset({"memref.store", "affine.store"})
@@ -38,11 +43,16 @@ _STORES = frozenset({"memref.store", "affine.store"})
 _BORROWERS = ("memref.", "linalg.", "linalg_ext.", "vector.", "affine.", "flow.", "sched.")
 
 
-def is_buffer(value: ir.Value) -> bool:
-    type = value.type
-    if isinstance(type, ir.MemRefType | ir.UnrankedMemRefType):
-        return True
-    return not isinstance(type, ir.IndexType) and str(type) == "!mem.workspace"
+def is_memory(value: ir.Value) -> bool:
+    """Whether `value` is a memref or a workspace."""
+    return is_buffer(value) or mem.is_workspace(value.type)
+
+
+def root_of(buffer: ir.Value) -> ir.Value:
+    """The buffer that a chain of views starts from."""
+    while (op := defining_op(buffer)) is not None and op.name in _VIEWS:
+        buffer = op.operands[0]
+    return buffer
 
 
 @dataclass
@@ -59,31 +69,45 @@ class Fate:
     given_away: bool = False
     """Something other than a `memref.dealloc` in this function may own it."""
 
+    @property
+    def users(self) -> list[ir.Operation]:
+        """The op of each use of an alias, whether or not it touches the memory."""
+        return [use.owner.operation for alias in self.aliases for use in alias.uses]
+
+    @property
+    def is_taken(self) -> bool:
+        """Whether it may be freed, or kept, by other means than a return."""
+        return self.exposed or self.given_away or bool(self.frees)
+
 
 @dataclass(frozen=True)
 class _Effect:
     """What a function may do with one of its arguments, besides accessing it."""
 
-    returned: frozenset[int] = frozenset()
+    returned: frozenset[int] | None = frozenset()
+    """None if any result may be the argument."""
     exposed: bool = False
     given_away: bool = False
+
+
+_UNKNOWN = _Effect(returned=None, exposed=True)
 
 
 class Aliasing:
     """The fates of buffers. Functions are summarized once, so calls cost no more than other ops."""
 
-    def __init__(self, graph: CallGraph) -> None:
-        self._effects: dict[str, dict[int, _Effect]] = {name: {} for name in graph.functions}
-        called = {callee for callees in graph.callees.values() for callee in callees}
-        for group in graph.bottom_up():
+    def __init__(self, graph: CallGraph | None = None, *, placing: bool = False) -> None:
+        """Without a `graph`, a call may keep or return any buffer.
+
+        While `placing` buffers, a declaration is trusted to only borrow, and so is the op that
+        makes a tensor. The results of calls are being renumbered, so any may be an operand.
+        """
+        self._placing = placing
+        self._effects: dict[str, dict[int, _Effect]] = {}
+        if graph is not None:
             # Recursive functions start as harmless, and are summarized until nothing changes.
-            changed = group[0] in called
-            while changed:
-                before = [self._effects[name] for name in group]
-                for name in group:
-                    self._effects[name] = self._summarize(graph.functions[name])
-                after = [self._effects[name] for name in group]
-                changed = graph.is_recursive(group) and before != after
+            self._effects = {name: {} for name in graph.functions}
+            graph.summarize(lambda name: self._update(name, graph))
 
     def fate(self, *buffers: ir.Value) -> Fate:
         fate = Fate(dict.fromkeys(buffers))
@@ -98,24 +122,29 @@ class Aliasing:
 
     def foreign_frees(self, function: ir.Operation) -> set[ir.Operation]:
         """The deallocs in `function` that may free something that it did not `memref.alloc`."""
-        passing = _VIEWS | control.BRANCHES | control.SCOPES | control.LOOPS | {"memref.alloc"}
+        passing = _ALIASES | control.BRANCHES | control.SCOPES | control.LOOPS | {"memref.alloc"}
         sources = list(function.regions[0].blocks[0].arguments)
         for op in walk(function):
-            casts_in = op.name.startswith("builtin.") and not any(map(is_buffer, op.operands))
+            casts_in = op.name.startswith("builtin.") and not any(map(is_memory, op.operands))
             if op.name not in passing or casts_in:
                 sources += op.results
-        return set(self.fate(*filter(is_buffer, sources)).frees)
+        return set(self.fate(*filter(is_memory, sources)).frees)
+
+    def _update(self, name: str, graph: CallGraph) -> bool:
+        before = self._effects[name]
+        if graph.callers[name]:
+            self._effects[name] = self._summarize(graph.functions[name])
+        return self._effects[name] != before
 
     def _summarize(self, function: ir.Operation) -> dict[int, _Effect]:
         if "flow.kernel" in function.attributes or "flow.external" in function.attributes:
             return {}
         if not has_body(function):
-            type = function.attributes["function_type"].value
-            anything = _Effect(frozenset(range(len(type.results))), exposed=True)
-            return dict.fromkeys(range(len(type.inputs)), anything)
+            inputs = function.attributes["function_type"].value.inputs
+            return {} if self._placing else dict.fromkeys(range(len(inputs)), _UNKNOWN)
         effects = {}
         for number, argument in enumerate(function.regions[0].blocks[0].arguments):
-            if is_buffer(argument):
+            if is_memory(argument):
                 fate = self.fate(argument)
                 owned = fate.given_away or bool(fate.frees)
                 effects[number] = _Effect(frozenset(fate.returned), fate.exposed, owned)
@@ -124,7 +153,7 @@ class Aliasing:
     def _follow(self, op: ir.Operation, operand: int, fate: Fate) -> Iterable[ir.Value]:
         """Record one use in `fate`, and return the aliases that it makes."""
         name = op.name
-        if name in _QUERIES:
+        if name in _QUERIES or (self._placing and name == "bufferization.to_tensor"):
             return ()
         if name == "memref.dealloc":
             fate.frees.append(op)
@@ -133,17 +162,13 @@ class Aliasing:
             fate.returned.add(operand)
             return ()
         if name == "func.call":
-            effect = self._effects[callee_name(op)].get(operand, _Effect())
-            fate.accesses.append(op)
-            fate.exposed |= effect.exposed
-            fate.given_away |= effect.given_away
-            return filter(is_buffer, (op.results[number] for number in sorted(effect.returned)))
+            return self._follow_call(op, operand, fate)
         if (receivers := control.receivers(op, operand)) is not None:
             return receivers
 
-        buffers = list(filter(is_buffer, op.results))
+        buffers = list(filter(is_memory, op.results))
         reads_shape = name == "memref.reshape" and operand == 1
-        if name in _VIEWS and buffers and not reads_shape:
+        if name in _ALIASES and buffers and not reads_shape:
             return buffers
         fate.accesses.append(op)
         stored = name in _STORES and operand == 0
@@ -153,3 +178,13 @@ class Aliasing:
         elif name == "memref.extract_aligned_pointer_as_index" or not name.startswith(_BORROWERS):
             fate.exposed = True
         return ()
+
+    def _follow_call(self, call: ir.Operation, operand: int, fate: Fate) -> Iterable[ir.Value]:
+        effects = self._effects.get(callee_name(call))
+        effect = _UNKNOWN if effects is None else effects.get(operand, _Effect())
+        fate.accesses.append(call)
+        fate.exposed |= effect.exposed
+        fate.given_away |= effect.given_away
+        if effect.returned is None or self._placing:
+            return filter(is_memory, call.results)
+        return filter(is_memory, (call.results[number] for number in sorted(effect.returned)))

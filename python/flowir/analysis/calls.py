@@ -1,12 +1,13 @@
 """The call graph of a module's functions."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable
 
 from mlir import ir
 
-from flowir.analysis.control import postorder
 from flowir.ir import symbols, walk
 from flowir.ir.functions import callee_name
+from flowir.support.graphs import post_order
 
 _SITES = ("func.call", "func.constant", "memref.alloc", "memref.realloc")
 
@@ -23,6 +24,10 @@ class CallGraph:
             name: list(dict.fromkeys(map(callee_name, self.ops(name, "func.call"))))
             for name in self.functions
         }
+        self.callers: dict[str, list[str]] = {name: [] for name in self.functions}
+        for name, callees in self.callees.items():
+            for callee in callees:
+                self.callers[callee].append(name)
         self.referenced = {
             name: [op.attributes["value"].value for op in self.ops(name, "func.constant")]
             for name in self.functions
@@ -44,16 +49,25 @@ class CallGraph:
                     order.append(callee)
         return order
 
+    def callees_first(self) -> list[str]:
+        """Every function, after those that it calls as far as cycles allow."""
+        return post_order(self.functions, self.callees.__getitem__)
+
+    def summarize(self, update: Callable[[str], bool]) -> None:
+        """Call `update` on each function, and again on its callers whenever it reports a change."""
+        queue, queued = deque(self.callees_first()), set(self.functions)
+        while queue:
+            name = queue.popleft()
+            queued.remove(name)
+            if update(name):
+                queue.extend(caller for caller in self.callers[name] if caller not in queued)
+                queued.update(self.callers[name])
+
     def bottom_up(self) -> list[list[str]]:
         """Groups of functions that call each other, callees before callers (Kosaraju)."""
-        callers: dict[str, list[str]] = {name: [] for name in self.functions}
-        for name, callees in self.callees.items():
-            for callee in callees:
-                callers[callee].append(name)
+        finished = post_order(self.functions, self.callers.__getitem__)
         seen: set[str] = set()
-        finished = [done for name in self.functions for done in postorder(name, callers, seen)]
-        seen.clear()
-        groups = (postorder(name, self.callees, seen) for name in reversed(finished))
+        groups = (post_order([name], self.callees.__getitem__, seen) for name in reversed(finished))
         return [group for group in groups if group]
 
     def is_recursive(self, group: list[str]) -> bool:

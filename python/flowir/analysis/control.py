@@ -1,13 +1,11 @@
 """How control, and values with it, move through structured ops and between blocks."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import TypeVar
+from dataclasses import dataclass
 
 from mlir import ir
 
 from flowir.ir import terminator
-
-Node = TypeVar("Node", bound=Hashable)
+from flowir.support.graphs import post_order
 
 BRANCHES = frozenset({"scf.if", "scf.index_switch", "affine.if"})
 """Ops that run at most one of their regions, once."""
@@ -19,20 +17,21 @@ JUMPS = frozenset({"cf.br", "cf.cond_br", "cf.switch"})
 YIELDS = frozenset({"scf.yield", "affine.yield", "memref.alloca_scope.return"})
 
 
-def postorder(root: Node, edges: Mapping[Node, Iterable[Node]], seen: set[Node]) -> list[Node]:
-    """The nodes that `root` reaches and `seen` lacks, each after its successors. Extends `seen`."""
-    if root in seen:
-        return []
-    seen.add(root)
-    order, stack = [], [(root, iter(edges[root]))]
-    while stack:
-        successor = next((node for node in stack[-1][1] if node not in seen), None)
-        if successor is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(successor)
-            stack.append((successor, iter(edges[successor])))
-    return order
+def operations(block: ir.Block) -> list[ir.Operation]:
+    return [op.operation for op in block.operations]
+
+
+def blocks_of(op: ir.Operation) -> list[ir.Block]:
+    return [block for region in op.regions for block in region.blocks]
+
+
+def successors(op: ir.Operation) -> list[ir.Block]:
+    """The blocks that `op` may branch to. Those of `op.successors` take `op` for their owner."""
+    return [terminator(block).block for block in op.successors]
+
+
+def blocks_after(block: ir.Block) -> list[ir.Block]:
+    return successors(terminator(block))
 
 
 def ordered_blocks(region: ir.Region) -> list[ir.Block]:
@@ -40,41 +39,64 @@ def ordered_blocks(region: ir.Region) -> list[ir.Block]:
     blocks = list(region.blocks)
     if len(blocks) < 2:
         return blocks
-    edges = {block: list(terminator(block).successors) for block in blocks}
     seen: set[ir.Block] = set()
-    return [block for root in blocks for block in reversed(postorder(root, edges, seen))]
+    return [block for root in blocks for block in reversed(post_order([root], blocks_after, seen))]
 
 
-def jump_arguments(jump: ir.Operation) -> list[ir.Value | None]:
-    """For each operand of a `cf` branch, the block argument that it becomes, if any."""
-    passed = [argument for block in jump.successors for argument in block.arguments]
-    return [None] * (len(jump.operands) - len(passed)) + passed
+def received(block: ir.Block) -> list[ir.Value]:
+    """The arguments of a block that some op passes to it: all but an induction variable."""
+    return list(block.arguments)[block.owner.operation.name in ("scf.for", "affine.for") :]
 
 
-def carried_arguments(loop: ir.Operation) -> list[ir.Value]:
-    """The arguments of a loop's first block that its trailing operands initialize."""
-    arguments = list(loop.regions[0].blocks[0].arguments)
-    return arguments if loop.name == "scf.while" else arguments[1:]
+def exits(loop: ir.Operation) -> list[tuple[ir.Value, ir.Value]]:
+    """Each result of a loop, with the block argument that gets the same value if it goes on."""
+    return list(zip(loop.results, received(blocks_of(loop)[-1]), strict=True))
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """The operands of a control-flow op: those that steer it, and those it passes on."""
+
+    control: list[ir.Value]
+    passed: list[ir.Value]
+    receivers: list[ir.Value]
+
+
+def handoff(op: ir.Operation) -> Handoff | None:
+    """What `op` passes to which block arguments or results; None if it is not control flow."""
+    name = op.name
+    if name in BRANCHES:
+        receivers = []
+    elif name in LOOPS:
+        receivers = received(blocks_of(op)[0])
+    elif name in JUMPS:
+        receivers = [argument for block in successors(op) for argument in block.arguments]
+    elif name == "scf.condition":
+        receivers = received(blocks_of(op.parent)[1])
+    elif name in YIELDS and op.parent.name in LOOPS:
+        receivers = received(blocks_of(op.parent)[0])
+    elif name in YIELDS and op.parent.name in BRANCHES | SCOPES:
+        receivers = list(op.parent.results)
+    else:
+        return None
+    operands = list(op.operands)
+    steering = len(operands) - len(receivers)
+    return Handoff(operands[:steering], operands[steering:], receivers)
+
+
+def handed_over(op: ir.Operation) -> list[tuple[ir.Value, ir.Value]]:
+    """Each operand that `op` passes on, with the block argument or result that it becomes."""
+    edge = handoff(op)
+    return [] if edge is None else list(zip(edge.passed, edge.receivers, strict=True))
 
 
 def receivers(op: ir.Operation, operand: int) -> list[ir.Value] | None:
-    """The values that an operand of a control-flow op becomes; None for any other op."""
-    name = op.name
-    if name in JUMPS:
-        argument = jump_arguments(op)[operand]
-        return [] if argument is None else [argument]
-    if name in LOOPS:
-        return _loop_receivers(op, operand - len(op.operands))
-    if name == "scf.condition":
-        after = op.parent.regions[1].blocks[0]
-        return [after.arguments[operand - 1], op.parent.results[operand - 1]]
-    if name in YIELDS and op.parent.name in LOOPS:
-        return _loop_receivers(op.parent, operand - len(op.operands))
-    if name in YIELDS and op.parent.name in BRANCHES | SCOPES:
-        return [op.parent.results[operand]]
-    return None
-
-
-def _loop_receivers(loop: ir.Operation, from_end: int) -> list[ir.Value]:
-    argument = carried_arguments(loop)[from_end]
-    return [argument] if loop.name == "scf.while" else [argument, list(loop.results)[from_end]]
+    """The values that an operand of a control-flow op may become; None for any other op."""
+    if (edge := handoff(op)) is None:
+        return None
+    if operand < len(edge.control):
+        return []
+    receiver = edge.receivers[operand - len(edge.control)]
+    loop = op if op.name in LOOPS else op.parent
+    pairs = exits(loop) if loop.name in LOOPS else ()
+    return [receiver, *(result for result, argument in pairs if argument == receiver)]

@@ -7,18 +7,17 @@ from itertools import takewhile
 from mlir import ir
 from mlir.dialects import memref
 
-from flowir.ir import Pass, ancestors, error_at, replace, terminator, users, walk
-from flowir.ir.values import element_bytes, is_buffer
+from flowir.analysis import control
+from flowir.analysis.aliases import Aliasing
+from flowir.ir import Pass, ancestors, error_at, replace, terminator, walk
+from flowir.ir.values import element_bytes
 from flowir.options import STACK_LIMIT
 
 NO_ALLOCA = "flow.no_alloca"
 """On a kernel: later lowerings must not give it an alloca either."""
 
 # These run their bodies on one thread, so one buffer from outside can serve every run.
-_SEQUENTIAL = frozenset(
-    "scf.for scf.while scf.if scf.index_switch scf.execute_region memref.alloca_scope "
-    "affine.for affine.if".split()
-)
+_SEQUENTIAL = control.BRANCHES | control.LOOPS | {"scf.execute_region", "memref.alloca_scope"}
 
 
 @dataclass(frozen=True)
@@ -110,21 +109,12 @@ def _static_bytes(alloca: ir.Operation) -> int | None:
 
 def _outlives_block(alloca: ir.Operation) -> bool:
     """Whether the buffer, or a view of it, may be used after the block of `alloca` ends."""
-    home = alloca.block
-    pending, seen = [alloca.result], {alloca.result}
-    while pending:
-        buffer = pending.pop()
-        for user in users(buffer):
-            is_inside = any(op.block == home for op in _up_to(user, home.owner.operation))
-            is_stored = user.name == "memref.store" and user.operands[0] == buffer
-            if not is_inside or is_stored or user == terminator(home):
-                return True
-            # What a nested terminator yields comes out as a result of its parent.
-            source = user.parent if user == terminator(user.block) else user
-            views = [result for result in source.results if is_buffer(result)]
-            pending += [view for view in views if view not in seen]
-            seen.update(views)
-    return False
+    home, fate = alloca.block, Aliasing().fate(alloca.result)
+
+    def is_inside(user: ir.Operation) -> bool:
+        return any(op.block == home for op in _up_to(user, home.owner.operation))
+
+    return fate.given_away or terminator(home) in fate.users or not all(map(is_inside, fate.users))
 
 
 def _up_to(op: ir.Operation, outer: ir.Operation) -> list[ir.Operation]:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from flowir.analysis.aliases import root_of
 from flowir.dialects import sched
 from flowir.ir import ancestors, walk
 from flowir.ir.values import with_values
 from flowir.schedule.analysis.accesses import Box, Scope, Sweep
-from flowir.schedule.analysis.effects import root_of
 from flowir.schedule.analysis.expressions import expr
 from flowir.schedule.analysis.lifting import Emitter, Lifter
 from flowir.schedule.analysis.structure import (

@@ -16,11 +16,12 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import memref
 
+from flowir.analysis.control import blocks_of
 from flowir.passes.buffers import buffers
 from flowir.passes.buffers.ownership import Kind, Ledger, Placed, Storage
 from flowir.passes.buffers.placer import Placer, placed, rule
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import BRANCHES, blocks_of, is_tensor
+from flowir.passes.buffers.structure import BRANCHES, is_tensor
 
 # Past this a copy is better than holding on to so many buffers for the sake of one.
 _MOST_KEEPERS = 4

@@ -4,6 +4,7 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import func, linalg, memref
 
+from flowir.analysis.control import blocks_of
 from flowir.dialects import flow
 from flowir.ir import build, error_at, terminator
 from flowir.ir.build import Size
@@ -150,7 +151,7 @@ def _concat(placer: Placer, op: ir.Operation, step: Step) -> None:
 
 def padding_of(pad: ir.Operation) -> ir.Value | None:
     """The value that a `tensor.pad` fills in, if it is one value from outside its region."""
-    body = structure.blocks_of(pad)[0]
+    body = blocks_of(pad)[0]
     padding = terminator(body).operands[0]
     return padding if len(body.operations) == 1 and padding not in list(body.arguments) else None
 

@@ -2,8 +2,8 @@
 
 from mlir import ir
 
+from flowir.analysis.control import operations
 from flowir.ir import erase, walk
-from flowir.passes.buffers.structure import operations
 
 # These neither look at a count nor lower one, which could free the buffer without the retain.
 _HARMLESS_DIALECTS = frozenset({"arith", "math", "index", "linalg", "flow", "memref", "vector"})

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from mlir import ir
 
+from flowir.analysis.control import blocks_of, exits, handed_over, handoff
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.ownership import Kind, Placed, Storage
 from flowir.passes.buffers.placer import Placer, placed, rule
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import LOOPS, blocks_of, exits, handoff, is_tensor
+from flowir.passes.buffers.structure import LOOPS, is_tensor
 
 _BORROWED = "an argument or a constant"
 
@@ -28,18 +29,13 @@ def _carried(placer: Placer, op: ir.Operation, step: Step) -> list[ir.Value]:
     """The new operands of `op`: all but the pinned tensors."""
     edge = handoff(op)
     assert edge is not None
-    pairs = zip(edge.passed, edge.receivers, strict=True)
-    pins = placer.routes.pins
+    pins, pairs = placer.routes.pins, handed_over(op)
     return edge.control + [_pass_on(placer, step, v, r) for v, r in pairs if r not in pins]
 
 
 def _pinned(placer: Placer, op: ir.Operation) -> list[tuple[Placed, ir.Value]]:
-    edge = handoff(op)
-    assert edge is not None
-    pairs = zip(edge.passed, edge.receivers, strict=True)
-    return [
-        (placer.tensors[v], receiver) for v, receiver in pairs if receiver in placer.routes.pins
-    ]
+    pins = placer.routes.pins
+    return [(placer.tensors[v], receiver) for v, receiver in handed_over(op) if receiver in pins]
 
 
 def _pinned_place(placer: Placer, value: ir.Value) -> Placed:

@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from flowir.analysis.control import blocks_after, handoff
 from flowir.ir import error_at, symbols, walk
 
 # Importing these registers their rules.
@@ -13,8 +14,7 @@ from flowir.passes.buffers.edge_rules import finish_edge, receive
 from flowir.passes.buffers.liveness import Values
 from flowir.passes.buffers.ownership import Kind, Ledger
 from flowir.passes.buffers.placer import RULES, Placer, placed
-from flowir.passes.buffers.program import blocks_after
-from flowir.passes.buffers.structure import handoff, is_tensor
+from flowir.passes.buffers.structure import is_tensor
 
 _TERMINATORS = ("func.return", "scf.yield", "scf.condition", "cf.br", "cf.cond_br", "cf.switch")
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
+from flowir.analysis.control import blocks_after, blocks_of, operations
 from flowir.ir import defining_op, producer
-from flowir.passes.buffers.program import Function, blocks_after
-from flowir.passes.buffers.structure import BRANCHES, blocks_of, is_tensor, operations
+from flowir.passes.buffers.program import Function
+from flowir.passes.buffers.structure import BRANCHES, is_tensor
 
 Values = dict[ir.Value, None]
 """A set that keeps its order, so that the output does not depend on addresses."""

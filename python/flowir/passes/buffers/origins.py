@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.analysis.control import exits, handed_over, handoff
 from flowir.passes.buffers.program import Function, Program
-from flowir.passes.buffers.structure import LOOPS, RESHAPES, exits, handoff, is_tensor
+from flowir.passes.buffers.structure import LOOPS, RESHAPES, is_tensor
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,8 @@ class Origins:
         self._values.update(values)
 
     def _sources(self, op: ir.Operation) -> Iterator[tuple[ir.Value | Origin, ir.Value]]:
-        if (edge := handoff(op)) is not None:
-            yield from zip(edge.passed, edge.receivers, strict=True)
+        if handoff(op) is not None:
+            yield from handed_over(op)
             if op.name in LOOPS:
                 yield from ((argument, result) for result, argument in exits(op))
             return

@@ -15,7 +15,7 @@ from mlir.dialects import memref
 
 from flowir.dialects import mem
 from flowir.ir.build import Size
-from flowir.passes.buffers.program import post_order
+from flowir.support.graphs import post_order
 
 
 class Kind(Enum):

@@ -9,6 +9,7 @@ from typing import Literal
 
 from mlir import ir
 
+from flowir.analysis.control import operations
 from flowir.ir import Pass, erase_dead_ops, error_at
 from flowir.passes.buffers.constants import Constants
 from flowir.passes.buffers.conventions import choose, rewrite_signature
@@ -23,7 +24,6 @@ from flowir.passes.buffers.shape_functions import ShapeFunctions
 from flowir.passes.buffers.shape_slices import Slices
 from flowir.passes.buffers.shapes import Shapes
 from flowir.passes.buffers.source_buffers import SourceBuffers, check_returns
-from flowir.passes.buffers.structure import operations
 from flowir.passes.input.normalize.ops import Normalize
 
 __all__ = ["PlaceBuffers"]

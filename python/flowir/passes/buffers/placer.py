@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
+from flowir.analysis.control import blocks_of
 from flowir.ir import build, erase, error_at, remark_at
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.constants import Constants
@@ -15,7 +16,7 @@ from flowir.passes.buffers.program import Function, Program
 from flowir.passes.buffers.routes import Routes
 from flowir.passes.buffers.shape_functions import ShapeFunctions
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import BRANCHES, attributes_of, blocks_of, is_tensor
+from flowir.passes.buffers.structure import BRANCHES, attributes_of, is_tensor
 
 Rule = Callable[["Placer", ir.Operation, Step], None]
 """Builds what replaces an op and binds its results. The step holds all that the op reads."""

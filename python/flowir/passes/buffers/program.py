@@ -1,17 +1,17 @@
-"""The functions of a module, made ready for analysis, and who calls whom."""
+"""The functions of a module, made ready for analysis."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from mlir import ir
 from mlir.dialects import cf
 
+from flowir.analysis.calls import CallGraph
+from flowir.analysis.control import blocks_after, blocks_of, successors
 from flowir.ir import error_at, symbols, terminator, walk
-from flowir.passes.buffers.structure import attributes_of, blocks_of, is_tensor, successors
-
-Node = TypeVar("Node")
+from flowir.ir.functions import callee_name
+from flowir.passes.buffers.structure import attributes_of, is_tensor
+from flowir.support.graphs import post_order
 
 
 @dataclass(eq=False)
@@ -26,7 +26,6 @@ class Function:
     ops: list[ir.Operation]
     """All that are inside, in pre-order."""
     has_tensors: bool
-    callers: dict["Function", None] = field(default_factory=dict)
 
     @property
     def returns(self) -> list[ir.Operation]:
@@ -48,19 +47,13 @@ class Program:
         for function in self._named.values():
             if len(function.blocks) > 1 and (function.has_tensors or self.has_dynamic_shapes):
                 function.blocks, function.ops = _tidy_blocks(function.op), walk(function.op)
-        callees = {
-            function: [self.callee(op) for op in function.ops if op.name == "func.call"]
-            for function in self._named.values()
-        }
-        for caller, called in callees.items():
-            for callee in called:
-                callee.callers[caller] = None
-        self.functions = post_order(callees, callees.__getitem__)
+        self.graph = CallGraph(module)
+        self.functions = [self._named[name] for name in self.graph.callees_first()]
         for function in self.functions:
             self._refuse_addresses(function)
 
     def callee(self, call: ir.Operation) -> Function:
-        return self._named[call.attributes["callee"].value]
+        return self._named[callee_name(call)]
 
     def fresh_name(self, stem: str) -> str:
         """A symbol name that is not in use. The caller adds its op to `symbols`."""
@@ -72,13 +65,7 @@ class Program:
 
     def summarize(self, update: Callable[[Function], bool]) -> None:
         """Call `update` on each function, and again on its callers whenever it reports a change."""
-        queue, queued = deque(self.functions), set(self.functions)
-        while queue:
-            function = queue.popleft()
-            queued.remove(function)
-            if update(function):
-                queue.extend(caller for caller in function.callers if caller not in queued)
-                queued.update(function.callers)
+        self.graph.summarize(lambda name: update(self._named[name]))
 
     def _read(self, name: str, op: ir.Operation) -> Function:
         type = ir.FunctionType(op.attributes["function_type"].value)
@@ -98,35 +85,10 @@ class Program:
         return Function(op, name, type, blocks, ops, bool(tensors))
 
     def _refuse_addresses(self, function: Function) -> None:
-        for op in function.ops:
-            if op.name == "func.constant":
-                type = ir.FunctionType(op.result.type)
-                if any(map(is_tensor, [*type.inputs, *type.results])):
-                    raise error_at(op, "a function on tensors can only be called directly")
-
-
-def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    """What `roots` reach, children first. Not recursive, since chains can be long."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    path: list[Node] = []
-    stack: list[Iterator[Node]] = [iter(roots)]
-    while stack:
-        for node in stack[-1]:
-            if node not in seen:
-                seen.add(node)
-                path.append(node)
-                stack.append(iter(children(node)))
-                break
-        else:
-            stack.pop()
-            if path:
-                order.append(path.pop())
-    return order
-
-
-def blocks_after(block: ir.Block) -> list[ir.Block]:
-    return successors(terminator(block))
+        for op in self.graph.ops(function.name, "func.constant"):
+            type = ir.FunctionType(op.result.type)
+            if any(map(is_tensor, [*type.inputs, *type.results])):
+                raise error_at(op, "a function on tensors can only be called directly")
 
 
 def _reachable(entry: ir.Block) -> list[ir.Block]:

@@ -9,24 +9,18 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.analysis.control import blocks_of, exits, handed_over, handoff, received
 from flowir.ir import defining_op, terminator
 from flowir.passes.buffers import structure
 from flowir.passes.buffers.conventions import Convention, Leaves
 from flowir.passes.buffers.liveness import Liveness
 from flowir.passes.buffers.origins import Origins
 from flowir.passes.buffers.ownership import Kind, Placed
-from flowir.passes.buffers.program import Function, post_order
+from flowir.passes.buffers.program import Function
 from flowir.passes.buffers.shapes import Shapes
-from flowir.passes.buffers.structure import (
-    BRANCHES,
-    LOOPS,
-    RESHAPES,
-    blocks_of,
-    handoff,
-    is_tensor,
-    received,
-)
+from flowir.passes.buffers.structure import BRANCHES, LOOPS, RESHAPES, is_tensor
 from flowir.passes.buffers.terms import Term
+from flowir.support.graphs import post_order
 
 _VIEWS = RESHAPES | {"tensor.extract_slice", "arith.select"}
 
@@ -76,8 +70,8 @@ class Routes:
         self._shared = {
             receiver
             for op in liveness.reads
-            if self.counts and (edge := handoff(op))
-            for value, receiver in zip(edge.passed, edge.receivers, strict=True)
+            if self.counts
+            for value, receiver in handed_over(op)
             if is_tensor(value.type) and not self._is_last_holder(value, op)
         }
         loops = [op for op in function.ops if op.name in LOOPS and op in liveness.reads]
@@ -86,8 +80,7 @@ class Routes:
         for number, goal in self.out_params.items():
             self._steer([(op.operands[number], op) for op in function.returns], goal)
         for end in (terminator(block) for loop in loops for block in blocks_of(loop)):
-            edge = handoff(end)
-            for value, receiver in zip(edge.passed, edge.receivers, strict=True) if edge else ():
+            for value, receiver in handed_over(end):
                 if receiver in self.pins:
                     self._steer([(value, end)], self.pins[receiver])
         self.consumed = set(post_order(self._consumed(function), self._chosen_from))
@@ -194,12 +187,11 @@ class Routes:
         first, body = blocks_of(loop)[0], blocks_of(loop)[-1]
         entry, back = handoff(loop), handoff(terminator(body))
         assert entry is not None and back is not None
-        exits = structure.exits(loop)
-        routes = {argument: pair for pair in exits for argument in pair[1:]}
+        routes = {argument: pair for pair in exits(loop) for argument in pair[1:]}
         if loop.name == "scf.while":  # Find the argument of the body that each one becomes.
             forwarded = list(terminator(first).operands)[1:]
             routes = {}
-            for value, pair in reversed(list(zip(forwarded, exits, strict=True))):
+            for value, pair in reversed(list(zip(forwarded, exits(loop), strict=True))):
                 if (
                     is_tensor(value.type)
                     and len(heads := self._heads(value, terminator(first))) == 1

@@ -6,17 +6,12 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import func
 
+from flowir.analysis.control import blocks_of, handoff, operations
 from flowir.ir import build, terminator
 from flowir.passes.buffers.program import Function
 from flowir.passes.buffers.shape_slices import Slices
 from flowir.passes.buffers.shapes import Answer, axes_of
-from flowir.passes.buffers.structure import (
-    attributes_of,
-    blocks_of,
-    dynamic_axes,
-    handoff,
-    operations,
-)
+from flowir.passes.buffers.structure import attributes_of, dynamic_axes
 from flowir.passes.buffers.terms import SCALAR, Input, Opaque, Term, emit
 
 Scope = ChainMap[Term, ir.Value]

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
+from flowir.analysis.control import blocks_of, exits, handed_over, handoff
 from flowir.ir import defining_op, terminator
 from flowir.passes.buffers.program import Function
 from flowir.passes.buffers.shapes import Answer, Shapes
-from flowir.passes.buffers.structure import BRANCHES, LOOPS, blocks_of, exits, handoff
+from flowir.passes.buffers.structure import BRANCHES, LOOPS
 from flowir.passes.buffers.terms import Input, Opaque, Term, operands_of
 
 
@@ -107,7 +108,7 @@ class Slices:
     def _sources(self, function: Function) -> dict[ir.Value, list[ir.Value]]:
         if function not in self._incoming:
             incoming = self._incoming[function] = {}
-            for edge in filter(None, map(handoff, function.ops)):
-                for value, receiver in zip(edge.passed, edge.receivers, strict=True):
+            for op in function.ops:
+                for value, receiver in handed_over(op):
                     incoming.setdefault(receiver, []).append(value)
         return self._incoming[function]

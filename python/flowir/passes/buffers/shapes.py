@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from mlir import ir
 
+from flowir.analysis.control import blocks_of, exits, handed_over, operations
 from flowir.ir import constant_array, constant_value, has_data, is_pure, producer, terminator
 from flowir.passes.buffers import structure
 from flowir.passes.buffers.liveness import listed_sizes
 from flowir.passes.buffers.program import Function, Program
-from flowir.passes.buffers.structure import blocks_of, dynamic_axes, handoff, mixed
+from flowir.passes.buffers.structure import dynamic_axes, mixed
 from flowir.passes.buffers.terms import (
     PENDING,
     SCALAR,
@@ -104,9 +105,7 @@ class Shapes:
                         self._assume(jump)
 
     def _passed(self, op: ir.Operation) -> Iterator[tuple[tuple[ir.Value, int], Term]]:
-        edge = handoff(op)
-        assert edge is not None
-        for value, receiver in zip(edge.passed, edge.receivers, strict=True):
+        for value, receiver in handed_over(op):
             for axis in axes_of(receiver.type):
                 yield (receiver, axis), self.term(value, axis)
 
@@ -127,7 +126,7 @@ class Shapes:
         return not refuted
 
     def _block(self, block: ir.Block) -> None:
-        for op in structure.operations(block):
+        for op in operations(block):
             if op.name in structure.LOOPS:
                 self._loop(op)
             elif op.name in structure.BRANCHES:
@@ -165,7 +164,7 @@ class Shapes:
             self._block(body)
             if self._confirm(terminator(body)):
                 break
-        for result, argument in structure.exits(op):
+        for result, argument in exits(op):
             for axis in axes_of(result.type):
                 term = self.term(argument, axis)
                 self._set(result, axis, None if term == Opaque(argument, axis) else term)

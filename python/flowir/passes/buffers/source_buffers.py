@@ -5,57 +5,27 @@ provably goes nowhere else; any other is the caller's, or is reclaimed when the 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from mlir import ir
 from mlir.dialects import memref
 
+from flowir.analysis.aliases import Aliasing, root_of
+from flowir.analysis.control import operations
 from flowir.ir import defining_op, error_at
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.program import Function, Program
-from flowir.passes.buffers.structure import LOOPS, exits, handoff, is_memref, operations
-
-_VIEWS = frozenset(
-    f"memref.{name}"
-    for name in (
-        "assume_alignment cast collapse_shape expand_shape reinterpret_cast reshape subview"
-        " transpose view"
-    ).split()
-)
-# Ops known to be done with a buffer when they finish, apart from memrefs that they return.
-_BORROWING_DIALECTS = frozenset({"linalg", "linalg_ext", "vector", "affine", "flow"})
-_BORROWING = _VIEWS | {
-    "arith.select",
-    *(f"memref.{name}" for name in ("atomic_rmw", "copy", "dim", "load", "rank", "store")),
-}
-
-
-@dataclass
-class _Fate:
-    """What becomes of a buffer, and of everything that may be an alias of it."""
-
-    users: list[ir.Operation] = field(default_factory=list)
-    aliases: set[ir.Value] = field(default_factory=set)
-    returned: bool = False
-    is_taken: bool = False
-    """Whether it may be freed, or kept, by other means than a return."""
-
-
-def _base(value: ir.Value) -> ir.Value:
-    while (op := defining_op(value)) is not None and op.name in _VIEWS:
-        value = op.operands[0]
-    return value
+from flowir.passes.buffers.structure import is_memref
 
 
 def check_returns(function: Function) -> None:
     """Refuse to return a memref that is certainly gone."""
     for op in function.returns:
-        returned = {_base(v): n for n, v in enumerate(op.operands) if is_memref(v.type)}
+        returned = {root_of(v): n for n, v in enumerate(op.operands) if is_memref(v.type)}
         for value, number in returned.items():
             if (maker := defining_op(value)) is not None and maker.name == "memref.alloca":
                 raise error_at(op, f"result {number} of @{function.name} is on its stack")
         for free in operations(op.block) if returned else ():
-            if free.name == "memref.dealloc" and (value := _base(free.operands[0])) in returned:
+            if free.name == "memref.dealloc" and (value := root_of(free.operands[0])) in returned:
                 cause = f"this frees result {returned[value]} of @{function.name}"
                 raise error_at(free, f"{cause}, which the caller must own")
 
@@ -65,8 +35,7 @@ class SourceBuffers:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._taken: dict[Function, set[int]] = {}
-        """The arguments that a function may free or keep."""
+        self._follow = Aliasing(program.graph, placing=True).fate
         self._fresh: dict[Function, set[int]] = {}
         """The memref results that are always a new buffer, which only the caller holds."""
         self._positions: dict[ir.Block, dict[ir.Operation, int]] = {}
@@ -82,12 +51,6 @@ class SourceBuffers:
 
     def summarize(self, function: Function) -> None:
         """Note what callers need to know of a function, before it is rewritten."""
-        arguments = function.blocks[0].arguments if function.blocks else ()
-        self._taken[function] = {
-            number
-            for number, argument in enumerate(arguments)
-            if is_memref(argument.type) and self._follow(argument).is_taken
-        }
         owned, returns = set(self.owned_by(function)), function.returns
         self._fresh[function] = {
             number
@@ -98,7 +61,7 @@ class SourceBuffers:
         }
 
     def _is_only_way_out(self, op: ir.Operation, number: int, owned: set[ir.Value]) -> bool:
-        base = _base(op.operands[number])
+        base = root_of(op.operands[number])
         if base not in owned:
             return False
         fate = self._follow(base)
@@ -123,7 +86,7 @@ class SourceBuffers:
             else:
                 continue
             fate = self._follow(buffer)
-            if fate.is_taken or fate.returned or any(_base(a) != buffer for a in fate.aliases):
+            if fate.is_taken or fate.returned or any(root_of(a) != buffer for a in fate.aliases):
                 continue
             if maker == op or self._last_use(maker, fate.users) == op:
                 managed.update(dict.fromkeys(fate.aliases, buffer))
@@ -148,7 +111,7 @@ class SourceBuffers:
 
     def _is_always_returned(self, buffer: ir.Value, maker: ir.Operation) -> bool:
         end = operations(maker.block)[-1]
-        return end.name == "func.return" and _base(buffer) in map(_base, end.operands)
+        return end.name == "func.return" and root_of(buffer) in map(root_of, end.operands)
 
     def _last_use(self, maker: ir.Operation, uses: list[ir.Operation]) -> ir.Operation | None:
         block = maker.block
@@ -162,36 +125,3 @@ class SourceBuffers:
                 op = op.parent
             last = max(last, op, key=positions.__getitem__)
         return last if positions[last] < len(positions) - 1 else None
-
-    def _follow(self, buffer: ir.Value) -> _Fate:
-        fate, work = _Fate(aliases={buffer}), [buffer]
-        while work and not fate.is_taken:
-            value = work.pop()
-            for use in value.uses:
-                op, number = use.owner.operation, use.operand_number
-                fate.users.append(op)
-                aliases = [a for a in self._aliases(op, number, fate) if is_memref(a.type)]
-                work.extend(alias for alias in aliases if alias not in fate.aliases)
-                fate.aliases.update(aliases)
-        return fate
-
-    def _aliases(self, op: ir.Operation, number: int, fate: _Fate) -> list[ir.Value]:
-        name, edge = op.name, handoff(op)
-        if edge is not None and number >= len(edge.control):
-            receiver = edge.receivers[number - len(edge.control)]
-            loop = op if name in LOOPS else op.parent
-            pairs = exits(loop) if loop.name in LOOPS else ()
-            return [receiver, *(result for result, argument in pairs if argument == receiver)]
-        if name == "func.return":
-            fate.returned = True
-        elif name == "func.call":
-            taken = self._taken.get(self._program.callee(op))  # None within a recursion.
-            fate.is_taken |= taken is None or number in taken
-        elif name == "memref.store":
-            fate.is_taken |= number == 0
-        elif name.startswith("bufferization.to_"):
-            return []
-        else:
-            is_borrowing = name in _BORROWING or name.partition(".")[0] in _BORROWING_DIALECTS
-            fate.is_taken |= not is_borrowing or name in ("affine.for", "affine.yield")
-        return list(op.results)

@@ -1,4 +1,4 @@
-"""How values flow through ops: views, writes, and hand-offs at the edges of blocks."""
+"""How tensors flow through ops: which are views, and which write into a buffer they are given."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import linalg
 
-from flowir.ir import has_uses, terminator
+from flowir.analysis.control import blocks_of
+from flowir.ir import has_uses
 from flowir.ir.values import with_values
 
 RESHAPES = frozenset(
     {"tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape"}
 )
+# Of all branches and loops, those that can carry tensors here.
 BRANCHES = frozenset({"scf.if", "scf.index_switch"})
 LOOPS = frozenset({"scf.for", "scf.while"})
 DISPATCHES = frozenset({"flow.dispatch", "flow.external_call"})
@@ -33,19 +35,6 @@ def dynamic_axes(type: ir.Type) -> list[int]:
     return [axis for axis in range(type.rank) if type.is_dynamic_dim(axis)]
 
 
-def operations(block: ir.Block) -> list[ir.Operation]:
-    return [op.operation for op in block.operations]
-
-
-def blocks_of(op: ir.Operation) -> list[ir.Block]:
-    return [block for region in op.regions for block in region.blocks]
-
-
-def successors(op: ir.Operation) -> list[ir.Block]:
-    """The blocks that `op` may branch to. Those of `op.successors` take `op` for their owner."""
-    return [terminator(block).block for block in op.successors]
-
-
 def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
     attributes = op.attributes
     return {each.name: each.attr for each in map(attributes.__getitem__, range(len(attributes)))}
@@ -64,49 +53,6 @@ def kept_axes(slice_op: ir.Operation, small: ir.ShapedType) -> list[int]:
         if len(kept) < len(shape) and shape[len(kept)] == size:
             kept.append(axis)
     return kept
-
-
-@dataclass(frozen=True)
-class Handoff:
-    """The operands of a control-flow op: those that steer it, and those it passes on."""
-
-    control: list[ir.Value]
-    passed: list[ir.Value]
-    receivers: list[ir.Value]
-
-
-def received(block: ir.Block) -> list[ir.Value]:
-    """The arguments of a block that some op passes to it: all but an induction variable."""
-    return list(block.arguments)[block.owner.operation.name == "scf.for" :]
-
-
-def handoff(op: ir.Operation) -> Handoff | None:
-    """What `op` passes to which block arguments or results, if it is structured control flow.
-
-    Branches with several successors pass nothing here, because their edges are split beforehand.
-    """
-    name = op.name
-    if name in BRANCHES or name in ("cf.cond_br", "cf.switch"):
-        return Handoff(list(op.operands), [], [])
-    if name in LOOPS:
-        steering, receivers = 3 * (name == "scf.for"), received(blocks_of(op)[0])
-    elif name == "cf.br":
-        steering, receivers = 0, received(successors(op)[0])
-    elif name == "scf.condition":
-        steering, receivers = 1, received(blocks_of(op.parent)[1])
-    elif name == "scf.yield" and op.parent.name in LOOPS:
-        steering, receivers = 0, received(blocks_of(op.parent)[0])
-    elif name == "scf.yield":
-        steering, receivers = 0, list(op.parent.results)
-    else:
-        return None
-    operands = list(op.operands)
-    return Handoff(operands[:steering], operands[steering:], receivers)
-
-
-def exits(loop: ir.Operation) -> list[tuple[ir.Value, ir.Value]]:
-    """Each result of a loop, with the block argument that gets the same value if it goes on."""
-    return list(zip(loop.results, received(blocks_of(loop)[-1]), strict=True))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from functools import reduce
 from mlir import ir
 
 from flowir.ir import build
-from flowir.passes.buffers.program import post_order
 from flowir.passes.buffers.structure import attributes_of
+from flowir.support.graphs import post_order
 
 SCALAR = -1
 """In place of an axis: the value itself, not one of its sizes."""

@@ -71,7 +71,6 @@ class _Planner:
 
     def plan_all(self) -> None:
         graph = self._graph
-        called = {callee for callees in graph.callees.values() for callee in callees}
         referenced = {name for names in graph.referenced.values() for name in names}
         for name in sorted(referenced & self._needs.keys()):
             cause = f"@{name} needs a workspace, which a call through its address cannot pass"
@@ -86,7 +85,7 @@ class _Planner:
                 elif name in referenced:
                     self._use_heap(name, f"the address of @{name} is taken")
                 else:
-                    self._plan(name, is_called=name in called)
+                    self._plan(name)
 
     def _sites(self, name: str) -> list[ir.Operation]:
         ops = self._graph.ops(name, "memref.alloc", "func.call")
@@ -103,11 +102,12 @@ class _Planner:
             remark_at(function, f"{reason}, so its temporaries stay on the heap")
         self._leave_on_heap(function, dict.fromkeys(temporaries, reason))
 
-    def _plan(self, name: str, *, is_called: bool) -> None:
+    def _plan(self, name: str) -> None:
         function, sites = self._graph.functions[name], self._sites(name)
         # Static functions never ask for the analysis.
         shapes = functools.cache(lambda: Shapes(function, sites, self._results, self._serials))
-        if is_called and any(map(is_variable, function.attributes["function_type"].value.results)):
+        results = function.attributes["function_type"].value.results
+        if self._graph.callers[name] and any(map(is_variable, results)):
             self._results[name] = shapes().returned
         if not sites:
             return

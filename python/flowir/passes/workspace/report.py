@@ -5,7 +5,7 @@ from typing import Any
 
 from mlir import ir
 
-from flowir.analysis.aliases import Aliasing, is_buffer
+from flowir.analysis.aliases import Aliasing, is_memory
 from flowir.analysis.calls import CallGraph
 from flowir.ir import users, walk
 from flowir.ir.diagnostics import file_position
@@ -72,7 +72,7 @@ def _heap_sites(
             passed_on = {
                 number
                 for number, result in enumerate(call.results)
-                if is_buffer(result) and aliasing.fate(result).returned & results[caller]
+                if is_memory(result) and aliasing.fate(result).returned & results[caller]
             }
             if passed_on and passed_on - results[callee := callee_name(call)]:
                 results[callee] |= passed_on

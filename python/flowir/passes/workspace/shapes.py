@@ -150,12 +150,11 @@ class Shapes:
                     self._set(argument, self._one_of(incoming[argument]))
             for op in block.operations:
                 self._visit(op.operation)
-            facts = [self.of(operand) for operand in end.operands]
             if end.name in control.JUMPS:
-                for argument, known in zip(control.jump_arguments(end), facts, strict=True):
-                    incoming.setdefault(argument, []).append(known)
+                for value, argument in control.handed_over(end):
+                    incoming.setdefault(argument, []).append(self.of(value))
             elif not len(end.successors):
-                exits.append(facts)
+                exits.append([self.of(operand) for operand in end.operands])
         return [self._one_of(options) for options in zip(*exits, strict=False)]
 
     def _visit(self, op: ir.Operation) -> None:
@@ -216,9 +215,8 @@ class Shapes:
 
     def _loop(self, loop: ir.Operation) -> None:
         """Assume that carried facts stay as they start, and drop the assumptions that fail."""
-        arguments = control.carried_arguments(loop)
-        operands = list(loop.operands)
-        initial = [self.of(value) for value in operands[len(operands) - len(arguments) :]]
+        arguments = control.received(loop.regions[0].blocks[0])
+        initial = [self.of(value) for value, _ in control.handed_over(loop)]
         if loop.name == "scf.for":
             self._counters(loop)
         assumed = [list(facts) for facts in initial]
@@ -240,7 +238,7 @@ class Shapes:
             return
 
         # What grows by the same amount in every iteration follows from the trip count.
-        low, high, step = map(self.number, operands[:3])
+        low, high, step = map(self.number, list(loop.operands)[:3])
         trips = maximum(ceil_quotient(high - low, step), 0)
         done = between(next(self._serials), as_size(0), trips - 1)
         final = [list(facts) for facts in assumed]
@@ -256,7 +254,8 @@ class Shapes:
         self._set_all(list(loop.results), [tuple(facts) for facts in final])
 
     def _iteration(self, loop: ir.Operation, carried: list[list[Size]]) -> list[Facts]:
-        self._set_all(control.carried_arguments(loop), [tuple(facts) for facts in carried])
+        arguments = control.received(loop.regions[0].blocks[0])
+        self._set_all(arguments, [tuple(facts) for facts in carried])
         passed = self._region(loop.regions[0])
         if loop.name == "scf.for":
             return passed

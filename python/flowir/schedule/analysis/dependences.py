@@ -5,10 +5,11 @@ from itertools import combinations_with_replacement
 
 from mlir import ir
 
+from flowir.analysis.aliases import root_of
 from flowir.errors import ScheduleError
 from flowir.ir import defining_op, users
 from flowir.schedule.analysis.accesses import Access, Box, Scope
-from flowir.schedule.analysis.effects import ALLOCATIONS, may_alias, root_of
+from flowir.schedule.analysis.effects import ALLOCATIONS, may_alias
 from flowir.schedule.analysis.expressions import Call, Expr, Leaf, expr
 from flowir.schedule.analysis.facts import Prover, equal
 from flowir.schedule.analysis.names import loop_name

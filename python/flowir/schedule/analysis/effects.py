@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.analysis.aliases import root_of
 from flowir.ir import defining_op, has_side_effects, is_pure, symbols
+from flowir.ir.functions import callee_name, has_body
 from flowir.ir.queries import is_within
 from flowir.ir.values import is_buffer
 from flowir.schedule.analysis.structure import enclosing, executed_ops
@@ -13,17 +15,6 @@ LOADS = ("memref.load", "vector.load")
 STORES = ("memref.store", "vector.store")
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
 
-_VIEWS = (
-    "memref.assume_alignment",
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.expand_shape",
-    "memref.reinterpret_cast",
-    "memref.reshape",
-    "memref.subview",
-    "memref.transpose",
-    "memref.view",
-)
 _HARMLESS = (*ALLOCATIONS, "cf.assert", "func.func", "nvvm.mma.sync")
 
 
@@ -36,15 +27,8 @@ class Effect:
     writes: bool
 
 
-def root_of(buffer: ir.Value) -> ir.Value:
-    """The buffer that a chain of views starts from."""
-    while (op := defining_op(buffer)) is not None and op.name in _VIEWS:
-        buffer = op.operands[0]
-    return buffer
-
-
 def callee_of(call: ir.Operation) -> ir.Operation:
-    return symbols(enclosing(call, "builtin.module")[-1])[call.attributes["callee"].value]
+    return symbols(enclosing(call, "builtin.module")[-1])[callee_name(call)]
 
 
 def effects_in(op: ir.Operation, callers: tuple[ir.Operation, ...] = ()) -> list[Effect]:
@@ -74,7 +58,7 @@ def _own_effects(op: ir.Operation, callers: tuple[ir.Operation, ...]) -> list[Ef
 
 def _call_effects(call: ir.Operation, callers: tuple[ir.Operation, ...]) -> list[Effect]:
     callee = callee_of(call)
-    if callee in callers or not len(callee.regions[0].blocks):
+    if callee in callers or not has_body(callee):
         return [Effect(call, None, True)]
     passed = dict(zip(callee.regions[0].blocks[0].arguments, call.operands, strict=True))
     effects = []

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.analysis.aliases import root_of
 from flowir.errors import ScheduleError
 from flowir.ir import run_pipeline, walk
 from flowir.ir.diagnostics import verification_error
 from flowir.schedule import blocks, sources
-from flowir.schedule.analysis.effects import effects_in, root_of
+from flowir.schedule.analysis.effects import effects_in
 from flowir.schedule.analysis.structure import BLOCK, body_of, statements
 from flowir.schedule.linalg_loops import is_structured, lower_to_loops
 

@@ -8,10 +8,11 @@ from math import prod
 from mlir import ir
 from mlir.dialects import arith, cf, memref
 
+from flowir.analysis.aliases import root_of
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, error_at, walk
 from flowir.ir.functions import has_body
-from flowir.schedule.analysis.effects import effects_in, root_of
+from flowir.schedule.analysis.effects import effects_in
 from flowir.schedule.analysis.expressions import Expr, expr, maximum, minimum
 from flowir.schedule.analysis.lifting import Emitter, Lifter
 from flowir.schedule.analysis.names import name_of

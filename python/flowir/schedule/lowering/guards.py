@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, cf, vector
 
+from flowir.analysis.aliases import root_of
 from flowir.ir import Pass, build, run_pipeline, walk
 from flowir.schedule.analysis.accesses import subview_parts
-from flowir.schedule.analysis.effects import root_of
 from flowir.schedule.analysis.expressions import Expr, expr, maximum
 from flowir.schedule.analysis.facts import Facts, Prover, equal
 from flowir.schedule.analysis.lifting import Emitter, Lifter, all_of
