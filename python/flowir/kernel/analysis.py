@@ -9,7 +9,7 @@ from mlir import ir
 
 from flowir.analysis.contractions import factors_of, roles_of
 from flowir.kernel.expr import Accumulator, Apply, Checked, Element, Expr, Tensor, find
-from flowir.kernel.index import ZERO, Index, Indices, delinearize, loop_index, product
+from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
 from flowir.kernel.tensors import Computed, Reduction, StageResult
 
 ASSOCIATIVE = frozenset(
@@ -61,6 +61,13 @@ def carried_indices(tensor: Tensor, source: Tensor, indices: Indices) -> Indices
     return None
 
 
+def placed_in(tensor: Tensor, source: Tensor, indices: Indices) -> Indices:
+    """`carried_indices`, where they are known to exist."""
+    carried = carried_indices(tensor, source, indices)
+    assert carried is not None
+    return carried
+
+
 def is_epilogue(tensor: Tensor, result: StageResult) -> bool:
     """Whether each element of `tensor` needs just its own element of `result`."""
     indices = result.probe()
@@ -86,7 +93,7 @@ class Contraction:
 
     @staticmethod
     def match(stage: Reduction) -> Contraction | None:
-        row, at = tuple(map(loop_index, stage.rows)), tuple(map(loop_index, stage.depth))
+        row, at = stage.probe()
         factors = _factors(stage, row, at)
         if not factors or any(find(kind, *factors) for kind in (Accumulator, Checked)):
             return None

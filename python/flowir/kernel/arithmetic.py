@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from mlir import ir
+
+Values = Sequence[ir.Value]
 
 
 def is_vector(value: ir.Value) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.expr import Apply, Checked, Constant, Expr, Position, Tensor
+from flowir.kernel.expr import Apply, Checked, Constant, Expr, Position, Tensor, compared
 from flowir.kernel.index import Data, Index, Indices
 
 _INDEX_ARITHMETIC = {
@@ -43,15 +43,9 @@ def position(index: Index) -> Expr:
 def gather(tensor: Tensor, indices: Indices) -> Expr:
     """An element at indices from data, checked where they are not provably inside."""
     value = tensor.at(indices)
-    below = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(arith.CmpIPredicate.ult))
     for axis, (index, extent) in enumerate(zip(indices, tensor.shape)):
         if not index.is_within(extent):
-            inside = Apply(
-                "arith.cmpi",
-                ir.IntegerType.get_signless(1),
-                (position(index), position(extent)),
-                (("predicate", below),),
-            )
+            inside = compared(arith.CmpIPredicate.ult, position(index), position(extent))
             message = f"tensor.extract: an index is out of range in dimension {axis}"
             value = Checked(inside, message, value)
     return value

@@ -11,12 +11,19 @@ from mlir.dialects import arith, builtin, cf, memref, vector
 
 from flowir.ir import build
 from flowir.kernel import expr as ex
-from flowir.kernel.arithmetic import converted, create, is_vector, multiply_add, same, storage_type
+from flowir.kernel.arithmetic import (
+    Values,
+    converted,
+    create,
+    is_vector,
+    multiply_add,
+    same,
+    storage_type,
+)
 from flowir.kernel.expr import Tensor
 from flowir.kernel.index import Atom, Data, Index, Quotient, Var
-from flowir.kernel.tensors import Kernel
+from flowir.kernel.tensors import Buffer, Kernel
 
-Values = Sequence[ir.Value]
 _DIVISIONS = ("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv")
 
 
@@ -26,6 +33,8 @@ class Emitter:
     A value is a vector exactly if it depends on the lane variable. Every region that is built
     with an emitter must be inside `scope()`.
     """
+
+    scratch_alignment: int | None = None
 
     def __init__(self, entry: ir.Block, has_fma: bool = True) -> None:
         self.has_fma = has_fma
@@ -40,10 +49,13 @@ class Emitter:
         self.mask: ir.Value | None = None
         self.index_type = ir.IndexType.get()
         self._entry = entry
+        self._scratch: list[ir.Value] = []
         self._constants: dict[tuple[str, ir.Type], ir.Value] = {}
 
-    def bind_arguments(self, kernel: Kernel, arguments: Values) -> None:
-        """`arguments` are the kernel's operands and then its results, as memrefs and scalars."""
+    @contextmanager
+    def kernel(self, kernel: Kernel) -> Iterator[None]:
+        """Bind the entry block's arguments, operands and then results. Free scratch at the end."""
+        arguments = list(self._entry.arguments)
         for symbol, (number, axis) in kernel.sizes.items():
             argument = arguments[number]
             size = argument if axis is None else build.index(build.dim(argument, axis))
@@ -55,17 +67,35 @@ class Emitter:
                 self.buffers[tensors[number]] = self._flatten(argument, tensors[number])
             else:
                 self.known[number] = argument
+        yield
+        for buffer in self._scratch:
+            memref.DeallocOp(buffer)
+
+    def _flat_type(self, tensor: Tensor, space: ir.Attribute | None) -> tuple[ir.Type, Values]:
+        """The type of a tensor's memref, and its dynamic size if it has one."""
+        static = tensor.size.constant
+        extent = ir.ShapedType.get_dynamic_size() if static is None else static
+        type = ir.MemRefType.get([extent], storage_type(tensor.element), memory_space=space)
+        return type, [self.index(tensor.size)] if static is None else []
 
     def _flatten(self, buffer: ir.Value, tensor: Tensor) -> ir.Value:
         element, space = storage_type(tensor.element), buffer.type.memory_space
         if element != tensor.element:
             as_bytes = ir.MemRefType.get(buffer.type.shape, element, memory_space=space)
             buffer = builtin.UnrealizedConversionCastOp([as_bytes], [buffer]).result
-        static = tensor.size.constant
-        extent = ir.ShapedType.get_dynamic_size() if static is None else static
-        sizes = [self.index(tensor.size)] if static is None else []
-        flat = ir.MemRefType.get([extent], element, memory_space=space)
-        return memref.ReinterpretCastOp(flat, buffer, [], sizes, [], [0], [extent], [1]).result
+        flat, sizes = self._flat_type(tensor, space)
+        return memref.ReinterpretCastOp(flat, buffer, [], sizes, [], [0], flat.shape, [1]).result
+
+    def allocate(self, tensor: Tensor) -> None:
+        """Give a tensor scratch memory. Only for the top level of a kernel."""
+        type, sizes = self._flat_type(tensor, None)
+        self.buffers[tensor] = memref.alloc(type, sizes, [], alignment=self.scratch_alignment)
+        self._scratch.append(self.buffers[tensor])
+
+    def new_buffer(self, shape: Sequence[Index | int], element: ir.Type) -> Buffer:
+        buffer = Buffer([Index.of(extent) for extent in shape], element)
+        self.allocate(buffer)
+        return buffer
 
     @contextmanager
     def scope(self, known: Mapping[Any, ir.Value] | None = None) -> Iterator[None]:
@@ -284,6 +314,10 @@ class Emitter:
             return None
         return self.index(offset - Index.of(self.lane))
 
+    def alignment(self, tensor: Tensor, offset: Index) -> int | None:
+        """The bytes that a whole vector at `offset` is aligned to, if the target needs to know."""
+        return None
+
     def _all_lanes(self) -> ir.Value:
         if self.mask is not None:
             return self.mask
@@ -302,7 +336,7 @@ class Emitter:
                     type, buffer, [origin], offsets, self._all_lanes(), zeros
                 ).result
             elif self.mask is None:
-                value = create("vector.load", type, buffer, start)
+                value = vector.load(type, buffer, [start], alignment=self.alignment(tensor, offset))
             else:
                 zeros = self.constant(0, type)
                 value = vector.MaskedLoadOp(type, buffer, [start], self.mask, zeros).result
@@ -324,6 +358,6 @@ class Emitter:
             origin, offsets = self.constant(0, self.index_type), self.spread(self.index(offset))
             vector.ScatterOp(None, buffer, [origin], offsets, self._all_lanes(), value)
         elif self.mask is None:
-            vector.StoreOp(value, buffer, [start])
+            vector.StoreOp(value, buffer, [start], alignment=self.alignment(tensor, offset))
         else:
             vector.MaskedStoreOp(buffer, [start], self.mask, value)

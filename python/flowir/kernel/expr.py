@@ -161,6 +161,12 @@ def constant(number: float, type: ir.Type) -> Expr:
     return Constant(kind.get(type, number))
 
 
+def compared(predicate: int, left: Expr, right: Expr) -> Expr:
+    name = "arith.cmpf" if isinstance(left.type, ir.FloatType) else "arith.cmpi"
+    code = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(predicate))
+    return Apply(name, ir.IntegerType.get_signless(1), (left, right), (("predicate", code),))
+
+
 def guarded(margins: Iterable[Index], inside: Expr, outside: Expr) -> Expr:
     open_margins = tuple(margin for margin in margins if not margin.is_natural())
     if any((margin * -1 - 1).is_natural() for margin in open_margins):

@@ -15,9 +15,9 @@ from flowir.ir.values import DYNAMIC
 from flowir.kernel import views
 from flowir.kernel.body import Body, ScalarOp, as_index, position
 from flowir.kernel.equations import SizeEquations
-from flowir.kernel.expr import Apply, Constant, Expr, Scalar, Tensor, forget_expressions
+from flowir.kernel.expr import Apply, Constant, Expr, Scalar, Tensor, constant, forget_expressions
 from flowir.kernel.index import ZERO, Index, Indices, product
-from flowir.kernel.packing import Packing
+from flowir.kernel.register_tile import Packing
 from flowir.kernel.structured import is_costly, is_liftable, is_liftable_body, operand_indices
 from flowir.kernel.tensors import (
     Attention,
@@ -134,8 +134,7 @@ class _Lifter:
 
     def empty(self, op: ir.Operation) -> list[Tensor]:
         element = op.result.type.element_type
-        kind = ir.FloatAttr if isinstance(element, ir.FloatType) else ir.IntegerAttr
-        return [Computed(self.shape(op), element, lambda _: Constant(kind.get(element, 0)))]
+        return [Computed(self.shape(op), element, lambda _: constant(0, element))]
 
     def cast(self, op: ir.Operation) -> list[Tensor]:
         return [views.retyped(self.tensors[op.operands[0]], self.shape(op))]

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from mlir import ir
 
 from flowir.ir import build
-from flowir.kernel.emit import Emitter, Values
+from flowir.kernel.arithmetic import Values
+from flowir.kernel.emit import Emitter
 from flowir.kernel.index import ZERO, Index, Indices
 
 

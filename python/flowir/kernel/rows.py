@@ -18,11 +18,6 @@ def stage_of(read: Element) -> Stage:
     return read.tensor.stage
 
 
-def row_exprs(stage: Reduction, row: Indices) -> list[Expr]:
-    """All that one row of a reduction evaluates, at new variables for its inner loops."""
-    return stage.exprs(row)
-
-
 def needed_rows(exprs: Sequence[Expr], stored: Container[Tensor]) -> list[Row]:
     """The rows of reductions that `exprs` need and that are not `stored`, producers first."""
     rows: dict[Row, None] = {}
@@ -33,7 +28,7 @@ def needed_rows(exprs: Sequence[Expr], stored: Container[Tensor]) -> list[Row]:
             if isinstance(stage, Reduction) and read.tensor not in stored:
                 row = stage.row_of(read)
                 if (stage, row) not in rows:
-                    visit(row_exprs(stage, row))
+                    visit(stage.exprs(row))
                     rows[stage, row] = None
 
     visit(exprs)
@@ -55,7 +50,7 @@ def plan_rows(values: Sequence[Tensor], stored: Container[Tensor]) -> RowPlan | 
     probe = values[0].probe()
     exprs = [value.at(probe) for value in values]
     rows = needed_rows(exprs, stored)
-    groups = [exprs, *(row_exprs(stage, row) for stage, row in rows)]
+    groups = [exprs, *(stage.exprs(row) for stage, row in rows)]
     axes: tuple[int, ...] | None = None
     for group in groups:
         # Under a guard, or at an index from data, a row may not exist.

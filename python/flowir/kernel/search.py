@@ -9,7 +9,7 @@ from typing import TypeVar
 from mlir.dialects import arith
 
 from flowir.kernel.expr import Accumulator, Apply, Expr, find
-from flowir.kernel.index import Indices, loop_index
+from flowir.kernel.index import Indices
 from flowir.kernel.tensors import Reduction
 
 Item = TypeVar("Item")
@@ -41,11 +41,6 @@ class Search:
     @staticmethod
     def of(stage: Reduction, row: Indices, at: Indices) -> Search | None:
         return Search.match(stage.step(row, at), stage.accumulators(row))
-
-    @staticmethod
-    def describes(stage: Reduction) -> bool:
-        row, at = tuple(map(loop_index, stage.rows)), tuple(map(loop_index, stage.depth))
-        return Search.of(stage, row, at) is not None
 
     @staticmethod
     def match(steps: Sequence[Expr], held: Sequence[Expr]) -> Search | None:

@@ -13,7 +13,7 @@ from mlir.dialects import arith
 
 from flowir.kernel.analysis import fold_terms, identity
 from flowir.kernel.arithmetic import widened
-from flowir.kernel.expr import Apply, Expr, Load, Tensor, constant, guarded
+from flowir.kernel.expr import Apply, Expr, Load, Tensor, compared, constant, guarded
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.search import Search
 from flowir.kernel.tensors import Reduction, Step
@@ -35,18 +35,14 @@ class LongRows:
         return 0 < rows <= self.most_rows and length >= self.shortest
 
     def has_fold(self, stage: Reduction) -> bool:
-        terms = _any_terms(stage) if self._includes(stage) else []
+        terms = self._includes(stage) and fold_terms(stage, *stage.probe())
+        if not terms:
+            return False
         # A partial sum in a narrow type would lose what the whole one keeps.
-        is_rounded = any(name == "arith.addf" and widened(t.type) != t.type for name, t in terms)
-        return bool(terms) and not is_rounded
+        return all(name != "arith.addf" or widened(t.type) == t.type for name, t in terms)
 
     def has_search(self, stage: Reduction) -> bool:
-        return self._includes(stage) and Search.describes(stage)
-
-
-def _any_terms(stage: Reduction) -> list[tuple[str, Expr]]:
-    row, at = tuple(map(loop_index, stage.rows)), tuple(map(loop_index, stage.depth))
-    return fold_terms(stage, row, at) or []
+        return self._includes(stage) and Search.of(stage, *stage.probe()) is not None
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,8 @@ class Segments:
     def fold(self) -> Reduction:
         """The fold of each segment."""
         stage, total = self.stage, product(self.stage.depth)
-        neutrals = [constant(identity(name, t.type), t.type) for name, t in _any_terms(stage)]
+        folds = fold_terms(stage, *stage.probe()) or []
+        neutrals = [constant(identity(name, term.type), term.type) for name, term in folds]
         overhangs = not (total - self.count * self.length).is_natural()
 
         def step(row: Indices, at: Indices, held: Sequence[Expr]) -> list[Expr]:
@@ -81,7 +78,7 @@ class Segments:
 
     def merge_folds(self, parts: Sequence[Tensor]) -> Step:
         """The step over the segments, for the results of `fold`."""
-        combiners = [name for name, _ in _any_terms(self.stage)]
+        combiners = [name for name, _ in fold_terms(self.stage, *self.stage.probe()) or []]
 
         def step(row: Indices, at: Indices, held: Sequence[Expr]) -> list[Expr]:
             operands = zip(combiners, held, parts)
@@ -142,11 +139,9 @@ def _apply(name: str, *operands: Expr) -> Expr:
 
 
 def _is_nan(value: Expr) -> Expr:
-    boolean = ir.IntegerType.get_signless(1)
-    if not isinstance(value.type, ir.FloatType):
-        return constant(0, boolean)
-    unordered = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(arith.CmpFPredicate.UNO))
-    return Apply("arith.cmpf", boolean, (value, value), (("predicate", unordered),))
+    if isinstance(value.type, ir.FloatType):
+        return compared(arith.CmpFPredicate.UNO, value, value)
+    return constant(0, ir.IntegerType.get_signless(1))
 
 
 def _replaced(expr: Expr, parts: Mapping[Expr, Expr]) -> Expr:

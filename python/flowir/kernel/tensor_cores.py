@@ -5,7 +5,7 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import llvm, nvvm
 
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values
 from flowir.kernel.register_tile import RegisterTile
 
 

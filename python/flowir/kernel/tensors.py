@@ -9,7 +9,7 @@ from mlir import ir
 
 from flowir.kernel.expr import Accumulator, Element, Expr, Load, Tensor
 from flowir.kernel.index import Index, Indices, loop_index
-from flowir.kernel.packing import Packing
+from flowir.kernel.register_tile import Packing
 
 IndexMap = Callable[[Indices], Indices]
 Starts = Callable[[Indices], Sequence[Expr]]
@@ -119,6 +119,10 @@ class Reduction(Stage):
         ]
         placement: tuple[int | None, ...] = tuple(range(len(rows)))
         return Reduction.with_results(rows, depth, [placement] * len(inits), inits, body)
+
+    def probe(self) -> tuple[Indices, Indices]:
+        """New variables for a row, and for a position in it."""
+        return tuple(map(loop_index, self.rows)), tuple(map(loop_index, self.depth))
 
     def indices(self, number: int, row: Indices) -> Indices:
         """Where a row lies in result `number`."""

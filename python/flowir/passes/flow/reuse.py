@@ -9,7 +9,7 @@ from mlir import ir
 from flowir.ir import Pass, walk
 from flowir.kernel.expr import Expr, Guarded, Load, find
 from flowir.kernel.lift import lift
-from flowir.kernel.rows import RowPlan, plan_rows, row_exprs
+from flowir.kernel.rows import RowPlan, plan_rows
 from flowir.kernel.tensors import Buffer, Kernel
 
 
@@ -58,7 +58,7 @@ def _is_reusable(kernel: Kernel, buffer: Buffer) -> bool:
     if any(index != 0 and axis not in plan.axes for axis, index in enumerate(leading)):
         return False
     row_loops = {index.variable for index in leading}
-    exprs = [expr for stage, row in plan.rows for expr in row_exprs(stage, row)]
+    exprs = [expr for stage, row in plan.rows for expr in stage.exprs(row)]
     return not find(Guarded, *exprs) and all(
         row_loops.isdisjoint((load.offset - output.offset(plan.probe)).variables)
         and load.offset.is_affine()

@@ -24,7 +24,7 @@ from flowir.ir.generics import Generic
 from flowir.kernel.structured import is_liftable
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.runtime.cpu import thread_count
-from flowir.targets.cpu.register_tiles import register_tile
+from flowir.targets.cpu.kernels.tiles import register_tile
 from flowir.targets.host.machine import Machine
 
 _Copy = tuple[np.ndarray, np.ndarray]

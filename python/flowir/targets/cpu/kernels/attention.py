@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.arithmetic import converted, same
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values, converted, same
 from flowir.kernel.expr import Expr, Load
-from flowir.kernel.index import ONE, ZERO, Index, delinearize, product
+from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, loop
 from flowir.kernel.tensors import Attention, Buffer
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.epilogue import Epilogue, for_columns, for_each_row
+from flowir.targets.cpu.kernels.epilogue import Epilogue, for_each_sum
 from flowir.targets.cpu.kernels.packing import pack_panel
 from flowir.targets.cpu.kernels.polynomials import larger, softmax_weight
 from flowir.targets.cpu.kernels.tasks import share, tasks
-from flowir.targets.cpu.kernels.tiles import RowTiles, multiply_tile
+from flowir.targets.cpu.kernels.tiles import RowTiles, multiply_tile, register_tile
 from flowir.targets.cpu.kernels.vectors import fold_vectors, for_vectors, reduce_lanes
-from flowir.targets.cpu.register_tiles import register_tile
 from flowir.targets.host.machine import CACHE_LINE
 
 _TILES_PER_TASK = 12
@@ -82,18 +81,14 @@ class AttentionKernel:
         pack(self.packed_values, self.features, lambda k, n: stage.value.at((*self.head, k, n)))
 
     def _multiply(self, height: Index, left: Buffer, right: Buffer, panel: Index) -> Values:
-        def tile(rows: list[Index]) -> Values:
-            return multiply_tile(
-                self.e,
-                self.tile,
-                [right.shape[2]],
-                lambda row, k: left.at((self.worker, row, *k)),
-                lambda k, lane: right.at((self.worker, panel, *k, lane)),
-                None,
-                rows,
-            )
+        def row_at(row: Index, k: Indices) -> Expr:
+            return left.at((self.worker, row, *k))
 
-        return self.row_tiles.multiply(self.e, ZERO, height, tile)
+        def column_at(k: Indices, lane: Index) -> Expr:
+            return right.at((self.worker, panel, *k, lane))
+
+        sums = partial(multiply_tile, self.e, self.tile, [right.shape[2]], row_at, column_at, None)
+        return self.row_tiles.multiply(self.e, ZERO, height, sums)
 
     def _score(self, first: Index, height: Index) -> None:
         e = self.e
@@ -183,21 +178,10 @@ class AttentionKernel:
             sums = self._multiply(height, self.scores, self.packed_values, panel)
 
             def store(feature: Index, row: Index, total: ir.Value) -> None:
-                inverse = e.value(
-                    Load(self.scores, self._score_at(row, self.key_panels * self.width))
-                )
-                value = converted(
-                    same("arith.mulf", total, e.spread(inverse)), self.epilogue.result.element
-                )
+                spare = self._score_at(row, self.key_panels * self.width)
+                value = same("arith.mulf", total, e.spread(e.value(Load(self.scores, spare))))
+                value = converted(value, self.epilogue.result.element)
                 query = e.bind(e.index(first + row), self.row_tiles.count)
                 self.epilogue.store(e, (*self.head, query, feature), value)
 
-            for_columns(
-                e,
-                panel,
-                self.width,
-                self.features,
-                lambda feature: for_each_row(
-                    e, sums, height, lambda row, total: store(feature, row, total)
-                ),
-            )
+            for_each_sum(e, sums, height, panel, self.features, store)

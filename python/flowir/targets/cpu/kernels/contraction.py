@@ -24,8 +24,7 @@ from flowir.targets.cpu.kernels.epilogue import Epilogue, TileResult
 from flowir.targets.cpu.kernels.orientation import Orientation
 from flowir.targets.cpu.kernels.packing import Factors, is_left_plain
 from flowir.targets.cpu.kernels.tasks import share, tasks
-from flowir.targets.cpu.kernels.tiles import multiply_tile
-from flowir.targets.cpu.register_tiles import register_tile
+from flowir.targets.cpu.kernels.tiles import multiply_tile, register_tile
 
 
 @dataclass(frozen=True)

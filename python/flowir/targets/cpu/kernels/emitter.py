@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from mlir import ir
 from mlir.dialects import memref, vector
 
 from flowir.ir import constant_value, producer
 from flowir.kernel.arithmetic import (
+    Values,
     converted,
     create,
     element_of,
     is_vector,
     same,
-    storage_type,
     widened,
 )
-from flowir.kernel.emit import Emitter, Values
+from flowir.kernel.emit import Emitter
 from flowir.kernel.expr import Tensor
 from flowir.kernel.index import Index
-from flowir.kernel.tensors import Buffer
 from flowir.targets.cpu.kernels import polynomials
-from flowir.targets.host.machine import Machine
+from flowir.targets.host.machine import CACHE_LINE, Machine
 
 _POLYNOMIALS = {
     "math.exp": polynomials.exp,
@@ -33,24 +32,11 @@ _POLYNOMIALS = {
 
 
 class CpuEmitter(Emitter):
+    scratch_alignment = CACHE_LINE
+
     def __init__(self, entry: ir.Block, machine: Machine) -> None:
         super().__init__(entry, machine.has_fma)
         self.machine = machine
-        self.scratch: list[ir.Value] = []
-
-    def allocate(self, tensor: Tensor) -> None:
-        """Give a tensor scratch memory. Only for the top level of a kernel."""
-        static = tensor.size.constant
-        sizes = [self.index(tensor.size)] if static is None else []
-        shape = [ir.ShapedType.get_dynamic_size() if static is None else static]
-        type = ir.MemRefType.get(shape, storage_type(tensor.element))
-        self.buffers[tensor] = memref.AllocOp(type, sizes, [], alignment=64).result
-        self.scratch.append(self.buffers[tensor])
-
-    def new_buffer(self, shape: Sequence[Index | int], element: ir.Type) -> Buffer:
-        buffer = Buffer([Index.of(extent) for extent in shape], element)
-        self.allocate(buffer)
-        return buffer
 
     def create(
         self, name: str, type: ir.Type, operands: Values, attributes: Mapping[str, ir.Attribute]

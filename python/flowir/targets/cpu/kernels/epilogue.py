@@ -8,9 +8,8 @@ from functools import partial
 
 from mlir import ir
 
-from flowir.kernel.analysis import carried_indices
-from flowir.kernel.arithmetic import converted
-from flowir.kernel.emit import Values
+from flowir.kernel.analysis import placed_in
+from flowir.kernel.arithmetic import Values, converted
 from flowir.kernel.expr import Checked, Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import (
     Index,
@@ -24,6 +23,8 @@ from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.orientation import Orientation
 from flowir.targets.host.machine import CACHE_LINE
 
+_Visit = Callable[[Index, Index, ir.Value], None]
+
 
 @dataclass(frozen=True)
 class Epilogue:
@@ -33,16 +34,11 @@ class Epilogue:
     value: Tensor
     buffer: Tensor
 
-    def place(self, indices: Indices) -> Indices:
-        carried = carried_indices(self.value, self.result, indices)
-        assert carried is not None
-        return carried
-
     def offset(self, indices: Indices) -> Index:
-        return self.buffer.offset(self.place(indices))
+        return self.buffer.offset(placed_in(self.value, self.result, indices))
 
     def expr(self, indices: Indices) -> Expr:
-        return self.value.at(self.place(indices))
+        return self.value.at(placed_in(self.value, self.result, indices))
 
     def store(self, e: CpuEmitter, indices: Indices, element: ir.Value) -> None:
         with e.scope():
@@ -92,10 +88,7 @@ class TileResult:
             total = converted(total, self.epilogue.result.element)
             self.epilogue.store(e, way.stage.indices(0, loops), total)
 
-        def rows(n: Index) -> None:
-            for_each_row(e, sums, self.height, partial(store, n))
-
-        for_columns(e, self.panel, way.tile.columns, way.columns, rows)
+        for_each_sum(e, sums, self.height, self.panel, way.columns, store)
 
 
 def for_each_row(
@@ -110,14 +103,15 @@ def for_each_row(
     fold(e, height, sums, step)
 
 
-def for_columns(
-    e: CpuEmitter, panel: Index, width: int, columns: Index, body: Callable[[Index], None]
+def for_each_sum(
+    e: CpuEmitter, sums: Values, height: Index, panel: Index, columns: Index, body: _Visit
 ) -> None:
-    """Call `body` with the vector of a panel's columns, masked in a last panel that is partial."""
+    """Call `body(column, row, sum)` on a tile's vectors, masked in a last panel that is partial."""
+    (width,) = sums[0].type.shape
 
     def with_lanes(active: Index | None) -> None:
         with e.lanes(width, active) as lane:
-            body(panel * width + lane)
+            for_each_row(e, sums, height, partial(body, panel * width + lane))
 
     if columns % width == 0:
         with_lanes(None)

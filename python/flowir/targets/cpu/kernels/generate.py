@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import memref
 
 from flowir.ir import Pass
 from flowir.kernel.functions import replace_executables
@@ -28,9 +27,7 @@ class GenerateCpuKernels(Pass, flag="cpu-generate-kernels"):
 
         def emit_lifted(entry: ir.Block, kernel: Kernel) -> None:
             e = CpuEmitter(entry, machine)
-            e.bind_arguments(kernel, list(entry.arguments))
-            store_values(e, kernel.values, kernel.outputs)
-            for buffer in e.scratch:
-                memref.DeallocOp(buffer)
+            with e.kernel(kernel):
+                store_values(e, kernel.values, kernel.outputs)
 
         replace_executables(op, emit_lifted, emit_general)

@@ -9,11 +9,11 @@ from functools import partial
 from mlir import ir
 
 from flowir.kernel.analysis import fold_terms
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values
 from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
-from flowir.kernel.rows import RowPlan, needed_rows, plan_rows, row_exprs
+from flowir.kernel.rows import RowPlan, needed_rows, plan_rows
 from flowir.kernel.tensors import Computed, Reduction, StageResult
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
@@ -80,7 +80,7 @@ class Nest:
         self.element_cost = cost_of(self._exprs(self.plan.probe))
         self.row_cost = product(self._extents(self.inner_axes)) * self.element_cost
         for stage, row in self.plan.rows:
-            self.row_cost += product(stage.depth) * cost_of(row_exprs(stage, row))
+            self.row_cost += product(stage.depth) * cost_of(stage.exprs(row))
 
     def emit(self) -> None:
         if not self.row_axes or self._is_row_contiguous():
@@ -105,7 +105,7 @@ class Nest:
         """All that is evaluated for a point, with its stores shown as loads."""
         exprs = self._exprs(point)
         rows = needed_rows(exprs, self.e.buffers)
-        inner = [expr for stage, row in rows for expr in row_exprs(stage, row)]
+        inner = [expr for stage, row in rows for expr in stage.exprs(row)]
         stored = [node for node in find(Element, *exprs, *inner) if node.tensor in self.e.buffers]
         places = [(b, point) for b in self.buffers] + [(n.tensor, n.indices) for n in stored]
         return [*exprs, *inner, *(Load(tensor, tensor.offset(at)) for tensor, at in places)]

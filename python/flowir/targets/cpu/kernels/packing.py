@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values
 from flowir.kernel.expr import Expr, Load, Tensor, find
 from flowir.kernel.index import (
     ZERO,

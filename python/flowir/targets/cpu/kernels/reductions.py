@@ -8,8 +8,7 @@ from functools import partial
 from mlir import ir
 
 from flowir.kernel.analysis import fold_terms, identity
-from flowir.kernel.arithmetic import converted, element_of, same, widened
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values, converted, element_of, same, widened
 from flowir.kernel.expr import Apply, Expr, Load, find
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import fold_nest

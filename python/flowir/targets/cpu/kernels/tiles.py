@@ -7,15 +7,22 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from flowir.kernel.arithmetic import same
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values, same, widened
 from flowir.kernel.expr import Expr
 from flowir.kernel.index import Index, Indices
 from flowir.kernel.loops import branch, fold_nest
-from flowir.kernel.register_tile import RegisterTile
+from flowir.kernel.register_tile import RegisterTile, fma_tile
+from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.host.machine import Machine
 
 Panel = Callable[[Indices, Index], Expr]
+
+
+def register_tile(machine: Machine, result: ir.Type) -> RegisterTile:
+    """Six rows of accumulators, which fill three quarters of the registers."""
+    row_bytes = machine.vector_registers // 8 * machine.vector_bytes
+    return fma_tile(widened(result), 6, row_bytes // max(4, byte_size(result)), machine.has_fma)
 
 
 def unroll_factor(count: Index) -> int:

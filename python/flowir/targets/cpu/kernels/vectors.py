@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import vector
 
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values
 from flowir.kernel.expr import Checked, Expr, Guarded, Load, Position, find
 from flowir.kernel.index import Index, Indices, Var, delinearize, loop_index, product
 from flowir.kernel.loops import branch, fold, loop

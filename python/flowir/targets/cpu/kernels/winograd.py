@@ -9,9 +9,8 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.arithmetic import same
-from flowir.kernel.emit import Values
-from flowir.kernel.expr import Constant, guarded
+from flowir.kernel.arithmetic import Values, same
+from flowir.kernel.expr import constant, guarded
 from flowir.kernel.index import Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold_nest
 from flowir.kernel.tensors import WinogradTransform
@@ -76,7 +75,7 @@ class WinogradKernel:
     def _forward(self, tile: Indices, channel: Index) -> None:
         e, source = self.e, self.stage.source
         image, top, left = tile[0], tile[1] * STEP, tile[2] * STEP
-        zero = Constant(ir.FloatAttr.get(source.element, 0))
+        zero = constant(0, source.element)
 
         def element(i: int, j: int) -> ir.Value:
             margins = source.shape[1] - 1 - (top + i), source.shape[2] - 1 - (left + j)

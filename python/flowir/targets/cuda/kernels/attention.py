@@ -10,8 +10,7 @@ from mlir import ir
 from mlir.dialects import arith, nvvm
 
 from flowir.kernel.analysis import is_epilogue
-from flowir.kernel.arithmetic import converted, same
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values, converted, same
 from flowir.kernel.expr import Checked, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold

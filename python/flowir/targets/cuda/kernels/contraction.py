@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from flowir.kernel.analysis import Contraction, carried_indices, is_epilogue
+from flowir.kernel.analysis import Contraction, is_epilogue, placed_in
 from flowir.kernel.arithmetic import converted
 from flowir.kernel.expr import Apply, Expr
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
@@ -26,12 +26,7 @@ _ENOUGH_BLOCKS = 96
 
 def place_epilogue(outputs: Sequence[Output], result: StageResult, indices: Indices) -> Placed:
     """Where one element of `result` goes in each output."""
-    placed = []
-    for output in outputs:
-        carried = carried_indices(output.value, result, indices)
-        assert carried is not None
-        placed.append((output, carried))
-    return placed
+    return [(output, placed_in(output.value, result, indices)) for output in outputs]
 
 
 def as_product(stage: Stage) -> Contraction | None:

@@ -8,8 +8,7 @@ from itertools import product
 from mlir import ir
 from mlir.dialects import llvm, nvvm
 
-from flowir.kernel.arithmetic import widened
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values, widened
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.loops import fold, loop
 from flowir.kernel.register_tile import RegisterTile, fma_tile

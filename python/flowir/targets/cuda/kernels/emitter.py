@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from mlir import ir
 from mlir.dialects import arith, gpu, llvm, memref, nvvm, scf, vector
 
 from flowir.ir import build
-from flowir.kernel.arithmetic import converted, is_vector, same, storage_type
-from flowir.kernel.emit import Emitter, Values
+from flowir.kernel.arithmetic import Values, converted, is_vector, same, storage_type
+from flowir.kernel.emit import Emitter
 from flowir.kernel.expr import Tensor
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.tensors import Buffer
@@ -172,28 +172,6 @@ class DeviceEmitter(Emitter):
         start = offset - Index.of(self.lane)
         return offset.stride(self.lane) == 1 and is_multiple(start, self.width)
 
-    def _whole_vector(self, tensor: Tensor, offset: Index) -> tuple[Sequence[ir.Value], int] | None:
-        if (
-            self.lane not in offset.variables
-            or self.mask is not None
-            or not self.is_aligned(offset)
-        ):
-            return None
-        assert self.lane is not None
-        alignment = min(ACCESS_BYTES, self.width * byte_size(tensor.element))
-        return [self.index(offset - Index.of(self.lane))], alignment
-
-    def load(self, tensor: Tensor, offset: Index) -> ir.Value:
-        if not (access := self._whole_vector(tensor, offset)):
-            return super().load(tensor, offset)
-        type = self.vector_of(storage_type(tensor.element))
-        value = vector.load(type, self.buffers[tensor], access[0], alignment=access[1])
-        if type.element_type == tensor.element:
-            return value
-        return arith.cmpi(arith.CmpIPredicate.ne, value, self.constant(0, type))
-
-    def store(self, tensor: Tensor, offset: Index, value: ir.Value) -> None:
-        if not (access := self._whole_vector(tensor, offset)):
-            return super().store(tensor, offset, value)
-        value = converted(self.spread(value), storage_type(tensor.element))
-        vector.store(value, self.buffers[tensor], access[0], alignment=access[1])
+    def alignment(self, tensor: Tensor, offset: Index) -> int | None:
+        size = min(ACCESS_BYTES, self.width * byte_size(tensor.element))
+        return size if self.is_aligned(offset) else None

@@ -10,8 +10,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.kernel.analysis import fold_terms, identity
-from flowir.kernel.arithmetic import converted, same, widened
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values, converted, same, widened
 from flowir.kernel.expr import Expr
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import branch, fold, fold_nest
@@ -146,7 +145,7 @@ class ArgFold(Fold):
 
 def fold_class(stage: Reduction) -> type[Fold] | None:
     """The way to share a reduction among threads, if there is one."""
-    row, at = tuple(map(loop_index, stage.rows)), tuple(map(loop_index, stage.depth))
+    row, at = stage.probe()
     if fold_terms(stage, row, at) is not None:
         return Fold
     return ArgFold if Search.of(stage, row, at) else None

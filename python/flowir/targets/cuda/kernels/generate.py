@@ -8,12 +8,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from mlir import ir
-from mlir.dialects import memref
 
 from flowir.ir import Pass
 from flowir.kernel.analysis import stage_reads
-from flowir.kernel.arithmetic import storage_type
-from flowir.kernel.expr import Tensor
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.general import emit_general
 from flowir.kernel.index import Index, product
@@ -47,24 +44,25 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
     tf32: bool = field(default=False, metadata={"help": "let f32 products use tensor cores"})
 
     def run(self, op: ir.Operation) -> None:
-        replace_executables(op, self._emit, emit_general)
+        def emit_lifted(entry: ir.Block, kernel: Kernel) -> None:
+            e = DeviceEmitter(entry)
+            with e.kernel(kernel):
+                self._emit(e, kernel)
 
-    def _emit(self, entry: ir.Block, kernel: Kernel) -> None:
-        e, scratch = DeviceEmitter(entry), []
-        e.bind_arguments(kernel, list(entry.arguments))
+        replace_executables(op, emit_lifted, emit_general)
+
+    def _emit(self, e: DeviceEmitter, kernel: Kernel) -> None:
         outputs = list(map(Output, kernel.outputs, kernel.values))
         stages = list(kernel.stages)
-        early = [parts for parts in map(_split, stages) if parts]
 
         def compute_into_scratch(stage: Stage) -> None:
             for result in stage.results:
-                scratch.append(_allocate(e, result))
-                e.buffers[result] = scratch[-1]
+                e.allocate(result)
             alone = self._fuse([stage], [Output(result, result) for result in stage.results])
             assert alone is not None
             alone.emit(e)
 
-        for stage in early:
+        for stage in filter(None, map(_split, stages)):
             compute_into_scratch(stage)
         while stages and not (fused := self._fuse(stages, outputs)):
             compute_into_scratch(stages.pop(0))
@@ -74,8 +72,6 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
             transpose.emit(e)
         else:
             emit_elementwise(e, outputs)
-        for buffer in scratch:
-            memref.DeallocOp(buffer)
 
     def _fuse(self, stages: Sequence[Stage], outputs: Sequence[Output]) -> _Generator | None:
         """One launch for these stages and the outputs, if there is one."""
@@ -97,10 +93,3 @@ def _split(stage: Stage) -> Reduction | None:
         return None
     stage.depth, stage.body = (segments.count,), segments.merge_folds(parts.results)
     return parts
-
-
-def _allocate(e: DeviceEmitter, tensor: Tensor) -> ir.Value:
-    size = tensor.size.constant
-    extent = ir.ShapedType.get_dynamic_size() if size is None else size
-    type = ir.MemRefType.get([extent], storage_type(tensor.element))
-    return memref.AllocOp(type, [e.index(tensor.size)] if size is None else [], []).result

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from flowir.kernel.analysis import carried_indices, stage_reads
-from flowir.kernel.emit import Values
+from flowir.kernel.analysis import carried_indices, placed_in, stage_reads
+from flowir.kernel.arithmetic import Values
 from flowir.kernel.expr import Expr, Tensor
 from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.tensors import Reduction, Stage
@@ -65,9 +65,7 @@ def _layouts(output: Output, stages: Sequence[Reduction]) -> Iterator[_Layout]:
 
 def _carried(value: Tensor, stage: Reduction, number: int, row: Index, _: Index) -> Indices:
     at = stage.indices(number, delinearize(row, stage.rows))
-    indices = carried_indices(value, stage.results[number], at)
-    assert indices is not None
-    return indices
+    return placed_in(value, stage.results[number], at)
 
 
 def _permuted(value: Tensor, axes: list[int], split: int, row: Index, column: Index) -> Indices:

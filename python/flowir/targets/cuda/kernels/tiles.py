@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, nvvm
 
-from flowir.kernel.arithmetic import converted, same
-from flowir.kernel.emit import Values
+from flowir.kernel.arithmetic import Values, converted, same
 from flowir.kernel.expr import Constant, Expr, Guarded, Load, Tensor
 from flowir.kernel.index import ZERO, Data, Index, loop_index
 from flowir.kernel.loops import branch
