@@ -17,11 +17,12 @@ from mlir import ir
 from mlir.dialects import memref
 
 from flowir.analysis.control import blocks_of
+from flowir.ir.values import is_tensor
 from flowir.passes.buffers import buffers
 from flowir.passes.buffers.ownership import Kind, Ledger, Placed, Storage
 from flowir.passes.buffers.placer import Placer, placed, rule
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import BRANCHES, is_tensor
+from flowir.passes.buffers.structure import BRANCHES
 
 # Past this a copy is better than holding on to so many buffers for the sake of one.
 _MOST_KEEPERS = 4
@@ -74,7 +75,7 @@ def _run_arm(placer: Placer, op: ir.Operation, block: ir.Block, dying: list[ir.V
     arm = _Arm(end, placer.run_block(block, dying), {}, list(end.operands))
     with arm.building():
         for number, (value, result) in enumerate(zip(end.operands, op.results, strict=True)):
-            if is_tensor(result.type):
+            if is_tensor(result):
                 tensor = arm.step.dense(placer.tensors[value], placer.goal(result))
                 arm.tensors[number], arm.values[number] = tensor, tensor.buffer
     return arm

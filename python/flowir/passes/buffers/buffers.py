@@ -7,12 +7,14 @@ from mlir.dialects import arith, cf, memref
 
 from flowir.ir import build
 from flowir.ir.build import Size
-from flowir.passes.buffers.structure import dynamic_axes, is_tensor
+from flowir.ir.slices import Slice, dynamic_part, static_part
+from flowir.ir.values import DYNAMIC
+from flowir.passes.buffers.structure import dynamic_axes, is_tensor_type
 
 
 def buffer_type(type: ir.Type) -> ir.Type:
     """The row-major memref that holds a tensor. Other types stay as they are."""
-    return ir.MemRefType.get(type.shape, type.element_type) if is_tensor(type) else type
+    return ir.MemRefType.get(type.shape, type.element_type) if is_tensor_type(type) else type
 
 
 def is_dense(buffer: ir.Value) -> bool:
@@ -62,29 +64,20 @@ def allocate(type: ir.MemRefType, sizes: Sequence[Size]) -> ir.Value:
     return memref.AllocOp(type, [build.index(sizes[a]) for a in dynamic_axes(type)], []).result
 
 
-def _split(entries: Sequence[Size]) -> tuple[list[ir.Value], list[int]]:
-    open_size = ir.ShapedType.get_dynamic_size()
-    values = [each for each in entries if not isinstance(each, int)]
-    return values, [each if isinstance(each, int) else open_size for each in entries]
-
-
 def reshape(buffer: ir.Value, type: ir.MemRefType, sizes: Sequence[Size]) -> ir.Value:
     """The first elements of a dense buffer, in another shape."""
     if buffer.type == type and type.has_static_shape:
         return buffer
-    open_size = ir.ShapedType.get_dynamic_size()
     shape = [
-        build.index(size) if fixed == open_size else fixed
+        build.index(size) if fixed == DYNAMIC else fixed
         for fixed, size in zip(type.shape, sizes, strict=True)
     ]
     strides = [
-        build.index(product(shape[axis + 1 :])) if fixed == open_size else fixed
+        build.index(product(shape[axis + 1 :])) if fixed == DYNAMIC else fixed
         for axis, fixed in enumerate(type.get_strides_and_offset()[0])
     ]
-    (dynamic_sizes, static_sizes), (dynamic_strides, static_strides) = map(_split, (shape, strides))
-    return memref.reinterpret_cast(
-        type, buffer, [], dynamic_sizes, dynamic_strides, [0], static_sizes, static_strides
-    )
+    dynamic, static = map(dynamic_part, (shape, strides)), map(static_part, (shape, strides))
+    return memref.reinterpret_cast(type, buffer, [], *dynamic, [0], *static)
 
 
 def subview(
@@ -95,19 +88,23 @@ def subview(
     kept: Sequence[int],
 ) -> ir.Value:
     """A strided window on a buffer, with only the `kept` axes."""
-    open_size = ir.ShapedType.get_dynamic_size()
 
     def times(left: int, right: int) -> int:
         if 0 in (left, right):
             return 0
-        return open_size if open_size in (left, right) else left * right
+        return DYNAMIC if DYNAMIC in (left, right) else left * right
 
-    dynamic, static = zip(*map(_split, (offsets, sizes, steps)), strict=True)
+    lists = offsets, sizes, steps
+    dynamic, static = map(dynamic_part, lists), list(map(static_part, lists))
     strides, start = buffer.type.get_strides_and_offset()
     parts = [start, *map(times, static[0], strides)]
     layout = ir.StridedLayoutAttr.get(
-        open_size if open_size in parts else sum(parts),
+        DYNAMIC if DYNAMIC in parts else sum(parts),
         [times(static[2][axis], strides[axis]) for axis in kept],
     )
     type = ir.MemRefType.get([static[1][axis] for axis in kept], buffer.type.element_type, layout)
     return memref.SubViewOp(type, buffer, *dynamic, *static).result
+
+
+def sliced(buffer: ir.Value, window: Slice) -> ir.Value:
+    return subview(buffer, window.offsets, window.sizes, window.strides, window.kept_axes)

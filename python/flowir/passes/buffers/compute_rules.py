@@ -8,13 +8,13 @@ from flowir.analysis.control import blocks_of
 from flowir.dialects import flow
 from flowir.ir import build, error_at, terminator
 from flowir.ir.build import Size
-from flowir.passes.buffers import buffers, structure
+from flowir.ir.slices import Slice, padding_of
+from flowir.passes.buffers import buffers
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.ownership import UNDEFINED, Kind, Placed
 from flowir.passes.buffers.placer import Placer, rule
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import DISPATCHES, Output, dynamic_axes, mixed
-from flowir.passes.buffers.view_rules import window
+from flowir.passes.buffers.structure import DISPATCHES, Output, dynamic_axes
 
 
 def _place_outputs(
@@ -112,7 +112,7 @@ def _insert(placer: Placer, op: ir.Operation, step: Step) -> None:
 def _insert_slice(placer: Placer, op: ir.Operation, step: Step) -> None:
     part, whole = (placer.tensors[value] for value in op.operands[:2])
     target = step.writable(whole, placer.goal(op.result))
-    view = buffers.subview(target.buffer, *window(op), structure.kept_axes(op, part.type))
+    view = buffers.sliced(target.buffer, Slice(op))
     step.copy_into(part, view, "a slice is inserted")
     placer.bind(op.result, target)
 
@@ -149,7 +149,7 @@ def _concat(placer: Placer, op: ir.Operation, step: Step) -> None:
         offsets[axis] = buffers.total([offsets[axis], part.sizes[axis]])
 
 
-def padding_of(pad: ir.Operation) -> ir.Value | None:
+def fill_of(pad: ir.Operation) -> ir.Value | None:
     """The value that a `tensor.pad` fills in, if it is one value from outside its region."""
     body = blocks_of(pad)[0]
     padding = terminator(body).operands[0]
@@ -158,10 +158,10 @@ def padding_of(pad: ir.Operation) -> ir.Value | None:
 
 @rule("tensor.pad")
 def _pad(placer: Placer, op: ir.Operation, step: Step) -> None:
-    source, padding = placer.tensors[op.operands[0]], padding_of(op)
+    source, padding = placer.tensors[op.operands[0]], fill_of(op)
     if padding is None:
         raise error_at(op, "cannot place buffers for a 'tensor.pad' that computes its padding")
-    low, high = mixed(op, "static_low", op.opview.low), mixed(op, "static_high", op.opview.high)
+    low, high = padding_of(op)
     sizes = [buffers.total(each) for each in zip(low, source.sizes, high, strict=True)]
     whole = _allocate_result(placer, op, step, sizes)
     linalg.fill(padding, outs=[whole.buffer])

@@ -7,11 +7,12 @@ from mlir import ir
 
 from flowir.ir import defining_op, error_at
 from flowir.ir.diagnostics import file_position
+from flowir.ir.slices import ANY_RESHAPES
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.origins import Origins
 from flowir.passes.buffers.program import Function
 from flowir.passes.buffers.shape_functions import ShapeFunctions
-from flowir.passes.buffers.structure import RESHAPES, dynamic_axes, is_memref, is_tensor
+from flowir.passes.buffers.structure import dynamic_axes, is_memref_type, is_tensor_type
 
 
 class Leaves(Enum):
@@ -58,8 +59,8 @@ def _leaves(
     function: Function, number: int, mode: str, origins: Origins, shapes: ShapeFunctions
 ) -> Leaves:
     type, origin = function.type.results[number], origins.results[function][number]
-    if not is_tensor(type):
-        return Leaves.MEMREF if is_memref(type) else Leaves.SCALAR
+    if not is_tensor_type(type):
+        return Leaves.MEMREF if is_memref_type(type) else Leaves.SCALAR
     if mode in ("escape", "refcount"):
         return Leaves(mode)
     if mode == "auto" and origin.may_be_borrowed and not origin.fresh:
@@ -76,7 +77,7 @@ def _leaves(
 
 def _is_returned_twice(function: Function, number: int) -> bool:
     def source(value: ir.Value) -> ir.Value:
-        while (op := defining_op(value)) is not None and op.name in RESHAPES:
+        while (op := defining_op(value)) is not None and op.name in ANY_RESHAPES:
             value = op.operands[0]
         return value
 
@@ -101,7 +102,7 @@ def rewrite_signature(function: Function, convention: Convention) -> None:
     """Give `function` its type on buffers, and the attributes that describe the source's."""
     source, attributes = function.type, function.op.attributes
     is_private = "sym_visibility" in attributes and attributes["sym_visibility"].value != "public"
-    changes = any(map(is_tensor, [*source.inputs, *source.results]))
+    changes = any(map(is_tensor_type, [*source.inputs, *source.results]))
     if "flowir.signature" in attributes or (is_private and not changes):
         return
     attributes["flowir.signature"] = ir.TypeAttr.get(source)

@@ -5,11 +5,12 @@ from dataclasses import replace
 from mlir import ir
 
 from flowir.analysis.control import blocks_of, exits, handed_over, handoff
+from flowir.ir.values import is_tensor
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.ownership import Kind, Placed, Storage
 from flowir.passes.buffers.placer import Placer, placed, rule
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import LOOPS, is_tensor
+from flowir.passes.buffers.structure import LOOPS
 
 _BORROWED = "an argument or a constant"
 
@@ -51,7 +52,7 @@ def receive(placer: Placer, block: ir.Block) -> None:
         for argument in block.arguments:
             if argument in placer.routes.pins:
                 placer.bind(argument, _pinned_place(placer, argument))
-            elif is_tensor(argument.type):
+            elif is_tensor(argument):
                 argument.set_type(buffer_type(argument.type))
                 placer.bind(argument, placed(argument, placer.routes.carrier(argument), _BORROWED))
 
@@ -88,6 +89,6 @@ def _loop(placer: Placer, op: ir.Operation, step: Step) -> None:
         if argument in pins:
             placer.retire_argument(argument)
     for (result, argument), value in zip(kept, new.results, strict=True):
-        if is_tensor(result.type):
+        if is_tensor(result):
             storage = Storage(placer.routes.carrier(argument), value, _BORROWED, is_from_loop=True)
             placer.bind(result, placed(value, storage))

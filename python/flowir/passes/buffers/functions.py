@@ -4,17 +4,18 @@ from mlir import ir
 
 from flowir.analysis.control import blocks_after, handoff
 from flowir.ir import error_at, symbols, walk
+from flowir.ir.values import is_tensor
 
 # Importing these registers their rules.
-from flowir.passes.buffers import branch_rules, memref_rules  # noqa: F401
+from flowir.passes.buffers import branch_rules, memref_rules, view_rules  # noqa: F401
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.call_rules import finish_return
-from flowir.passes.buffers.compute_rules import padding_of
+from flowir.passes.buffers.compute_rules import fill_of
 from flowir.passes.buffers.edge_rules import finish_edge, receive
 from flowir.passes.buffers.liveness import Values
 from flowir.passes.buffers.ownership import Kind, Ledger
 from flowir.passes.buffers.placer import RULES, Placer, placed
-from flowir.passes.buffers.structure import is_tensor
+from flowir.passes.buffers.structure import is_tensor_type
 
 _TERMINATORS = ("func.return", "scf.yield", "scf.condition", "cf.br", "cf.cond_br", "cf.switch")
 
@@ -25,16 +26,16 @@ def has_ops_without_rules(module: ir.Operation) -> bool:
     def lacks_rule(op: ir.Operation) -> bool:
         name = op.name
         if name == "arith.select":
-            return is_tensor(op.operands[0].type)
+            return is_tensor(op.operands[0])
         if name == "tensor.pad":
-            return padding_of(op) is None
+            return fill_of(op) is None
         if (
             name in RULES
             or name in _TERMINATORS
             or (name.startswith("linalg.") and len(op.regions))
         ):
             return False
-        return any(map(is_tensor, (value.type for value in [*op.operands, *op.results])))
+        return any(map(is_tensor_type, (value.type for value in [*op.operands, *op.results])))
 
     functions = [op for op in symbols(module).values() if op.name == "func.func"]
     return any(lacks_rule(op) for function in functions for op in walk(function))
@@ -78,7 +79,7 @@ def _receive_arguments(placer: Placer, block: ir.Block) -> None:
     function = placer.function
     with ir.InsertionPoint.at_block_begin(block), function.op.location:
         for argument in list(block.arguments):
-            if is_tensor(argument.type):
+            if is_tensor(argument):
                 argument.set_type(buffer_type(argument.type))
                 placer.bind(argument, placed(argument, Kind.BORROWED, "an argument"))
         for number, goal in placer.routes.out_params.items():

@@ -7,8 +7,9 @@ from mlir import ir
 
 from flowir.analysis.control import blocks_after, blocks_of, operations
 from flowir.ir import defining_op, producer
+from flowir.ir.values import is_tensor
 from flowir.passes.buffers.program import Function
-from flowir.passes.buffers.structure import BRANCHES, is_tensor
+from flowir.passes.buffers.structure import BRANCHES
 
 Values = dict[ir.Value, None]
 """A set that keeps its order, so that the output does not depend on addresses."""
@@ -76,11 +77,11 @@ class Liveness:
 
     def _scan(self, block: ir.Block) -> BlockUses:
         uses = self.blocks[block] = BlockUses()
-        uses.defined = {value: None for value in block.arguments if is_tensor(value.type)}
+        uses.defined = {value: None for value in block.arguments if is_tensor(value)}
         ops = operations(block)
         for op in ops:
-            operands = [value for value in op.operands if is_tensor(value.type)]
-            results = [value for value in op.results if is_tensor(value.type)]
+            operands = [value for value in op.operands if is_tensor(value)]
+            results = [value for value in op.results if is_tensor(value)]
             if self.managed:
                 operands += [self.managed[v] for v in op.operands if v in self.managed]
                 results += [v for v in op.results if v in self.managed and self.managed[v] == v]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import Pass, captured_values, is_pure, symbols, walk
+from flowir.ir.slices import ANY_RESHAPES
 from flowir.ir.values import element_bytes
 from flowir.memory.ordering import Step, lowest_peak_order
+from flowir.passes.buffers.structure import DISPATCHES, INSERTS
 
-_DISPATCHES = ("flow.dispatch", "flow.external_call")
-_VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
 _WITHOUT_STORAGE = ("arith.constant", "tensor.empty")
 # The order only has to be good, so an unknown dimension counts as a typical one.
 _TYPICAL_EXTENT = 128
@@ -26,7 +26,7 @@ class OrderDispatches(Pass, flag="order-dispatches"):
 
     def run(self, op: ir.Operation) -> None:
         reusable = {name: _reusable_operands(symbol) for name, symbol in symbols(op).items()}
-        for block in dict.fromkeys(dispatch.block for dispatch in walk(op, _DISPATCHES)):
+        for block in dict.fromkeys(dispatch.block for dispatch in walk(op, DISPATCHES)):
             *body, last = (inner.operation for inner in block.operations)
             run: list[ir.Operation] = []
             for inner in body:
@@ -43,7 +43,7 @@ def _is_movable(op: ir.Operation) -> bool:
     on_values = not any(
         isinstance(value.type, ir.MemRefType) for value in (*op.operands, *op.results)
     )
-    return on_values and (op.name in _DISPATCHES or is_pure(op))
+    return on_values and (op.name in DISPATCHES or is_pure(op))
 
 
 def _reusable_operands(executable: ir.Operation) -> list[list[int]]:
@@ -64,7 +64,7 @@ def _reorder(
     run: list[ir.Operation], end: ir.Operation, reusable: dict[str, list[list[int]]]
 ) -> None:
     """Reorder consecutive movable ops, which `end` follows."""
-    if sum(op.name in _DISPATCHES for op in run) < 2:
+    if sum(op.name in DISPATCHES for op in run) < 2:
         return
     number = {op: index for index, op in enumerate(run)}
     producers = {result: index for index, op in enumerate(run) for result in op.results}
@@ -75,7 +75,7 @@ def _reorder(
         operands = list(op.operands)
         inputs = operands + (captured_values(op) if len(op.regions) else [])
         made, overwritable = [], []
-        if op.name in _VIEWS:
+        if op.name in ANY_RESHAPES:
             if operands[0] in storage:
                 storage[op.result] = storage[operands[0]]
         elif op.name not in _WITHOUT_STORAGE:
@@ -110,9 +110,9 @@ def _reorder(
 
 def _donors(op: ir.Operation, result: int, reusable: dict[str, list[list[int]]]) -> list[int]:
     """The operands whose buffer a result can take if nothing else needs it."""
-    if op.name == "tensor.insert_slice" or op.name == "tensor.insert":
+    if op.name in INSERTS:
         return [1]
-    if op.name not in _DISPATCHES:
+    if op.name not in DISPATCHES:
         return []
     tied = op.attributes["tied_operands"][result]
     options = reusable.get(op.attributes["callee"].value, [])

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.analysis.control import exits, handed_over, handoff
+from flowir.ir.slices import ANY_RESHAPES
+from flowir.ir.values import is_tensor
 from flowir.passes.buffers.program import Function, Program
-from flowir.passes.buffers.structure import LOOPS, RESHAPES, is_tensor
+from flowir.passes.buffers.structure import LOOPS, is_tensor_type
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Origins:
     def _update(self, function: Function) -> bool:
         results = self.results[function]
         if not function.blocks:
-            tensors = [n for n, type in enumerate(function.type.inputs) if is_tensor(type)]
+            tensors = [n for n, type in enumerate(function.type.inputs) if is_tensor_type(type)]
             updated = [Origin(frozenset(tensors), constant=True, fresh=True)] * len(results)
         else:
             if function.has_tensors:
@@ -97,9 +99,9 @@ class Origins:
                 yield from ((argument, result) for result, argument in exits(op))
             return
         for number, result in enumerate(op.results):
-            if not is_tensor(result.type):
+            if not is_tensor(result):
                 continue
-            if op.name in RESHAPES:
+            if op.name in ANY_RESHAPES:
                 yield op.operands[0], result
             elif op.name == "arith.select":
                 yield from ((value, result) for value in op.operands[1:])

@@ -7,6 +7,7 @@ from mlir import ir
 
 from flowir.analysis.control import blocks_of
 from flowir.ir import build, erase, error_at, remark_at
+from flowir.ir.values import is_tensor
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.constants import Constants
 from flowir.passes.buffers.conventions import Convention
@@ -16,7 +17,7 @@ from flowir.passes.buffers.program import Function, Program
 from flowir.passes.buffers.routes import Routes
 from flowir.passes.buffers.shape_functions import ShapeFunctions
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import BRANCHES, attributes_of, is_tensor
+from flowir.passes.buffers.structure import BRANCHES, attributes_of
 
 Rule = Callable[["Placer", ir.Operation, Step], None]
 """Builds what replaces an op and binds its results. The step holds all that the op reads."""
@@ -122,9 +123,7 @@ class Placer:
         return step
 
     def _apply_rule(self, op: ir.Operation, step: Step) -> None:
-        has_tensors = any(v in self.tensors for v in op.operands) or any(
-            map(is_tensor, op.results.types)
-        )
+        has_tensors = any(v in self.tensors for v in op.operands) or any(map(is_tensor, op.results))
         found = RULES.get(op.name) or (has_tensors and RULES.get(op.name.partition(".")[0]))
         if found:
             found(self, op, step)
@@ -142,7 +141,7 @@ class Placer:
                 if not self.liveness.has_work(uses):
                     continue
                 passed = [*block.arguments, *uses.steps[-1].operands]
-                if len(region.blocks) > 1 or any(is_tensor(value.type) for value in passed):
+                if len(region.blocks) > 1 or any(is_tensor(value) for value in passed):
                     raise error_at(op, f"cannot place buffers for the tensors inside '{op.name}'")
                 self.run_block(block)
 
@@ -166,6 +165,6 @@ class Placer:
             for block in list(old_region.blocks):
                 block.append_to(region)
         for old, result in zip(kept, new.results, strict=False):
-            if not is_tensor(old.type):
+            if not is_tensor(old):
                 old.replace_all_uses_with(result)
         return new.operation

@@ -10,7 +10,7 @@ from flowir.analysis.calls import CallGraph
 from flowir.analysis.control import blocks_after, blocks_of, successors
 from flowir.ir import error_at, symbols, terminator, walk
 from flowir.ir.functions import callee_name
-from flowir.passes.buffers.structure import attributes_of, is_tensor
+from flowir.passes.buffers.structure import attributes_of, is_tensor_type
 from flowir.support.graphs import post_order
 
 
@@ -76,7 +76,7 @@ class Program:
         for inner in ops:
             for result in inner.results:
                 places.setdefault(result.type, inner)
-        tensors = {each: where for each, where in places.items() if is_tensor(each)}
+        tensors = {each: where for each, where in places.items() if is_tensor_type(each)}
         for each, where in tensors.items():
             if not isinstance(each, ir.RankedTensorType) or each.encoding is not None:
                 cause = "a tensor needs a rank, and no encoding, to be given a buffer"
@@ -87,7 +87,7 @@ class Program:
     def _refuse_addresses(self, function: Function) -> None:
         for op in self.graph.ops(function.name, "func.constant"):
             type = ir.FunctionType(op.result.type)
-            if any(map(is_tensor, [*type.inputs, *type.results])):
+            if any(map(is_tensor_type, [*type.inputs, *type.results])):
                 raise error_at(op, "a function on tensors can only be called directly")
 
 

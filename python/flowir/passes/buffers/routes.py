@@ -11,6 +11,8 @@ from mlir import ir
 
 from flowir.analysis.control import blocks_of, exits, handed_over, handoff, received
 from flowir.ir import defining_op, terminator
+from flowir.ir.slices import ANY_RESHAPES
+from flowir.ir.values import is_tensor
 from flowir.passes.buffers import structure
 from flowir.passes.buffers.conventions import Convention, Leaves
 from flowir.passes.buffers.liveness import Liveness
@@ -18,11 +20,11 @@ from flowir.passes.buffers.origins import Origins
 from flowir.passes.buffers.ownership import Kind, Placed
 from flowir.passes.buffers.program import Function
 from flowir.passes.buffers.shapes import Shapes
-from flowir.passes.buffers.structure import BRANCHES, LOOPS, RESHAPES, is_tensor
+from flowir.passes.buffers.structure import BRANCHES, LOOPS
 from flowir.passes.buffers.terms import Term
 from flowir.support.graphs import post_order
 
-_VIEWS = RESHAPES | {"tensor.extract_slice", "arith.select"}
+_VIEWS = (*ANY_RESHAPES, "tensor.extract_slice", "arith.select")
 
 _Read = tuple[ir.Value, ir.Operation]
 """A tensor, and an op that has it as an operand."""
@@ -72,7 +74,7 @@ class Routes:
             for op in liveness.reads
             if self.counts
             for value, receiver in handed_over(op)
-            if is_tensor(value.type) and not self._is_last_holder(value, op)
+            if is_tensor(value) and not self._is_last_holder(value, op)
         }
         loops = [op for op in function.ops if op.name in LOOPS and op in liveness.reads]
         for loop in reversed(loops):
@@ -135,7 +137,7 @@ class Routes:
     ) -> Iterator[tuple[_Read, bool]]:
         """What may precede `value` in its buffer, and whether it is then written over."""
         number = ir.OpResult(value).result_number
-        if op.name in RESHAPES:
+        if op.name in ANY_RESHAPES:
             if not overwritten or self._is_last_holder(op.operands[0], op):
                 yield (op.operands[0], op), overwritten
         elif op.name in BRANCHES:
@@ -192,13 +194,10 @@ class Routes:
             forwarded = list(terminator(first).operands)[1:]
             routes = {}
             for value, pair in reversed(list(zip(forwarded, exits(loop), strict=True))):
-                if (
-                    is_tensor(value.type)
-                    and len(heads := self._heads(value, terminator(first))) == 1
-                ):
+                if is_tensor(value) and len(heads := self._heads(value, terminator(first))) == 1:
                     routes[heads[0]] = pair
         for initial, argument, last in zip(entry.passed, entry.receivers, back.passed, strict=True):
-            if not is_tensor(argument.type) or argument not in routes:
+            if not is_tensor(argument) or argument not in routes:
                 continue
             result, inner = routes[argument]
             sizes = self._shapes.sizes(initial)
@@ -251,7 +250,7 @@ class Routes:
         if op is not None and op.name in BRANCHES:
             number = ir.OpResult(value).result_number
             return [terminator(block).operands[number] for block in blocks_of(op)]
-        return [op.operands[0]] if op is not None and op.name in RESHAPES else []
+        return [op.operands[0]] if op is not None and op.name in ANY_RESHAPES else []
 
 
 def _is_empty(value: ir.Value) -> bool:

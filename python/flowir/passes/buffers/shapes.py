@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from mlir import ir
 
 from flowir.analysis.control import blocks_of, exits, handed_over, operations
+from flowir.analysis.shapes import result_size
 from flowir.ir import constant_array, constant_value, has_data, is_pure, producer, terminator
 from flowir.passes.buffers import structure
 from flowir.passes.buffers.liveness import listed_sizes
 from flowir.passes.buffers.program import Function, Program
-from flowir.passes.buffers.structure import dynamic_axes, mixed
+from flowir.passes.buffers.structure import dynamic_axes
 from flowir.passes.buffers.terms import (
     PENDING,
     SCALAR,
@@ -32,8 +33,8 @@ Answer = tuple[Function, int, int]
 
 def axes_of(type: ir.Type) -> list[int]:
     """What there is to know about a value: its dynamic sizes, or itself if it is a scalar."""
-    is_buffer = structure.is_tensor(type) or structure.is_memref(type)
-    return dynamic_axes(type) if is_buffer else [SCALAR]
+    is_shaped = structure.is_tensor_type(type) or structure.is_memref_type(type)
+    return dynamic_axes(type) if is_shaped else [SCALAR]
 
 
 def answers_of(function: Function) -> Iterator[Answer]:
@@ -202,39 +203,14 @@ class Shapes:
         return None
 
     def _size(self, op: ir.Operation, number: int, axis: int) -> Term | None:
-        name, view, operands, make = op.name, op.opview, op.operands, self._make
-        results = list(op.results.types)
-        place = dynamic_axes(results[number]).index(axis)
-        if name in ("tensor.empty", "memref.alloc", "memref.alloca"):
-            return self.term(operands[place])
-        if name in structure.DISPATCHES:
-            earlier = sum(len(dynamic_axes(type)) for type in results[:number])
-            return self.term(view.result_dims[earlier + place])
-        if (outputs := structure.outputs_of(op, self.program.symbols)) is not None:
-            return self.term(operands[outputs[number].tied], axis)
-        if name in _SAME_SHAPE and operands[0].type.has_rank:
-            return self.term(operands[0], axis)
-        if name in ("tensor.extract_slice", "memref.subview"):
-            return self.term(view.sizes[place])
-        if name in ("tensor.expand_shape", "memref.expand_shape"):
-            return self.term(mixed(op, "static_output_shape", view.output_shape)[axis])
-        if name in ("tensor.collapse_shape", "memref.collapse_shape"):
-            group = [self.term(operands[0], each.value) for each in view.reassociation[axis]]
-            return make.fold("arith.muli", group)
-        if name == "tensor.concat":
-            sizes = [self.term(operand, axis) for operand in operands]
-            return make.fold("arith.addi", sizes) if axis == view.dim.value else sizes[0]
-        if name == "tensor.pad":
-            low, high = mixed(op, "static_low", view.low), mixed(op, "static_high", view.high)
-            parts = [self.term(operands[0], axis), self.term(low[axis]), self.term(high[axis])]
-            return make.fold("arith.addi", parts)
+        name, operands, make = op.name, op.operands, self._make
         if name == "tensor.reshape":
             return self._listed_size(op, axis)
         if name == "arith.select" and axes_of(operands[0].type) == [SCALAR]:
             choices = [self.term(operands[1], axis), self.term(operands[2], axis)]
             same = agreed(choices)
             return make.on_indices(name, self.term(operands[0]), *choices) if same is None else same
-        return None
+        return result_size(op.results[number], axis, self.term, self.term, make.add, make.multiply)
 
     def _listed_size(self, reshape: ir.Operation, axis: int) -> Term | None:
         if (sizes := listed_sizes(reshape)) is not None:
@@ -244,6 +220,3 @@ class Shapes:
         if constant is not None and has_data(constant.attributes["value"]):
             return int(constant_array(constant.attributes["value"])[axis])
         return None
-
-
-_SAME_SHAPE = ("tensor.cast", "memref.cast", "bufferization.to_tensor", "bufferization.to_buffer")

@@ -12,15 +12,16 @@ from mlir.dialects import memref
 from flowir.analysis.aliases import Aliasing, root_of
 from flowir.analysis.control import operations
 from flowir.ir import defining_op, error_at
+from flowir.ir.values import is_buffer
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.program import Function, Program
-from flowir.passes.buffers.structure import is_memref
+from flowir.passes.buffers.structure import is_memref_type
 
 
 def check_returns(function: Function) -> None:
     """Refuse to return a memref that is certainly gone."""
     for op in function.returns:
-        returned = {root_of(v): n for n, v in enumerate(op.operands) if is_memref(v.type)}
+        returned = {root_of(v): n for n, v in enumerate(op.operands) if is_buffer(v)}
         for value, number in returned.items():
             if (maker := defining_op(value)) is not None and maker.name == "memref.alloca":
                 raise error_at(op, f"result {number} of @{function.name} is on its stack")
@@ -56,7 +57,7 @@ class SourceBuffers:
             number
             for number, type in enumerate(function.type.results)
             if returns
-            and is_memref(type)
+            and is_memref_type(type)
             and all(self._is_only_way_out(op, number, owned) for op in returns)
         }
 

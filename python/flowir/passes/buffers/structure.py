@@ -8,11 +8,8 @@ from mlir.dialects import linalg
 
 from flowir.analysis.control import blocks_of
 from flowir.ir import has_uses
-from flowir.ir.values import with_values
+from flowir.ir.values import is_tensor
 
-RESHAPES = frozenset(
-    {"tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape"}
-)
 # Of all branches and loops, those that can carry tensors here.
 BRANCHES = frozenset({"scf.if", "scf.index_switch"})
 LOOPS = frozenset({"scf.for", "scf.while"})
@@ -20,11 +17,11 @@ DISPATCHES = frozenset({"flow.dispatch", "flow.external_call"})
 INSERTS = frozenset({"tensor.insert", "tensor.insert_slice"})
 
 
-def is_tensor(type: ir.Type) -> bool:
+def is_tensor_type(type: ir.Type) -> bool:
     return isinstance(type, ir.RankedTensorType | ir.UnrankedTensorType)
 
 
-def is_memref(type: ir.Type) -> bool:
+def is_memref_type(type: ir.Type) -> bool:
     return isinstance(type, ir.MemRefType | ir.UnrankedMemRefType)
 
 
@@ -38,21 +35,6 @@ def dynamic_axes(type: ir.Type) -> list[int]:
 def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
     attributes = op.attributes
     return {each.name: each.attr for each in map(attributes.__getitem__, range(len(attributes)))}
-
-
-def mixed(op: ir.Operation, static: str, dynamic: ir.OpOperandList) -> list[int | ir.Value]:
-    """Merge an array attribute with the operands that stand for its dynamic entries."""
-    return with_values(op.attributes[static], dynamic)
-
-
-def kept_axes(slice_op: ir.Operation, small: ir.ShapedType) -> list[int]:
-    """The axes of a slice that its type keeps. The others have size 1."""
-    kept: list[int] = []
-    shape = small.shape
-    for axis, size in enumerate(slice_op.attributes["static_sizes"]):
-        if len(kept) < len(shape) and shape[len(kept)] == size:
-            kept.append(axis)
-    return kept
 
 
 @dataclass(frozen=True)
@@ -74,7 +56,7 @@ def outputs_of(op: ir.Operation, symbols: Mapping[str, ir.Operation]) -> list[Ou
         return [Output(tied=1, keeps=True)]
     if name in DISPATCHES:
         return _dispatch_outputs(op, symbols[op.attributes["callee"].value])
-    if name.startswith("linalg.") and len(op.results) and is_tensor(op.results[0].type):
+    if name.startswith("linalg.") and len(op.results) and is_tensor(op.results[0]):
         first = len(op.operands) - len(op.results)
         return [_linalg_output(op, number, first) for number in range(first, len(op.operands))]
     return None

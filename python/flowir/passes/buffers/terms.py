@@ -1,21 +1,27 @@
-"""Symbolic scalars. Terms are interned, so two that are the same object have the same value."""
+"""Scalars as the ops that compute them, so that a shape function can repeat those ops.
+
+Terms are interned, so two that are equal have the same value. Sums and products of indices are
+interned by their polynomial, in which any other term is an atom; that holds when they wrap, too.
+"""
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 from mlir import ir
 
 from flowir.ir import build
 from flowir.passes.buffers.structure import attributes_of
 from flowir.support.graphs import post_order
+from flowir.symbolic.polynomial import Size, symbol, terms_of
 
 SCALAR = -1
 """In place of an axis: the value itself, not one of its sizes."""
 
 # A longer formula is called instead of being repeated at each call site.
 _LONGEST_FORMULA = 64
+# A larger polynomial is kept as an atom: multiplying out could take exponential space.
+_MOST_FACTORS = 32
 
 
 @dataclass(frozen=True)
@@ -65,11 +71,7 @@ PENDING = Pending()
 Term = int | Input | Opaque | Apply | Pending
 """An int is a constant of type index."""
 
-_FOLDS: dict[str, Callable[[int, int], int]] = {
-    "arith.addi": operator.add,
-    "arith.muli": operator.mul,
-}
-_NEUTRAL = {"arith.addi": 0, "arith.muli": 1}
+_ARITHMETIC = {"arith.addi": operator.add, "arith.muli": operator.mul}
 
 
 def _length(term: Term) -> int:
@@ -97,37 +99,58 @@ class Terms:
     """Makes terms."""
 
     def __init__(self) -> None:
-        self._interned: dict[Hashable, Apply] = {}
+        self._interned: dict[Hashable, Term] = {}
+        self._polynomials: dict[Term, Size] = {}
 
     def apply(self, operator: Operator, operands: Sequence[Term]) -> Term:
         if PENDING in operands:
             return PENDING
-        if operator.name in _FOLDS and isinstance(operator.types[0], ir.IndexType):
-            left, right = operands
-            if isinstance(left, int) and isinstance(right, int):
-                if abs(folded := _FOLDS[operator.name](left, right)) < 2**63:
-                    return folded
-            elif _NEUTRAL[operator.name] in operands:
-                return right if left == _NEUTRAL[operator.name] else left
-        key = (operator, *operands)
+        polynomial = self._combined(operator, operands)
+        if isinstance(polynomial, int):
+            return polynomial
+        key = (operator, *operands) if polynomial is None else polynomial
         if key not in self._interned:
             length = min(1 + sum(map(_length, operands)), _LONGEST_FORMULA + 1)
-            self._interned[key] = Apply(operator, tuple(operands), length)
+            term = self._interned[key] = Apply(operator, tuple(operands), length)
+            if polynomial is not None:
+                self._polynomials[term] = polynomial
         return self._interned[key]
 
     def on_indices(self, name: str, *operands: Term) -> Term:
         return self.apply(Operator(name, (ir.IndexType.get(),)), operands)
 
-    def fold(self, name: str, operands: Sequence[Term]) -> Term:
-        """The sum, for `arith.addi`, or the product, for `arith.muli`."""
-        start: Term = _NEUTRAL[name]
-        return reduce(lambda left, right: self.on_indices(name, left, right), operands, start)
+    def add(self, left: Term, right: Term) -> Term:
+        return self.on_indices("arith.addi", left, right)
+
+    def multiply(self, left: Term, right: Term) -> Term:
+        return self.on_indices("arith.muli", left, right)
 
     def substitute(self, formula: Term, inputs: Callable[[Input], Term]) -> Term:
         if isinstance(formula, Apply):
             operands = [self.substitute(each, inputs) for each in formula.operands]
             return self.apply(formula.operator, operands)
         return inputs(formula) if isinstance(formula, Input) else formula
+
+    def _polynomial(self, term: Term) -> Size:
+        if isinstance(term, int):
+            return term
+        if term not in self._polynomials:
+            atom = self._polynomials[term] = symbol(len(self._polynomials))
+            self._interned[atom] = term
+        return self._polynomials[term]
+
+    def _combined(self, operator: Operator, operands: Sequence[Term]) -> Size | None:
+        """The polynomial of an op's result, or None if that is to be an atom."""
+        if operator.name not in _ARITHMETIC or not isinstance(operator.types[0], ir.IndexType):
+            return None
+        left, right = map(self._polynomial, operands)
+        result = _ARITHMETIC[operator.name](left, right)
+        monomials, factors = zip(*terms_of(result), strict=True)
+        if sum(map(len, monomials)) > _MOST_FACTORS or max(map(abs, factors)) >= 2**63:
+            return None
+        # The first spelling serves for all, so it must not use an atom that has cancelled out.
+        used = {atom for side in (left, right) for atoms, _ in terms_of(side) for atom in atoms}
+        return result if isinstance(result, int) or used == set(result.atoms()) else None
 
 
 def emit(

@@ -7,13 +7,15 @@ from mlir.dialects import arith, memref
 
 from flowir.ir import build, constant_value, error_at
 from flowir.ir.build import Size
+from flowir.ir.slices import ANY_RESHAPES, Slice, groups_of
+from flowir.ir.values import with_values
 from flowir.passes.buffers import buffers
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.liveness import listed_sizes
 from flowir.passes.buffers.ownership import UNDEFINED, Kind, Placed, Storage
 from flowir.passes.buffers.placer import Placer, placed, rule
 from flowir.passes.buffers.step import Step, is_dense
-from flowir.passes.buffers.structure import RESHAPES, dynamic_axes, kept_axes, mixed
+from flowir.passes.buffers.structure import dynamic_axes
 
 
 @rule("tensor.empty")
@@ -55,7 +57,7 @@ def _extract(placer: Placer, op: ir.Operation, step: Step) -> None:
     op.result.replace_all_uses_with(memref.LoadOp(buffer, indices).result)
 
 
-@rule(*RESHAPES)
+@rule(*ANY_RESHAPES)
 def _reshape(placer: Placer, op: ir.Operation, step: Step) -> None:
     source, type = placer.tensors[op.operands[0]], buffer_type(op.result.type)
     sizes = _reshaped_sizes(placer, op, step)
@@ -82,10 +84,9 @@ def _reshaped_sizes(placer: Placer, op: ir.Operation, step: Step) -> list[Size]:
     if type.has_static_shape:
         return list(type.shape)
     if op.name == "tensor.expand_shape":
-        return mixed(op, "static_output_shape", op.opview.output_shape)
+        return with_values(op.opview.static_output_shape, op.opview.output_shape)
     if op.name == "tensor.collapse_shape":
-        groups = op.attributes["reassociation"]
-        return [buffers.product([source.sizes[axis.value] for axis in each]) for each in groups]
+        return [buffers.product([source.sizes[axis] for axis in each]) for each in groups_of(op)]
     if (sizes := listed_sizes(op)) is None:
         shape = step.readable(placer.tensors[op.operands[1]]).buffer
         sizes = [memref.LoadOp(shape, [build.index(axis)]).result for axis in range(type.rank)]
@@ -93,26 +94,17 @@ def _reshaped_sizes(placer: Placer, op: ir.Operation, step: Step) -> list[Size]:
     return [size if size.type == index else arith.index_cast(index, size) for size in sizes]
 
 
-def window(op: ir.Operation) -> tuple[list[Size], list[Size], list[Size]]:
-    """The offsets, sizes and strides of a slice."""
-    offsets, sizes, strides = (
-        mixed(op, f"static_{name}", getattr(op.opview, name))
-        for name in ("offsets", "sizes", "strides")
-    )
-    return offsets, sizes, strides
-
-
 @rule("tensor.extract_slice")
 def _extract_slice(placer: Placer, op: ir.Operation, step: Step) -> None:
     source, type = placer.tensors[op.operands[0]], buffer_type(op.result.type)
-    (offsets, extents, strides), kept = window(op), kept_axes(op, type)
-    sizes = [extents[axis] for axis in kept]
+    window = Slice(op)
+    sizes = window.kept_sizes
     if source.storage is UNDEFINED:
         view = None
-    elif is_dense(source) and _is_prefix(source, offsets, extents, strides):
+    elif is_dense(source) and _is_prefix(source, window):
         view = buffers.reshape(source.buffer, type, sizes)
     else:
-        view = buffers.subview(source.buffer, offsets, extents, strides, kept)
+        view = buffers.sliced(source.buffer, window)
     result = Placed(type, sizes, view, source.storage)
     if view is not None and _outlives_overwritten_source(placer, op, source):
         reason = "the slice is still to be read when its source is overwritten"
@@ -120,7 +112,7 @@ def _extract_slice(placer: Placer, op: ir.Operation, step: Step) -> None:
     placer.bind(op.result, result)
 
 
-def _is_prefix(source: Placed, offsets: list[Size], sizes: list[Size], strides: list[Size]) -> bool:
+def _is_prefix(source: Placed, window: Slice) -> bool:
     """Whether a slice is the first elements of its source, in their order."""
 
     def is_number(size: Size, number: int) -> bool:
@@ -129,10 +121,11 @@ def _is_prefix(source: Placed, offsets: list[Size], sizes: list[Size], strides: 
     def is_whole(size: Size, whole: Size) -> bool:
         return is_number(size, whole) if isinstance(whole, int) else size in {whole}
 
+    sizes = window.sizes
     first = next((axis for axis, size in enumerate(sizes) if not is_number(size, 1)), len(sizes))
     return (
-        all(is_number(offset, 0) for offset in offsets)
-        and all(is_number(stride, 1) for stride in strides)
+        all(is_number(offset, 0) for offset in window.offsets)
+        and all(is_number(stride, 1) for stride in window.strides)
         and all(map(is_whole, sizes[first + 1 :], source.sizes[first + 1 :]))
     )
 

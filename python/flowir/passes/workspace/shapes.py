@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from mlir import ir
 
 from flowir.analysis import control
+from flowir.analysis.shapes import result_shape
 from flowir.ir import ancestors, terminator
 from flowir.ir.functions import callee_name, is_public
+from flowir.ir.values import with_values
 from flowir.passes.workspace.arithmetic import (
     affine_results,
     ceil_quotient,
@@ -14,7 +16,6 @@ from flowir.passes.workspace.arithmetic import (
     select,
     width_of,
 )
-from flowir.passes.workspace.view_shapes import mixed_sizes, view_dimensions
 from flowir.symbolic.evaluation import instantiate
 from flowir.symbolic.sizes import Size, as_size, between, data, input_size, maximum, minimum
 
@@ -80,8 +81,11 @@ class Shapes:
             self._facts[value] = self._unknown(value.type)
         return self._facts[value]
 
-    def number(self, value: ir.Value) -> Size:
-        return self.of(value)[0]
+    def number(self, value: ir.Value | int) -> Size:
+        return as_size(value) if isinstance(value, int) else self.of(value)[0]
+
+    def _dimension(self, value: ir.Value, axis: int) -> Size:
+        return self.of(value)[axis]
 
     def at_call(self, call: ir.Operation, sizes: Sequence[Size]) -> list[Size]:
         """Sizes that are made of a callee's inputs, for the operands of `call`."""
@@ -186,29 +190,32 @@ class Shapes:
         elif name == "memref.extract_strided_metadata":
             self._set_all(results[2:], [(size,) for size in self.of(op.operands[0])])
         elif len(results) == 1 and is_ranked(results[0].type):
-            self._set(results[0], view_dimensions(op, self.of))
+            self._set(results[0], result_shape(results[0], self._dimension, self.number))
         elif len(results) == 1 and name.startswith(("arith.", "index.", "affine.")):
             size = result_of(op, self.number)
             self._set(results[0], None if size is None else (size,))
 
     def _counters(self, loop: ir.Operation) -> None:
         """Give the induction variables of a loop their ranges."""
-        view, arguments = loop.opview, loop.regions[0].blocks[0].arguments
-        if loop.name == "scf.for":
-            lows, highs = ([self.number(loop.operands[end])] for end in (0, 1))
-        elif loop.name == "scf.parallel":
-            lows, highs = (
-                list(map(self.number, end)) for end in (view.lowerBound, view.upperBound)
-            )
-        elif loop.name == "scf.forall":
-            lows = mixed_sizes(view.staticLowerBound, view.dynamicLowerBound, self.of)
-            highs = mixed_sizes(view.staticUpperBound, view.dynamicUpperBound, self.of)
-        else:
-            lows = [maximum(*self._affine_bound(view.lowerBoundMap, view.lowerBoundOperands))]
-            highs = [minimum(*self._affine_bound(view.upperBoundMap, view.upperBoundOperands))]
+        arguments, (lows, highs) = loop.regions[0].blocks[0].arguments, self._bounds(loop)
         if "unsignedCmp" not in loop.attributes:
             for counter, low, high in zip(arguments, lows, highs, strict=False):
                 self._set(counter, (between(next(self._serials), low, high - 1),))
+
+    def _bounds(self, loop: ir.Operation) -> tuple[list[Size], list[Size]]:
+        view = loop.opview
+        if loop.name == "affine.for":
+            low = maximum(*self._affine_bound(view.lowerBoundMap, view.lowerBoundOperands))
+            high = minimum(*self._affine_bound(view.upperBoundMap, view.upperBoundOperands))
+            return [low], [high]
+        if loop.name == "scf.for":
+            lows, highs = [view.lowerBound], [view.upperBound]
+        elif loop.name == "scf.parallel":
+            lows, highs = view.lowerBound, view.upperBound
+        else:
+            lows = with_values(view.staticLowerBound, view.dynamicLowerBound)
+            highs = with_values(view.staticUpperBound, view.dynamicUpperBound)
+        return list(map(self.number, lows)), list(map(self.number, highs))
 
     def _affine_bound(self, map: ir.AffineMapAttr, operands: Sequence[ir.Value]) -> list[Size]:
         return affine_results(map.value, [self.number(operand) for operand in operands])

@@ -215,3 +215,27 @@ def test_second_run_changes_nothing(mode):
         once = str(module)
         run_pipeline(module, [PlaceBuffers(results="out-params")])
         assert str(module) == once
+
+
+def test_sizes_that_are_equal_polynomials_do_not_depend_on_a_branch():
+    executable = place_only(
+        TYPES
+        + """
+        func.func @main(%x: !d, %y: !d) -> !d {
+          %c0 = arith.constant 0 : index
+          %first = tensor.extract %x[%c0] : !d
+          %second = tensor.extract %y[%c0] : !d
+          %in_order = arith.cmpf olt, %first, %second : f32
+          %r = scf.if %in_order -> !d {
+            %xy = tensor.concat dim(0) %x, %y : (!d, !d) -> !d
+            scf.yield %xy : !d
+          } else {
+            %yx = tensor.concat dim(0) %y, %x : (!d, !d) -> !d
+            scf.yield %yx : !d
+          }
+          return %r : !d
+        }""",
+        "out-params",
+    )
+    for arguments in [(X[:1], X[1:]), (X[1:], X[:1])]:
+        np.testing.assert_array_equal(executable(*arguments), X)
