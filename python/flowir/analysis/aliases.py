@@ -10,14 +10,13 @@ from flowir.analysis.calls import CallGraph
 from flowir.dialects import mem
 from flowir.ir import defining_op, walk
 from flowir.ir.functions import callee_name, has_body
+from flowir.ir.slices import MEMREF_RESHAPES
 from flowir.ir.values import is_buffer
 
 _VIEWS = frozenset(
     {
+        *MEMREF_RESHAPES,
         "memref.assume_alignment",
-        "memref.cast",
-        "memref.collapse_shape",
-        "memref.expand_shape",
         "memref.reinterpret_cast",
         "memref.reshape",
         "memref.subview",

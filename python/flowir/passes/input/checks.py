@@ -8,7 +8,7 @@ from mlir import ir
 from flowir.errors import CompileError
 from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
 from flowir.ir.functions import is_entry
-from flowir.ir.slices import groups_of
+from flowir.ir.slices import RESHAPES, groups_of
 from flowir.support.dtypes import DTYPES, find_record
 
 MOST_ELEMENTS = 2**48
@@ -32,7 +32,7 @@ _UNSUPPORTED_OPS = {
 
 _TENSOR_OPS_AFTER = {
     *("linalg.generic", "arith.constant", "arith.select", "tensor.empty", "tensor.dim"),
-    *("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract"),
+    *(*RESHAPES, "tensor.extract"),
     *("tensor.insert", "tensor.extract_slice", "tensor.insert_slice", "tensor.from_elements"),
     *("tensor.concat", "tensor.pad", "scf.if", "scf.for", "scf.while", "scf.yield"),
     *("scf.condition", "bufferization.to_tensor", "bufferization.to_buffer"),
