@@ -21,19 +21,22 @@ class Polynomial(Generic[A]):
     """Immutable and in a normal form, so `==` tells whether two are equal for all values.
 
     `terms` maps monomials, which are sorted tuples of atoms, to factors other than zero. Code is
-    emitted in the order of `terms`, which begins with the constant's empty monomial.
+    emitted in the order of `terms`. The constant's monomial is empty.
     """
 
     __slots__ = ("_hash", "terms")
 
-    rank: ClassVar[Any]
-    """Gives what an atom is sorted by. Atoms that are multiplied together must differ in it."""
+    rank: ClassVar[Any] = None
+    """Gives what an atom is sorted by. Without it, terms stay in the order they were added in,
+    and products of atoms have no normal form: that suits linear sums only."""
 
     def __init__(self, terms: Mapping[tuple[A, ...], int]) -> None:
-        kept = [term for term in terms.items() if term[1]]
-        if len(kept) > 1:
-            kept.sort(key=lambda term: tuple(map(self.rank, term[0])))
-        self.terms = dict(kept)
+        self.terms = dict(terms)
+        if 0 in self.terms.values():
+            self.terms = {atoms: factor for atoms, factor in terms.items() if factor}
+        if self.rank and len(self.terms) > 1:
+            ordered = sorted(self.terms.items(), key=lambda term: tuple(map(self.rank, term[0])))
+            self.terms = dict(ordered)
         self._hash: int | None = None
 
     @classmethod

@@ -36,11 +36,6 @@ Atom = Leaf | Call
 class Expr(Polynomial[Atom]):
     """A constant plus atoms times integers. A value of another type than index is a lone atom."""
 
-    @staticmethod
-    def rank(atom: Atom) -> int:
-        """Values have no order, so terms keep the one that the program adds them in."""
-        return 0
-
     def _multiplied(self, other: "Expr") -> "Expr":
         return call("arith.muli", self, other)
 

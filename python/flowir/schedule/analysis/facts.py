@@ -10,6 +10,7 @@ from flowir.schedule.analysis.expressions import Atom, Call, Expr, call, expr
 from flowir.schedule.analysis.lifting import DIMS, Lifter
 from flowir.schedule.analysis.structure import BLOCK, body_of, variable_of
 from flowir.symbolic.inequalities import Row, is_infeasible
+from flowir.symbolic.polynomial import Polynomial
 
 _OPPOSITE = {"slt": "sge", "sle": "sgt", "sgt": "sle", "sge": "slt", "eq": "ne", "ne": "eq"}
 
@@ -172,7 +173,7 @@ class Prover:
         self._numbers.update((atom, n) for n, atom in enumerate(fresh, len(self._numbers)))
         for fact in facts:
             terms = {tuple(self._numbers[a] for a in atoms): n for atoms, n in fact.terms.items()}
-            self._rows.append(Row(terms))
+            self._rows.append(Polynomial(terms))
         for atom in fresh:
             if isinstance(atom, Call) and isinstance(atom.type, ir.IndexType):
                 self._assume(self._meaning(atom))
