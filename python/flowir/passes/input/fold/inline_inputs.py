@@ -77,4 +77,6 @@ def _before_broadcast(value: ir.Value, reading: ir.AffineMap) -> _Input | None:
 def _copy_that_defines(value: ir.Value) -> Generic | None:
     """The pointwise generic that defines `value`, if its body only yields."""
     generic = Generic.defining(value)
-    return generic if generic and not generic.names and is_pointwise(generic) else None
+    if generic is None or len(generic.block.operations) != 1:
+        return None
+    return generic if is_pointwise(generic) else None

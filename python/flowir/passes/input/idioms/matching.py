@@ -35,7 +35,7 @@ def is_pointwise(generic: Generic) -> bool:
     """Whether it has one result, with a loop for each dimension in order, and ignores its init."""
     return (
         len(generic.op.results) == 1
-        and generic.accesses[-1] == tuple(range(generic.loop_count))
+        and generic.maps[-1] == ir.AffineMap.get_identity(generic.maps[-1].n_dims)
         and not generic.reads(generic.input_count)
     )
 
