@@ -9,13 +9,9 @@ from mlir import ir
 
 from flowir.backends.backend import Backend, CompiledModule, Pattern
 from flowir.backends.function import Constant, Function, Unsupported
-from flowir.backends.outlining import is_free
 from flowir.backends.products import Operand, Product, find_product
-from flowir.backends.storage import Storage, row_major_strides
-from flowir.ir import is_pure
+from flowir.backends.storage import Storage, needs_no_step, row_major_strides
 from flowir.ir.generics import Generic, uniform_value
-from flowir.ir.slices import RESHAPES
-from flowir.ir.values import is_tensor
 from flowir.support.extras import require
 from flowir.symbolic.polynomial import Size, terms_of
 
@@ -71,8 +67,7 @@ def _products(function: Function) -> list[Product]:
     products: list[Product] = []
     covered: set[ir.Operation] = set()
     for op in reversed(function.ops):
-        computes_size = is_pure(op) and not any(map(is_tensor, op.results))
-        if op in covered or op.name in RESHAPES or computes_size or is_free(op):
+        if op in covered or needs_no_step(op):
             continue
         product = _supported_product(op)
         if product is None:

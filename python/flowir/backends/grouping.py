@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from mlir import ir
 
-from flowir.ir import captured_values, defining_op, is_pure
+from flowir.ir import defining_op, is_pure
+from flowir.ir.queries import used_values
 
 
 def _bits(mask: int) -> Iterator[int]:
@@ -26,8 +27,7 @@ class Grouping:
         """For each op, all that must run before its group."""
         barrier: list[int] = []
         for number, op in enumerate(self.ops):
-            values = [*op.operands, *(captured_values(op) if len(op.regions) else ())]
-            sources = [self._position.get(defining_op(value)) for value in values]
+            sources = [self._position.get(defining_op(value)) for value in used_values(op)]
             needs = 0
             for source in [*barrier, *(source for source in sources if source is not None)]:
                 needs |= self._needs[source] | 1 << source
@@ -35,9 +35,6 @@ class Grouping:
             # Nothing may overtake an op with effects: it may be the assertion that guards it.
             if not is_pure(op):
                 barrier = [number]
-
-    def __contains__(self, op: object) -> bool:
-        return op in self._position
 
     def group_of(self, op: ir.Operation) -> list[ir.Operation]:
         return [self.ops[number] for number in _bits(self._group[self._position[op]])]

@@ -3,23 +3,13 @@
 from mlir import ir
 
 from flowir.backends.marks import COMPOSITE, mark
-from flowir.ir import clone, replace, walk
+from flowir.ir import walk
+from flowir.ir.editing import inline
 from flowir.ir.functions import callee_name
 
 
 def can_inline(function: ir.Operation) -> bool:
     return len(function.regions[0].blocks) == 1
-
-
-def inline(call: ir.Operation, callee: ir.Operation) -> list[ir.Operation]:
-    """Replace `call` by a copy of the callee's ops, and return them."""
-    block = callee.regions[0].blocks[0]
-    mapping = dict(zip(block.arguments, call.operands, strict=True))
-    *ops, last = block.operations
-    with ir.InsertionPoint(call):
-        copies = [clone(op, mapping) for op in ops]
-    replace(call, [mapping[value] for value in last.operands])
-    return copies
 
 
 def inline_calls(function: ir.Operation, functions: dict[str, ir.Operation]) -> list[str]:
@@ -34,7 +24,8 @@ def inline_calls(function: ir.Operation, functions: dict[str, ir.Operation]) -> 
                 continue
             if composite := mark(callee, COMPOSITE):
                 patterns.append(composite.partition(".")[2])
-            copied = [inner for op in inline(call, callee) for inner in [op, *walk(op)]]
+            copies = inline(call, callee, call.operands)
+            copied = [inner for op in copies for inner in [op, *walk(op)]]
             visit([op for op in copied if op.name == "func.call"], active | {name})
 
     visit(walk(function, "func.call"), {function.attributes["sym_name"].value})

@@ -8,18 +8,14 @@ from mlir.dialects import func
 from flowir.ir import (
     ancestors,
     build,
-    captured_values,
     clone,
     defining_op,
     erase,
     users,
 )
 from flowir.ir.generics import uniform_value
+from flowir.ir.queries import used_values
 from flowir.ir.values import is_tensor
-
-
-def _inputs(op: ir.Operation) -> list[ir.Value]:
-    return [*op.operands, *(captured_values(op) if len(op.regions) else ())]
 
 
 def escaping_values(ops: Sequence[ir.Operation]) -> list[ir.Value]:
@@ -51,7 +47,7 @@ def outline(
     arguments: dict[ir.Value, None] = {}
 
     def gather(op: ir.Operation) -> None:
-        for value in _inputs(op):
+        for value in used_values(op):
             source = defining_op(value)
             if source in copied:
                 continue

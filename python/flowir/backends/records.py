@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from mlir import ir
@@ -26,10 +27,6 @@ def _entries(dictionary: ir.DictAttr) -> dict[str, ir.Attribute]:
     return {entry.name: entry.attr for entry in (dictionary[n] for n in range(len(dictionary)))}
 
 
-def _strings(texts: Sequence[str]) -> ir.ArrayAttr:
-    return ir.ArrayAttr.get([ir.StringAttr.get(text) for text in texts])
-
-
 def _blob(data: bytes) -> ir.Attribute:
     array = np.frombuffer(data, np.int8)
     return array_attribute(
@@ -46,11 +43,12 @@ def record(
         key = _CALLABLE_PREFIX + uuid.uuid4().hex
         _callables[key], loader = loader, key
     used = {c.name: c.attribute for function in functions for c in function.constants.values()}
+    strings = partial(ir.AttrBuilder.get("StrArrayAttr"), context=module.context)
     entry = {
         "backend": ir.StringAttr.get(backend),
         "loader": ir.StringAttr.get(loader),
-        "symbols": _strings([function.symbol for function in functions]),
-        "constants": _strings(list(used)),
+        "symbols": strings([function.symbol for function in functions]),
+        "constants": strings(list(used)),
         "metadata": ir.StringAttr.get(json.dumps(compiled.metadata)),
         "blobs": ir.DictAttr.get({name: _blob(data) for name, data in compiled.blobs.items()}),
     }

@@ -10,13 +10,15 @@ from flowir.backends import records, registry
 from flowir.backends.backend import Backend, CompiledModule
 from flowir.backends.external import External
 from flowir.backends.function import Constant, Function
-from flowir.backends.inlining import can_inline, inline, inline_calls
+from flowir.backends.inlining import can_inline, inline_calls
 from flowir.backends.marks import CODEGEN, COMPOSITE, SYMBOL, mark
 from flowir.errors import CompileError
 from flowir.ir import Pass, erase, error_at, replace, run_pipeline, symbols, walk
 from flowir.ir.diagnostics import describe_exception
+from flowir.ir.editing import inline
 from flowir.ir.functions import callee_name, is_public
 from flowir.support.extras import MissingExtraError
+from flowir.support.graphs import post_order
 
 Functions = dict[str, ir.Operation]
 
@@ -67,7 +69,7 @@ class RunCodegen(Pass, flag="run-codegen"):
         for name in externals.keys() - taken.keys():
             for call in walk(op, "func.call"):
                 if callee_name(call) == name and _is_leaf(functions[name]):
-                    inline(call, functions[name])
+                    inline(call, functions[name], call.operands)
         _remove_dead_functions(op, [functions[name] for name in taken])
 
     def _entries(self, module: ir.Operation, functions: Functions) -> list[str]:
@@ -109,13 +111,12 @@ def _reach_marked(entries: list[str], functions: Functions) -> dict[str, str]:
 
     What a marked function calls is part of it, whoever else that may be marked for.
     """
-    reached, pending = set(entries), list(entries)
-    while pending:
-        function = functions[pending.pop()]
-        if not mark(function, CODEGEN):
-            callees = {callee_name(call) for call in walk(function, "func.call")} - reached
-            reached |= callees
-            pending += callees
+
+    def callees(name: str) -> Iterator[str]:
+        function = functions[name]
+        return map(callee_name, [] if mark(function, CODEGEN) else walk(function, "func.call"))
+
+    reached = set(post_order(entries, callees))
     owners = {name: mark(f, CODEGEN) for name, f in functions.items() if name in reached}
     return {name: owner for name, owner in owners.items() if owner}
 

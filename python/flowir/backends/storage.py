@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.backends.function import Constant, Function, Unsupported
-from flowir.ir import defining_op
-from flowir.ir.slices import RESHAPES
+from flowir.backends.outlining import is_free
+from flowir.ir import is_pure
+from flowir.ir.slices import RESHAPES, before_reshapes
+from flowir.ir.values import is_tensor
 from flowir.support.dtypes import byte_size
 from flowir.symbolic.polynomial import Size, product, symbol
 
@@ -25,13 +27,6 @@ class Pointer:
     @property
     def address(self) -> Size:
         return symbol(self.word) + self.offset
-
-
-def viewed(tensor: ir.Value) -> ir.Value:
-    """The tensor whose memory this one is."""
-    while (op := defining_op(tensor)) is not None and op.name in RESHAPES:
-        tensor = op.operands[0]
-    return tensor
 
 
 def row_major_strides(shape: Sequence[Size]) -> list[Size]:
@@ -53,24 +48,24 @@ class Storage:
         """Results that exist elsewhere, and must be copied to their buffers at the end."""
         for number, result in enumerate(function.results):
             buffer = Pointer(function.result_word(number))
-            if viewed(result) in written and viewed(result) not in self._places:
-                self._places[viewed(result)] = buffer
+            source = before_reshapes(result)
+            if source in written and source not in self._places:
+                self._places[source] = buffer
             else:
                 self.copies.append((result, buffer))
         self._place_temporaries(steps)
 
     def __getitem__(self, tensor: ir.Value) -> Pointer | Constant:
-        if viewed(tensor) not in self._places:
+        if before_reshapes(tensor) not in self._places:
             raise Unsupported("it needs a tensor that none of its steps computes")
-        return self._places[viewed(tensor)]
+        return self._places[before_reshapes(tensor)]
 
     def bytes_of(self, tensor: ir.Value) -> Size:
         return product(self._function.sizes.shape(tensor)) * byte_size(tensor.type.element_type)
 
     def _place_temporaries(self, steps: Sequence[Step]) -> None:
-        last_use = {
-            viewed(t): n for n, (reads, writes) in enumerate(steps) for t in [*reads, *writes]
-        }
+        touched = ([*reads, *writes] for reads, writes in steps)
+        last_use = {before_reshapes(t): n for n, tensors in enumerate(touched) for t in tensors}
         slots: list[list[ir.Value]] = []
         for number, (_, writes) in enumerate(steps):
             for tensor in (tensor for tensor in writes if tensor not in self._places):
@@ -89,3 +84,9 @@ class Storage:
 
     def _kind(self, tensor: ir.Value) -> tuple[int, Size]:
         return byte_size(tensor.type.element_type), self.bytes_of(tensor)
+
+
+def needs_no_step(op: ir.Operation) -> bool:
+    """Whether the readers of `op` take care of it: it is a view, a fill or scalar arithmetic."""
+    computes_scalar = is_pure(op) and not any(map(is_tensor, op.results))
+    return op.name in RESHAPES or computes_scalar or is_free(op)

@@ -1,6 +1,6 @@
 """Replacing, cleaning up and copying ops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mlir import ir
 
@@ -44,3 +44,14 @@ def clone(op: AnyOp, mapping: dict[ir.Value, ir.Value]) -> ir.Operation:
                 operands[number] = mapping[operand]
     mapping.update(zip(op.results, copy.results, strict=True))
     return copy
+
+
+def inline(op: ir.Operation, function: ir.Operation, operands: Iterable[ir.Value]) -> list[AnyOp]:
+    """Replace `op` by a copy of the ops of a function with one block, and return them."""
+    block = function.regions[0].blocks[0]
+    mapping = dict(zip(block.arguments, operands, strict=True))
+    *ops, last = block.operations
+    with ir.InsertionPoint(op):
+        copies = [clone(inner, mapping) for inner in ops]
+    replace(op, [mapping[value] for value in last.operands])
+    return copies

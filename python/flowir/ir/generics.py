@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from flowir.ir import constant_value, defining_op, has_uses, producer, terminator
-from flowir.ir.slices import RESHAPES
+from flowir.ir.slices import before_reshapes
 from flowir.ir.values import DYNAMIC, is_buffer, is_tensor
 
 Access = tuple[int | None, ...]
@@ -201,8 +201,8 @@ def _loops_in(expr: ir.AffineExpr) -> set[int]:
 
 def uniform_value(value: ir.Value) -> float | None:
     """The constant that a scalar is, or that fills a tensor. Undefined contents count as zeros."""
-    while (op := defining_op(value)) is not None and op.name in RESHAPES:
-        value = op.operands[0]
+    value = before_reshapes(value)
+    op = defining_op(value)
     if op is not None and op.name == "tensor.empty":
         return 0
     if (fill := Generic.of(op)) and (moved := fill.moved) is not None and not is_tensor(moved):

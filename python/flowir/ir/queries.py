@@ -89,6 +89,11 @@ def captured_values(op: AnyOp) -> list[ir.Value]:
     return list(filter(is_outside, used))
 
 
+def used_values(op: AnyOp) -> list[ir.Value]:
+    """The operands of `op`, and then the values that it captures."""
+    return [*op.operands, *captured_values(op)] if len(op.regions) else list(op.operands)
+
+
 def symbols(module: AnyOp | ir.Module) -> dict[str, ir.Operation]:
     """The functions, executables and globals of a module, by name."""
     return {
@@ -119,8 +124,3 @@ def fingerprint(op: AnyOp) -> bytes:
     Locations and the op's own symbol name do not count. It costs no time for large constants.
     """
     return _fingerprint(op)
-
-
-def attribute_names(op: AnyOp) -> list[str]:
-    attributes = op.attributes
-    return [attributes[number].name for number in range(len(attributes))]

@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from flowir.ir import build
+from flowir.ir.queries import defining_op
 from flowir.ir.values import DYNAMIC, with_values
 
 _RESHAPES = ("cast", "collapse_shape", "expand_shape")
@@ -83,3 +84,10 @@ def padding_of(op: ir.Operation) -> tuple[list[build.Size], list[build.Size]]:
 def groups_of(op: ir.Operation) -> list[list[int]]:
     """The reassociation of a `collapse_shape` or `expand_shape`."""
     return [[axis.value for axis in group] for group in op.attributes["reassociation"]]
+
+
+def before_reshapes(value: ir.Value) -> ir.Value:
+    """The first tensor in a chain that only gives the same elements other shapes."""
+    while (op := defining_op(value)) is not None and op.name in RESHAPES:
+        value = op.operands[0]
+    return value

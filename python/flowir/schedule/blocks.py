@@ -1,6 +1,7 @@
 """Making blocks, and keeping their lists of regions true."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from mlir import ir
 
@@ -44,13 +45,8 @@ def fresh_name(wanted: str, beside: ir.Operation) -> str:
 
 def loops_around(op: ir.Operation) -> list[ir.Operation]:
     """The loops between `op` and the block or function that it is in, outermost first."""
-    loops = []
-    for parent in ancestors(op):
-        if parent.name == BLOCK:
-            break
-        if parent.name == "scf.for":
-            loops.append(parent)
-    return loops[::-1]
+    parents = takewhile(lambda parent: parent.name != BLOCK, ancestors(op))
+    return [parent for parent in parents if parent.name == "scf.for"][::-1]
 
 
 def _add_body(region: ir.Region) -> ir.Block:

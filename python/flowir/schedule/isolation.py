@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import func
 
-from flowir.ir import build, captured_values, clone, replace, symbols, terminator, walk
+from flowir.ir import build, clone, symbols, walk
+from flowir.ir.editing import inline
 from flowir.ir.functions import callee_name
-from flowir.schedule.analysis.structure import body_of, enclosing, statements
+from flowir.ir.queries import used_values
+from flowir.schedule.analysis.structure import enclosing
 
 
 def transform_alone(
@@ -21,7 +23,7 @@ def transform_alone(
     """
     group = [*producers, op]
     made = {result for member in group for result in member.results}
-    used = (value for member in group for value in (*member.operands, *captured_values(member)))
+    used = (value for member in group for value in used_values(member))
     inputs = [value for value in dict.fromkeys(used) if value not in made]
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
@@ -35,12 +37,7 @@ def transform_alone(
                 func.ReturnOp([mapping[result] for result in op.results])
     transform(module.operation)
 
-    body = body_of(symbols(module)["sched.isolated"])
-    mapping = dict(zip(body.arguments, inputs, strict=True))
-    with ir.InsertionPoint(op):
-        new = [clone(statement, mapping) for statement in statements(body)]
-    replace(op, [mapping[value] for value in terminator(body).operands])
-    return new
+    return inline(op, symbols(module)["sched.isolated"], inputs)
 
 
 def _declare_symbols(op: ir.Operation) -> None:

@@ -8,7 +8,8 @@ from typing import Any, ParamSpec, TypeVar, overload
 from mlir import ir
 
 from flowir.errors import ScheduleError
-from flowir.schedule import blocks
+from flowir.ir import new_context
+from flowir.schedule import blocks, sources
 from flowir.schedule.handles import (
     Block,
     BlockHandle,
@@ -61,7 +62,7 @@ class Schedule:
     """
 
     def __init__(self, source: object) -> None:
-        self._state = State.of(source)
+        self._state = State(sources.load(source, new_context()))
 
     @property
     def module(self) -> ir.Module:

@@ -8,7 +8,7 @@ from typing import Any
 from mlir import ir
 
 from flowir.errors import ScheduleError
-from flowir.ir import new_context, run_pipeline, walk
+from flowir.ir import run_pipeline, walk
 from flowir.schedule import blocks, sources
 from flowir.schedule.analysis.names import loop_name, name_of
 from flowir.schedule.analysis.structure import BLOCK, DISJOINT, enclosing, kind_of, variable_of
@@ -32,10 +32,6 @@ class State:
         self._token = object()
         _drop_handles(module)
         run_pipeline(module, [FormBlocks()])
-
-    @staticmethod
-    def of(source: object) -> "State":
-        return State(sources.load(source, new_context()))
 
     def snapshot(self) -> ir.Module:
         """A copy of the module without the attributes that tie it to handles."""

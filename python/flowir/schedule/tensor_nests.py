@@ -6,7 +6,6 @@ from mlir.dialects import memref, scf
 from flowir.errors import CompileError
 from flowir.ir import (
     ancestors,
-    captured_values,
     defining_op,
     erase,
     error_at,
@@ -19,6 +18,7 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.diagnostics import diagnostic_of
+from flowir.ir.queries import used_values
 from flowir.ir.values import is_buffer
 from flowir.schedule.analysis.names import name_of, named
 from flowir.schedule.analysis.structure import at_end, body_of, move_to_end, statements, variable_of
@@ -62,7 +62,7 @@ def _bufferize(nest: ir.Operation) -> None:
     for constant in walk(nest, "arith.constant"):
         if isinstance(constant.result.type, ir.RankedTensorType):
             constant.move_before(nest)
-    producers = _initializers([*nest.operands, *captured_values(nest)])
+    producers = _initializers(used_values(nest))
     # Bufferization makes the loops anew, one for one, and their variables lose their names.
     places = [variable_of(loop).location for loop in _loops([nest])]
     ops = transform_alone(nest, _to_buffers, producers)

@@ -4,12 +4,10 @@ from mlir import ir
 
 from flowir.backends.c.scalars import PRELUDE, c_type, expression, literal
 from flowir.backends.function import Constant, Function, Unsupported
-from flowir.backends.outlining import is_free
-from flowir.backends.storage import Pointer, Storage, row_major_strides
+from flowir.backends.storage import Pointer, Storage, needs_no_step, row_major_strides
 from flowir.backends.system_compiler import c_identifier
-from flowir.ir import defining_op, is_pure
+from flowir.ir import defining_op
 from flowir.ir.generics import Generic, uniform_value
-from flowir.ir.slices import RESHAPES
 from flowir.ir.values import element_type, is_tensor
 from flowir.symbolic.polynomial import Size, product, terms_of
 
@@ -104,7 +102,7 @@ class _LoopNest:
             self._setup += _block(
                 f"for (int64_t i = 0; i < {count}; ++i)", [f"{out}[i] = {start};"]
             )
-            if position < len(view.arguments) and view.reads(position):
+            if view.reads(position):
                 self._define(view.arguments[position], element, self._inner)
         return element
 
@@ -152,7 +150,7 @@ class SourceFile:
         """Write the kernel for a function and give its name, or raise `Unsupported`."""
         if not function.has_body:
             raise Unsupported("there is nothing to translate")
-        views = [view for op in function.ops if (view := _computation(op))]
+        views = [_computation(op) for op in function.ops if not needs_no_step(op)]
         nests = [_LoopNest(function, view) for view in views]
         storage = Storage(function, [(view.operands, list(view.op.results)) for view in views])
         constants = list(function.constants.values())
@@ -165,11 +163,11 @@ class SourceFile:
 
         arguments = [["words", *(address(storage[t]) for t in nest.tensors)] for nest in nests]
         copies = [
-            ["memcpy", address(buffer), address(storage[tensor]), _size(storage.bytes_of(tensor))]
+            [address(buffer), address(storage[tensor]), _size(storage.bytes_of(tensor))]
             for tensor, buffer in storage.copies
         ]
         lines = [f"{_call(self._share(n), a)};" for n, a in zip(nests, arguments, strict=True)]
-        lines += [f"{_call(copy[0], copy[1:])};" for copy in copies]
+        lines += [f"{_call('memcpy', copy)};" for copy in copies]
         name = c_identifier(function.symbol, self._kernel_count)
         self._kernel_count += 1
         head = f"const char *{name}(void *const *constants, const int64_t *words)"
@@ -185,10 +183,7 @@ class SourceFile:
         return self._nests[key]
 
 
-def _computation(op: ir.Operation) -> Generic | None:
-    """The op if it needs a loop nest, and None if its readers take care of it."""
-    if op.name in RESHAPES or is_free(op) or (is_pure(op) and not any(map(is_tensor, op.results))):
-        return None
+def _computation(op: ir.Operation) -> Generic:
     view = Generic.of(op)
     if view is None:
         raise Unsupported(f"'{op.name}' is not an elementwise op or a reduction")

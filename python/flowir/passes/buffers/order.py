@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from flowir.ir import Pass, captured_values, is_pure, symbols, walk
+from flowir.ir import Pass, is_pure, symbols, walk
+from flowir.ir.queries import used_values
 from flowir.ir.slices import ANY_RESHAPES
 from flowir.ir.values import element_bytes
 from flowir.memory.ordering import Step, lowest_peak_order
@@ -73,7 +74,7 @@ def _reorder(
     steps = []
     for op in run:
         operands = list(op.operands)
-        inputs = operands + (captured_values(op) if len(op.regions) else [])
+        inputs = used_values(op)
         made, overwritable = [], []
         if op.name in ANY_RESHAPES:
             if operands[0] in storage:

@@ -15,7 +15,6 @@ from flowir.ir import (
     NoMatch,
     PatternPass,
     Rewrite,
-    captured_values,
     defining_op,
     erase,
     erase_dead_ops,
@@ -25,31 +24,23 @@ from flowir.ir import (
     replace,
     terminator,
 )
-from flowir.ir.queries import is_dead
+from flowir.ir.queries import is_dead, used_values
+from flowir.support.graphs import post_order
 
 
 def needed_values(block: ir.Block, roots: Iterable[ir.Value]) -> set[ir.Value]:
     """`roots`, and all that they are computed from by the ops of `block`."""
-    needed: set[ir.Value] = set()
-    pending = list(roots)
-    while pending:
-        value = pending.pop()
-        if value in needed:
-            continue
-        needed.add(value)
+
+    def sources(value: ir.Value) -> list[ir.Value]:
         op = defining_op(value)
-        if op is not None and op.block == block:
-            pending += _reads(op)
-    return needed
+        return used_values(op) if op is not None and op.block == block else []
+
+    return set(post_order(roots, sources))
 
 
 def ops_with_effects(block: ir.Block) -> list[ir.Operation]:
     """The ops of `block`, its terminator aside, that must run even if nobody reads them."""
     return [op.operation for op in list(block.operations)[:-1] if has_side_effects(op)]
-
-
-def _reads(op: ir.Operation) -> list[ir.Value]:
-    return [*op.operands, *captured_values(op)] if len(op.regions) else list(op.operands)
 
 
 def _needed_operands(generic: linalg.GenericOp) -> list[int]:
@@ -59,7 +50,7 @@ def _needed_operands(generic: linalg.GenericOp) -> list[int]:
     first = len(generic.inputs)
     # Kernels are generated from their results, so an op that only asserts keeps one.
     live = {n for n, result in enumerate(generic.results) if has_uses(result)} or {0}
-    asserted = [value for op in ops_with_effects(block) for value in _reads(op)]
+    asserted = [value for op in ops_with_effects(block) for value in used_values(op)]
     while True:
         needed = needed_values(block, [*asserted, *(yielded[n] for n in live)])
         internal = {n for n in range(len(yielded)) if arguments[first + n] in needed} - live

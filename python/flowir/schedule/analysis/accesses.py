@@ -13,7 +13,7 @@ from flowir.schedule.analysis.effects import LOADS, STORES, Effect, Writes, effe
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, Leaf, expr, maximum
 from flowir.schedule.analysis.facts import Facts, Prover
 from flowir.schedule.analysis.lifting import Lifter
-from flowir.schedule.analysis.names import show_region
+from flowir.schedule.analysis.names import name_of, show
 from flowir.schedule.analysis.structure import defined_in, loop_of
 
 
@@ -26,7 +26,12 @@ class Box:
     sizes: tuple[Expr, ...]
 
     def __str__(self) -> str:
-        return show_region(self.buffer, self.offsets, self.sizes)
+        """As a Python subscript, such as `B[columns[p] * 16:columns[p] * 16 + 16, j]`."""
+        ranges = [
+            show(offset) if size == 1 else f"{show(offset)}:{show(offset + size)}"
+            for offset, size in zip(self.offsets, self.sizes, strict=True)
+        ]
+        return f"{name_of(self.buffer)}[{', '.join(ranges)}]"
 
 
 @dataclass(frozen=True)

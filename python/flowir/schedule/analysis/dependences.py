@@ -8,18 +8,13 @@ from mlir import ir
 from flowir.analysis.aliases import root_of
 from flowir.errors import ScheduleError
 from flowir.ir import defining_op, users
+from flowir.kernel.analysis import ASSOCIATIVE
 from flowir.schedule.analysis.accesses import Access, Box, Scope
 from flowir.schedule.analysis.effects import ALLOCATIONS, may_alias
 from flowir.schedule.analysis.expressions import Call, Expr, Leaf, expr
 from flowir.schedule.analysis.facts import Prover, equal
 from flowir.schedule.analysis.names import loop_name
 from flowir.schedule.analysis.structure import defined_in, variable_of
-
-_COMBINERS = {
-    f"arith.{name}"
-    for name in "addf addi mulf muli andi ori xori maxsi minsi maxui minui "
-    "maximumf minimumf maxnumf minnumf".split()
-}
 
 
 def overlap(first: Box, second: Box) -> list[Expr]:
@@ -154,14 +149,14 @@ def _reversal(
     return None
 
 
-def _updates(accesses: Sequence[Access]) -> dict[ir.Operation, ir.Operation]:
-    """The loads and stores of statements like `C[i] += x`, each with its statement's store."""
-    updates = {}
+def _updates(accesses: Sequence[Access]) -> set[ir.Operation]:
+    """The loads and stores of statements like `C[i] += x`."""
+    updates = set()
     for store in accesses:
         if store.op.name != "memref.store":
             continue
         combiner = defining_op(store.op.operands[0])
-        if combiner is None or combiner.name not in _COMBINERS:
+        if combiner is None or combiner.name not in ASSOCIATIVE:
             continue
         for operand in combiner.operands:
             candidates = [a for a in accesses if operand in list(a.op.results)]
@@ -175,5 +170,5 @@ def _updates(accesses: Sequence[Access]) -> dict[ir.Operation, ir.Operation]:
                 and users(combiner.result) == [store.op]
                 and not any(other.writes and may_conflict(other, load) for other in between)
             ):
-                updates.update({load.op: store.op, store.op: store.op})
+                updates |= {load.op, store.op}
     return updates

@@ -8,7 +8,6 @@ from mlir.dialects import arith
 
 from flowir.analysis.shapes import result_size
 from flowir.ir import build, constant_value, defining_op
-from flowir.ir.queries import attribute_names
 from flowir.ir.slices import dynamic_part, static_part
 from flowir.schedule.analysis.expressions import Atom, Call, Expr, Leaf, call, expr
 from flowir.schedule.analysis.structure import loop_of
@@ -87,7 +86,7 @@ class Lifter:
         is_arithmetic = op.name.startswith(("arith.", "math."))
         if not is_arithmetic and not (op.name == "memref.load" and self._is_stable(op)):
             return None
-        attributes = tuple((name, op.attributes[name]) for name in attribute_names(op))
+        attributes = tuple(op.attributes.items())
         return expr(Call(op.name, tuple(map(self, op.operands)), value.type, attributes))
 
     def _magnitude(self, expression: Expr) -> int:

@@ -1,7 +1,5 @@
 """Names for values and text for expressions, as messages and `Schedule.get` show them."""
 
-from collections.abc import Sequence
-
 from mlir import ir
 
 from flowir.ir import defining_op
@@ -40,15 +38,6 @@ def show(expression: Expr) -> str:
     if expression.constant_term or not parts:
         parts.append(str(expression.constant_term))
     return " + ".join(parts).replace("+ -", "- ")
-
-
-def show_region(buffer: ir.Value, offsets: Sequence[Expr], sizes: Sequence[Expr]) -> str:
-    """A region as a Python subscript, such as `B[columns[p] * 16:columns[p] * 16 + 16, j]`."""
-    ranges = [
-        show(offset) if size == 1 else f"{show(offset)}:{show(offset + size)}"
-        for offset, size in zip(offsets, sizes, strict=True)
-    ]
-    return f"{name_of(buffer)}[{', '.join(ranges)}]"
 
 
 def _show_term(atom: Atom, factor: int) -> str:

@@ -8,6 +8,7 @@ from flowir.analysis.aliases import root_of
 from flowir.errors import ScheduleError
 from flowir.ir import run_pipeline, walk
 from flowir.ir.diagnostics import verification_error
+from flowir.ir.values import DYNAMIC
 from flowir.schedule import blocks, sources
 from flowir.schedule.analysis.effects import effects_in
 from flowir.schedule.analysis.structure import BLOCK, body_of, statements
@@ -36,9 +37,8 @@ def text_of(module: ir.Module) -> str:
 
 def tile_type(shape: list[int], element: ir.Type) -> ir.Type:
     """The type of a tile anywhere in a row-major buffer."""
-    unknown = ir.ShapedType.get_dynamic_stride_or_offset()
-    strides = [unknown] * (len(shape) - 1) + [1] * bool(shape)
-    return ir.MemRefType.get(shape, element, ir.StridedLayoutAttr.get(unknown, strides))
+    strides = [DYNAMIC] * (len(shape) - 1) + [1] * bool(shape)
+    return ir.MemRefType.get(shape, element, ir.StridedLayoutAttr.get(DYNAMIC, strides))
 
 
 class LoadedIntrinsic:
@@ -121,8 +121,7 @@ def _without_layout(type: ir.Type) -> ir.Type:
 
 
 def _has_any_base(type: ir.MemRefType) -> bool:
-    unknown = ir.ShapedType.get_dynamic_stride_or_offset()
-    return isinstance(type.layout, ir.StridedLayoutAttr) and type.layout.offset == unknown
+    return isinstance(type.layout, ir.StridedLayoutAttr) and type.layout.offset == DYNAMIC
 
 
 def _written_arguments(function: ir.Operation) -> set[int]:

@@ -8,7 +8,9 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import defining_op
-from flowir.ir.queries import attribute_names, is_within
+from flowir.ir.queries import is_within
+from flowir.ir.values import DYNAMIC
+from flowir.kernel.analysis import ASSOCIATIVE
 from flowir.schedule.analysis.accesses import Access, Box
 from flowir.schedule.analysis.expressions import Expr, Leaf, expr
 from flowir.schedule.analysis.names import loop_name, name_of, show
@@ -16,11 +18,6 @@ from flowir.schedule.analysis.structure import body_of, executed_ops, variable_o
 from flowir.schedule.intrinsics.definition import LoadedIntrinsic
 from flowir.schedule.intrinsics.outline import Loop, Outline
 
-_COMMUTATIVE = {
-    f"arith.{name}"
-    for name in "addf addi mulf muli andi ori xori maxsi minsi maxui minui "
-    "maximumf minimumf maxnumf minnumf".split()
-}
 _HINTS = ("fastmath", "overflowFlags")
 
 
@@ -131,7 +128,7 @@ class Matcher:
                 self._differ(bindings, f"{_computed(ours)} is not loaded next to its use")
         else:
             operands = list(found.operands)
-            for order in (operands, operands[::-1])[: 1 + (found.name in _COMMUTATIVE)]:
+            for order in (operands, operands[::-1])[: 1 + (found.name in ASSOCIATIVE)]:
                 yield from self._operands(order, list(wanted.operands), stores, bindings)
 
     def _operands(
@@ -190,11 +187,11 @@ def _access_of(op: ir.Operation, outline: Outline) -> Access:
 
 def _fits(tile: Tile, type: ir.MemRefType) -> bool:
     source = tile.box.buffer.type
-    strides, unknown = strides_of(source), ir.ShapedType.get_dynamic_stride_or_offset()
+    strides = strides_of(source)
     if strides is None or source.memory_space != type.memory_space:
         return False
     required = zip(tile.axes, type.layout.strides, strict=True)
-    return all(stride in (unknown, strides[axis]) for axis, stride in required)
+    return all(stride in (DYNAMIC, strides[axis]) for axis, stride in required)
 
 
 def _is_fresh(load: ir.Operation, store: ir.Operation, outline: Outline) -> bool:
@@ -211,7 +208,7 @@ def _is_fresh(load: ir.Operation, store: ir.Operation, outline: Outline) -> bool
 
 def _same_operator(first: ir.Operation, second: ir.Operation) -> bool:
     def attributes(op: ir.Operation) -> dict[str, ir.Attribute]:
-        return {name: op.attributes[name] for name in attribute_names(op) if name not in _HINTS}
+        return {name: value for name, value in op.attributes.items() if name not in _HINTS}
 
     if first.name != second.name or len(first.regions) or len(first.results) != 1:
         return False

@@ -9,8 +9,7 @@ from mlir import ir
 from mlir.dialects import arith, cf, memref
 
 from flowir.analysis.aliases import root_of
-from flowir.errors import ScheduleError
-from flowir.ir import Pass, error_at, walk
+from flowir.ir import Pass, walk
 from flowir.ir.functions import has_body
 from flowir.schedule.analysis.effects import effects_in
 from flowir.schedule.analysis.expressions import Expr, expr, maximum, minimum
@@ -18,7 +17,7 @@ from flowir.schedule.analysis.lifting import Emitter, Lifter
 from flowir.schedule.analysis.names import name_of
 from flowir.schedule.analysis.structure import DISJOINT, INTRINSIC, body_of, kind_of
 from flowir.schedule.intrinsics.matching import strides_of
-from flowir.schedule.primitives.kinds import UNROLL, check_marked, marked_loops
+from flowir.schedule.primitives.kinds import UNROLL, check_marked, marked_loops, refusing_at
 from flowir.support.dtypes import byte_size
 
 
@@ -36,10 +35,8 @@ class CheckSchedule(Pass, flag="sched-check"):
                 continue
             loops = marked_loops(function)
             for loop in loops:
-                try:
+                with refusing_at(loop):
                     check_marked(loop)
-                except ScheduleError as error:
-                    raise error_at(loop, f"this loop cannot run as marked: {error}") from None
             if DISJOINT in function.attributes or any(kind_of(loop) != UNROLL for loop in loops):
                 _assert_disjoint(function)
             if DISJOINT in function.attributes:

@@ -7,7 +7,6 @@ from math import prod
 from mlir import ir
 from mlir.dialects import memref
 
-from flowir.errors import ScheduleError
 from flowir.ir import Pass, ancestors, build, erase, error_at, replace, users, walk
 from flowir.schedule.analysis.accesses import trip_count
 from flowir.schedule.analysis.expressions import expr
@@ -24,7 +23,7 @@ from flowir.schedule.analysis.structure import (
 from flowir.schedule.lowering.launch import launch
 from flowir.schedule.primitives.binding import BLOCK_AXES, is_kernel
 from flowir.schedule.primitives.cache import CACHE
-from flowir.schedule.primitives.kinds import PARALLEL, marked_loops
+from flowir.schedule.primitives.kinds import PARALLEL, marked_loops, refusing_at
 from flowir.schedule.primitives.nests import check_plain
 from flowir.support.dtypes import byte_size
 
@@ -63,13 +62,9 @@ class DistributeLoops(Pass, flag="sched-distribute-loops"):
 
 
 def _checked(lower: Callable[[ir.Operation], None], loop: ir.Operation) -> None:
-    location = loop.location
-    try:
+    with refusing_at(loop), loop.location:
         check_plain(loop)
-        with location:
-            lower(loop)
-    except ScheduleError as error:
-        raise error_at(location, f"this loop cannot run as marked: {error}") from None
+        lower(loop)
 
 
 def _thread_of(op: ir.Operation) -> ir.Operation:

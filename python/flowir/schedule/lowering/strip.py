@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from flowir.ir import Pass, clone, erase, error_at, walk
+from flowir.ir import Pass, erase, error_at, walk
+from flowir.ir.editing import inline
 from flowir.schedule.analysis.effects import callee_of
 from flowir.schedule.analysis.expressions import expr
 from flowir.schedule.analysis.lifting import Emitter, all_of
@@ -35,8 +36,8 @@ class StripBlocks(Pass, flag="sched-strip-blocks"):
             if not is_simple or walk(function, "func.call"):
                 raise error_at(function, "an intrinsic has one block, no results and no calls")
         for call in walk(op, "func.call") if intrinsics else []:
-            if callee_of(call) in intrinsics:
-                _inline_call(call)
+            if (callee := callee_of(call)) in intrinsics:
+                inline(call, callee, call.operands)
         for function in intrinsics:
             erase(function)
 
@@ -50,12 +51,3 @@ def _inline_block(block: ir.Operation) -> None:
     for op in statements(body_of(block)):
         op.move_before(block)
     erase(block)
-
-
-def _inline_call(call: ir.Operation) -> None:
-    body = body_of(callee_of(call))
-    mapping = dict(zip(body.arguments, call.operands, strict=True))
-    with ir.InsertionPoint(call):
-        for op in statements(body):
-            clone(op, mapping)
-    erase(call)

@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith, scf, vector
+from mlir.dialects import arith, vector
 
-from flowir.errors import ScheduleError
-from flowir.ir import Pass, build, captured_values, clone, erase, error_at, walk
-from flowir.ir.queries import attribute_names
+from flowir.ir import Pass, build, clone, erase, walk
+from flowir.ir.queries import used_values
 from flowir.ir.values import DYNAMIC
 from flowir.schedule.analysis.accesses import indices_of, trip_count
 from flowir.schedule.analysis.expressions import expr
 from flowir.schedule.analysis.lifting import Lifter
 from flowir.schedule.analysis.structure import (
-    at_end,
     body_of,
     is_speculatable,
     kind_of,
@@ -21,7 +19,7 @@ from flowir.schedule.analysis.structure import (
     variable_of,
 )
 from flowir.schedule.intrinsics.matching import strides_of
-from flowir.schedule.primitives.kinds import VECTORIZE, check_lanes
+from flowir.schedule.primitives.kinds import VECTORIZE, check_lanes, refusing_at
 from flowir.schedule.primitives.nests import check_plain
 
 
@@ -37,11 +35,9 @@ class VectorizeLoops(Pass, flag="sched-vectorize-loops"):
         for loop in reversed(walk(op, "scf.for")):
             if kind_of(loop) != VECTORIZE:
                 continue
-            try:
+            with refusing_at(loop):
                 check_plain(loop)
                 check_lanes(loop)
-            except ScheduleError as error:
-                raise error_at(loop, f"this loop cannot run as marked: {error}") from None
             if lanes := trip_count(loop, Lifter()).constant:
                 with ir.InsertionPoint(loop), loop.location:
                     _Widener(loop, lanes).block(body_of(loop))
@@ -82,7 +78,7 @@ class _Widener:
                 self._op(op)
 
     def _op(self, op: ir.Operation) -> None:
-        varying = [x for x in (*op.operands, *captured_values(op)) if x in self._vectors]
+        varying = [x for x in used_values(op) if x in self._vectors]
         is_uniform = not any(operand in self._vectors for operand in op.operands)
         if not varying:
             clone(op, self._scalars)
@@ -113,7 +109,7 @@ class _Widener:
         return not moves and all(map(self._has_first_lane, indices))
 
     def _elementwise(self, op: ir.Operation) -> None:
-        attributes = {name: op.attributes[name] for name in attribute_names(op)}
+        attributes = dict(op.attributes.items())
         types, operands = list(map(self._type, op.results)), list(map(self._vector, op.operands))
         wide = ir.Operation.create(op.name, types, operands, attributes)
         self._vectors.update(zip(op.results, wide.results, strict=True))
@@ -121,12 +117,10 @@ class _Widener:
             clone(op, self._scalars)
 
     def _loop(self, op: ir.Operation) -> None:
-        loop = scf.ForOp(*map(self._scalar, op.operands))
-        for name in attribute_names(op):
-            loop.attributes[name] = op.attributes[name]
-        scf.YieldOp([], ip=ir.InsertionPoint(loop.body))
-        self._scalars[variable_of(op)] = loop.induction_variable
-        with at_end(loop.body):
+        with build.for_range(*map(self._scalar, op.operands)) as variable:
+            for name in op.attributes:
+                variable.owner.owner.attributes[name] = op.attributes[name]
+            self._scalars[variable_of(op)] = variable
             self.block(body_of(op))
 
     def _branch(self, op: ir.Operation, varying: list[ir.Value], is_uniform: bool) -> None:

@@ -1,11 +1,13 @@
 """Marks that say how a loop runs. Lowering acts on them, so other primitives still see loops."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 
 from mlir import ir
 
 from flowir.errors import ScheduleError
-from flowir.ir import walk
+from flowir.ir import error_at, walk
 from flowir.ir.values import is_buffer
 from flowir.schedule.analysis.accesses import trip_count
 from flowir.schedule.analysis.dependences import check_independent
@@ -78,3 +80,13 @@ def check_lanes(loop: ir.Operation) -> None:
                     f"'{op.name}' in {loop_name(loop)} gives a {result.type}, "
                     "which cannot be a lane of a vector"
                 )
+
+
+@contextmanager
+def refusing_at(loop: ir.Operation) -> Iterator[None]:
+    """Turn a refusal inside the block into a compile error at `loop`, which may be gone by then."""
+    location = loop.location
+    try:
+        yield
+    except ScheduleError as error:
+        raise error_at(location, f"this loop cannot run as marked: {error}") from None

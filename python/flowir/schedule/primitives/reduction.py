@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from mlir import ir
 
 from flowir.errors import ScheduleError
-from flowir.ir import ancestors, captured_values, clone
-from flowir.ir.queries import is_within
+from flowir.ir import ancestors, clone
+from flowir.ir.queries import is_within, used_values
 from flowir.schedule import blocks
 from flowir.schedule.analysis.accesses import Scope, trip_count
 from flowir.schedule.analysis.dependences import Conflict, may_conflict
@@ -40,7 +40,7 @@ def decompose_reduction(block: ir.Operation, loop: ir.Operation) -> ir.Operation
     reducing = _reduction_loops(block, path, scope)
     _check_may_go_first(block, init, path, scope)
 
-    used = [value for op in statements(init) for value in (*op.operands, *captured_values(op))]
+    used = [value for op in statements(init) for value in used_values(op)]
     used += [value for op in path for value in op.operands]
     needed = {op for op in backward_slice(used, loop) if not is_within(op, block)} - set(path)
     for op in needed:

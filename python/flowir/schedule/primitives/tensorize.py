@@ -8,6 +8,7 @@ from mlir.dialects import func, memref
 
 from flowir.errors import ScheduleError
 from flowir.ir import build, symbols, walk
+from flowir.ir.values import DYNAMIC
 from flowir.schedule import blocks
 from flowir.schedule.analysis.accesses import Box
 from flowir.schedule.analysis.dependences import overlap
@@ -134,11 +135,11 @@ def view_of(tile: Tile, type: ir.MemRefType) -> ir.Value:
     """Build a view of `tile` that has the given type."""
     box, view = tile.box, tile.box.buffer
     if box.offsets:
-        unknown, strides = ir.ShapedType.get_dynamic_size(), strides_of(view.type) or []
-        layout = ir.StridedLayoutAttr.get(unknown, [strides[axis] for axis in tile.axes])
+        strides = strides_of(view.type) or []
+        layout = ir.StridedLayoutAttr.get(DYNAMIC, [strides[axis] for axis in tile.axes])
         result = ir.MemRefType.get(type.shape, type.element_type, layout, view.type.memory_space)
         rank, sizes = len(box.offsets), [size.constant_term for size in box.sizes]
         offsets = Emitter().all(box.offsets)
-        view = memref.SubViewOp(result, view, offsets, [], [], [unknown] * rank, sizes, [1] * rank)
+        view = memref.SubViewOp(result, view, offsets, [], [], [DYNAMIC] * rank, sizes, [1] * rank)
         view = view.result
     return view if view.type == type else memref.cast(type, view)

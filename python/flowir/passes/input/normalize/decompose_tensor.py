@@ -11,7 +11,6 @@ from mlir.dialects import arith, linalg, tensor
 
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, clone, defining_op, pattern, terminator
-from flowir.ir.queries import attribute_names
 from flowir.ir.slices import extract_corner, insert_slice, padding_of, static_part, tensor_type
 from flowir.ir.tensor_ops import cast, empty, generic, index_cast, pointwise, transposed, whole
 from flowir.ir.values import DYNAMIC, is_tensor, with_values
@@ -28,7 +27,7 @@ def elementwise(op: ir.Operation) -> list[ir.Value]:
     def body(*elements: ir.Value) -> list[ir.Value]:
         scalars = dict(zip(tensors, elements, strict=False))
         operands = [scalars.get(operand, operand) for operand in op.operands]
-        attributes = {key: op.attributes[key] for key in attribute_names(op)}
+        attributes = dict(op.attributes.items())
         return list(ir.Operation.create(name, types, operands, attributes).results)
 
     values = generic(list(map(whole, tensors)), [whole(empty(sizes, t)) for t in types], body)

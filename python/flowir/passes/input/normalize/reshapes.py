@@ -7,21 +7,14 @@ from itertools import accumulate
 from mlir import ir
 from mlir.dialects import tensor
 
-from flowir.ir import build, defining_op
-from flowir.ir.slices import RESHAPES, dynamic_part, static_part, tensor_type
+from flowir.ir import build
+from flowir.ir.slices import dynamic_part, static_part, tensor_type
 from flowir.ir.tensor_ops import cast
 from flowir.ir.values import DYNAMIC
 from flowir.symbolic.polynomial import Size, exact_quotient, product
 
 Grouping = list[tuple[int, int]]
 """Runs of dimensions with equal element counts: how many of the source's, and of the result's."""
-
-
-def before_reshapes(value: ir.Value) -> ir.Value:
-    """The first tensor in a chain that only gives the same elements other shapes."""
-    while (op := defining_op(value)) is not None and op.name in RESHAPES:
-        value = op.operands[0]
-    return value
 
 
 def finest_grouping(source: Sequence[Size], target: Sequence[Size]) -> Grouping:
