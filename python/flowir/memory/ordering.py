@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from flowir.support.graphs import post_order
+
 
 @dataclass(frozen=True)
 class Step:
@@ -66,15 +68,8 @@ def _on_demand(steps: Sequence[Step], sizes: Sequence[int], *, hungriest_first: 
         operands.append(before)
 
     used = {other for step in steps for other in step.after}
-    stack = [(index, False) for index in reversed(range(len(steps))) if index not in used]
-    order: dict[int, None] = {}
-    while stack:
-        index, ready = stack.pop()
-        if ready:
-            order[index] = None
-        elif index not in order:
-            stack += [(index, True), *((other, False) for other in reversed(operands[index]))]
-    return list(order)
+    last = (index for index in range(len(steps)) if index not in used)
+    return post_order(last, operands.__getitem__)
 
 
 def _free_early(

@@ -2,8 +2,9 @@
 
 import heapq
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from flowir.support.graphs import post_order
 from flowir.symbolic.sizes import (
     Atom,
     Kind,
@@ -25,18 +26,13 @@ _Range = tuple[Size | None, Size | None]
 _BISECTIONS = 48
 
 
-def postorder(sizes: Iterable[Size], known: Container[Atom] = ()) -> Iterator[Atom]:
-    """Each atom under `sizes` once, operands first. A plan's sizes nest too deep to recurse."""
-    seen: set[Atom] = set()
-    stack = [(atom, False) for size in sizes for atom in size.atoms()]
-    while stack:
-        atom, expanded = stack.pop()
-        if expanded:
-            yield atom
-        elif atom not in seen and atom not in known:
-            seen.add(atom)
-            stack.append((atom, True))
-            stack.extend((inner, False) for size in atom.operands for inner in size.atoms())
+def postorder(sizes: Iterable[Size], seen: set[Atom] | None = None) -> list[Atom]:
+    """Each atom under `sizes` that `seen` lacks, operands first. Extends `seen`."""
+
+    def atoms(sizes: Iterable[Size]) -> list[Atom]:
+        return [atom for size in sizes for atom in size.atoms()][::-1]
+
+    return post_order(atoms(sizes), lambda atom: atoms(atom.operands), seen)
 
 
 def substitute(sizes: Iterable[Size], leaf: Callable[[Atom, list[Size]], Size]) -> list[Size]:

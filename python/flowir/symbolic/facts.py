@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from flowir.symbolic.polynomial import Size, split_constant, symbol, terms_of
@@ -37,11 +37,9 @@ class Facts:
         self._least: ChainMap[Size, int] = ChainMap()  # keys have no constant term
         self._most: ChainMap[tuple[int, ...], int] = ChainMap()  # for products that count elements
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
+    def scope(self) -> AbstractContextManager[None]:
         """Forget, on leaving, what was learned inside."""
-        with scoped(self._ranges, self._equal_to, self._least, self._most):
-            yield
+        return scoped(self._ranges, self._equal_to, self._least, self._most)
 
     def new_symbol(self, within: Range) -> int:
         self._count += 1

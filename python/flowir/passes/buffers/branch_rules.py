@@ -17,7 +17,7 @@ from mlir import ir
 from mlir.dialects import memref
 
 from flowir.analysis.control import blocks_of
-from flowir.ir.values import is_tensor
+from flowir.ir.values import DYNAMIC, is_tensor
 from flowir.passes.buffers import buffers
 from flowir.passes.buffers.ownership import Kind, Ledger, Placed, Storage
 from flowir.passes.buffers.placer import Placer, placed, rule
@@ -111,9 +111,7 @@ class _Join:
         yielded = [number for number in range(len(first)) if number not in outside]
         for arm in self.arms:
             with arm.building():
-                arm.step.finish()
-                self.placer.rebuild(arm.end, [arm.values[number] for number in yielded], [])
-            self.placer.retire(arm.end)
+                self.placer.end_block(arm.end, [arm.values[number] for number in yielded], arm.step)
         kept = [self.results[number] for number in yielded if number < len(self.results)]
         extra = [value.type for value in first[len(self.results) :]]
         new = self.placer.rebuild(self.op, list(self.op.operands), kept, extra)
@@ -182,9 +180,7 @@ class _Join:
         """Carry a buffer out of one branch in a result of its own, only to be freed later."""
         assert storage.buffer is not None
         source = storage.buffer.type
-        type = ir.MemRefType.get(
-            [ir.ShapedType.get_dynamic_size()] * source.rank, source.element_type
-        )
+        type = ir.MemRefType.get([DYNAMIC] * source.rank, source.element_type)
         found = [each for each in self._keepers if each.sources.get(place) is storage]
         found += [each for each in self._keepers if each.type == type and place not in each.sources]
         if not found:

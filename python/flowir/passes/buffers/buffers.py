@@ -17,19 +17,6 @@ def buffer_type(type: ir.Type) -> ir.Type:
     return ir.MemRefType.get(type.shape, type.element_type) if is_tensor_type(type) else type
 
 
-def is_dense(buffer: ir.Value) -> bool:
-    """Whether a buffer is row-major from the start of its allocation."""
-    return not isinstance(buffer.type.layout, ir.StridedLayoutAttr)
-
-
-def sizes_for(type: ir.ShapedType, dynamic: Sequence[Size]) -> list[Size]:
-    """All sizes of a type, given the ones it leaves open."""
-    sizes: list[Size] = list(type.shape)
-    for axis, size in zip(dynamic_axes(type), dynamic, strict=True):
-        sizes[axis] = size
-    return sizes
-
-
 def _fold(
     sizes: Sequence[Size], total: int, combine: Callable[[int, int], int], op: type[ir.OpView]
 ) -> Size:
@@ -53,9 +40,7 @@ def product(sizes: Sequence[Size]) -> Size:
 
 
 def assert_equal(first: Size, second: Size, message: str) -> None:
-    if type(first) is int and type(second) is int and first == second:
-        return
-    if isinstance(first, int) or isinstance(second, int) or first != second:
+    if isinstance(first, int) != isinstance(second, int) or first != second:
         equal = arith.CmpIOp(arith.CmpIPredicate.eq, build.index(first), build.index(second))
         cf.AssertOp(equal.result, message)
 

@@ -3,7 +3,7 @@
 from mlir import ir
 
 from flowir.ir import build
-from flowir.passes.buffers import buffers
+from flowir.ir.values import with_values
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.conventions import Leaves
 from flowir.passes.buffers.ownership import Kind
@@ -39,7 +39,7 @@ def _call(placer: Placer, op: ir.Operation, step: Step) -> None:
         dims = [
             placer.shape_functions.compute((callee, number, a), size) for a in dynamic_axes(type)
         ]
-        result = step.allocate(type, buffers.sizes_for(type, dims), placer.goal(results[number]))
+        result = step.allocate(type, with_values(type.shape, dims), placer.goal(results[number]))
         placer.bind(results[number], result)
         operands.append(result.buffer)
     returned = [n for n, leaves in enumerate(convention.results) if leaves is not Leaves.OUT_PARAM]
@@ -65,6 +65,4 @@ def finish_return(placer: Placer, op: ir.Operation, step: Step) -> None:
         else:
             values.append(value)
     step.deliver(moves, "it is returned in an out-parameter")
-    step.finish()
-    placer.rebuild(op, values, [])
-    placer.retire(op)
+    placer.end_block(op, values, step)

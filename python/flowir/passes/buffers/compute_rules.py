@@ -9,20 +9,20 @@ from flowir.dialects import flow
 from flowir.ir import build, error_at, terminator
 from flowir.ir.build import Size
 from flowir.ir.slices import Slice, padding_of
+from flowir.ir.values import with_values
 from flowir.passes.buffers import buffers
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.ownership import UNDEFINED, Kind, Placed
 from flowir.passes.buffers.placer import Placer, rule
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import DISPATCHES, Output, dynamic_axes
+from flowir.passes.buffers.structure import DISPATCHES, Output
 
 
 def _place_outputs(
     placer: Placer, op: ir.Operation, step: Step, sizes: list[list[Size]]
 ) -> dict[int, Placed]:
     """Bind the results of `op`. Returns where its tensor operands lie, by number."""
-    outputs = placer.routes.outputs(op)
-    assert outputs is not None
+    outputs = placer.routes.outputs.get(op, [])
     given = {n: placer.tensors[v] for n, v in enumerate(op.operands) if v in placer.tensors}
     tied: dict[int, Placed] = {}
     for number, (result, output) in enumerate(zip(op.results, outputs, strict=True)):
@@ -43,15 +43,14 @@ def _place_outputs(
 
 def _readers(tensor: Placed, output: Output, given: dict[int, Placed]) -> int:
     """How many operands are this very tensor, and are read only where the output is written."""
-    numbers = {output.tied, *output.reusable}
-    return sum(placed is tensor for number, placed in given.items() if number in numbers)
+    return sum(placed is tensor for number, placed in given.items() if number in output.donors)
 
 
 def _reuse(
     step: Step, output: Output, given: dict[int, Placed], type: ir.MemRefType, goal: Placed | None
 ) -> Placed | None:
     """An operand that dies here, whose buffer can take a result that starts from nothing."""
-    operands = [given[n] for n in (output.tied, *output.reusable) if n in given]
+    operands = [given[n] for n in output.donors if n in given]
     free = [
         tensor
         for tensor in operands
@@ -72,10 +71,7 @@ def _reuse(
 @rule(*DISPATCHES)
 def _dispatch(placer: Placer, op: ir.Operation, step: Step) -> None:
     dims = iter(op.opview.result_dims)
-    sizes = [
-        buffers.sizes_for(type, [next(dims) for _ in dynamic_axes(type)])
-        for type in op.results.types
-    ]
+    sizes = [with_values(type.shape, dims) for type in op.results.types]
     operands = _place_outputs(placer, op, step, sizes)
     arguments = [
         step.dense(operands[number]).buffer if number in operands else value
@@ -92,11 +88,7 @@ def _dispatch(placer: Placer, op: ir.Operation, step: Step) -> None:
 def _structured(placer: Placer, op: ir.Operation, step: Step) -> None:
     operands = list(op.operands)
     sizes = [placer.tensors[init].sizes for init in operands[len(operands) - len(op.results) :]]
-    if not sizes:
-        places = {n: placer.tensors[v] for n, v in enumerate(operands) if v in placer.tensors}
-    else:
-        places = _place_outputs(placer, op, step, sizes)
-    for number, tensor in places.items():
+    for number, tensor in _place_outputs(placer, op, step, sizes).items():
         operands[number] = step.readable(tensor).buffer
     placer.run_regions(op)
     placer.rebuild(op, operands, [])

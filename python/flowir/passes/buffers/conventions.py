@@ -7,6 +7,7 @@ from mlir import ir
 
 from flowir.ir import defining_op, error_at
 from flowir.ir.diagnostics import file_position
+from flowir.ir.functions import is_public
 from flowir.ir.slices import ANY_RESHAPES
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.origins import Origins
@@ -101,9 +102,8 @@ def _unknown_size(function: Function, number: int, axis: int, data: ir.Operation
 def rewrite_signature(function: Function, convention: Convention) -> None:
     """Give `function` its type on buffers, and the attributes that describe the source's."""
     source, attributes = function.type, function.op.attributes
-    is_private = "sym_visibility" in attributes and attributes["sym_visibility"].value != "public"
     changes = any(map(is_tensor_type, [*source.inputs, *source.results]))
-    if "flowir.signature" in attributes or (is_private and not changes):
+    if "flowir.signature" in attributes or not (is_public(function.op) or changes):
         return
     attributes["flowir.signature"] = ir.TypeAttr.get(source)
     names = [ir.StringAttr.get(each.value) for each in convention.results]
@@ -112,7 +112,7 @@ def rewrite_signature(function: Function, convention: Convention) -> None:
         attributes["flowir.shape_function"] = ir.FlatSymbolRefAttr.get(convention.shape_function)
 
     def notes(name: str, count: int) -> list[dict[str, ir.Attribute]]:
-        given = attributes[name] if name in attributes else [()] * count  # noqa: SIM401
+        given = attributes.get(name, [()] * count)
         return [{each[n].name: each[n].attr for n in range(len(each))} for each in given]
 
     inputs, input_notes = list(source.inputs), notes("arg_attrs", len(source.inputs))

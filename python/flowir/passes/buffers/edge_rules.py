@@ -62,9 +62,7 @@ def finish_edge(placer: Placer, op: ir.Operation, step: Step) -> None:
     operands = _carried(placer, op, step)
     moves = [(tensor, _pinned_place(placer, receiver)) for tensor, receiver in _pinned(placer, op)]
     step.deliver(moves, "the loop keeps it in one buffer")
-    step.finish()
-    placer.rebuild(op, operands, [])
-    placer.retire(op)
+    placer.end_block(op, operands, step)
 
 
 @rule(*LOOPS)
@@ -87,7 +85,7 @@ def _loop(placer: Placer, op: ir.Operation, step: Step) -> None:
     # Taken from the new op, since the bindings tie a value to the op that it was reached through.
     for argument in (argument for block in blocks_of(new) for argument in block.arguments):
         if argument in pins:
-            placer.retire_argument(argument)
+            placer.unused_arguments.append(ir.BlockArgument(argument))
     for (result, argument), value in zip(kept, new.results, strict=True):
         if is_tensor(result):
             storage = Storage(placer.routes.carrier(argument), value, _BORROWED, is_from_loop=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from flowir.analysis.control import blocks_after, blocks_of, operations
-from flowir.ir import defining_op, producer
+from flowir.ir import producer
 from flowir.ir.values import is_tensor
 from flowir.passes.buffers.program import Function
 from flowir.passes.buffers.structure import BRANCHES
@@ -69,11 +69,6 @@ class Liveness:
                 return True
             if op.name not in BRANCHES:
                 return False
-
-    def position_in(self, block: ir.Block, value: ir.Value) -> int | None:
-        """The step of `block` that defines `value`, if one does."""
-        op = defining_op(value)
-        return self.position[op] if op is not None and op.block == block else None
 
     def _scan(self, block: ir.Block) -> BlockUses:
         uses = self.blocks[block] = BlockUses()

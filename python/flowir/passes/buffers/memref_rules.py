@@ -4,7 +4,8 @@ from mlir import ir
 from mlir.dialects import memref
 
 from flowir.ir import build, error_at
-from flowir.passes.buffers.buffers import buffer_type, sizes_for
+from flowir.ir.values import DYNAMIC, with_values
+from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.ownership import Kind, Placed, Storage
 from flowir.passes.buffers.placer import Placer, rule
 from flowir.passes.buffers.step import Step
@@ -21,7 +22,7 @@ def _expose(result: ir.Value, buffer: ir.Value) -> ir.Value:
 def _alloc(placer: Placer, op: ir.Operation, step: Step) -> None:
     """Reached only for a buffer that goes on to become a tensor."""
     type = op.result.type
-    tensor = step.allocate(type, sizes_for(type, op.operands), placer.goal(op.result))
+    tensor = step.allocate(type, with_values(type.shape, op.operands), placer.goal(op.result))
     placer.bind(op.result, tensor)
     placer.adopted[_expose(op.result, tensor.buffer)] = tensor
 
@@ -57,6 +58,5 @@ def _accepts_dense(type: ir.MemRefType, dense: ir.MemRefType) -> bool:
     if not isinstance(type.layout, ir.StridedLayoutAttr) or type.memory_space is not None:
         return False
     (strides, offset), (dense_strides, _) = (t.get_strides_and_offset() for t in (type, dense))
-    open_size = ir.ShapedType.get_dynamic_size()
     pairs = zip([offset, *strides], [0, *dense_strides], strict=True)
-    return all(wanted in (open_size, given) for wanted, given in pairs)
+    return all(wanted in (DYNAMIC, given) for wanted, given in pairs)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.analysis.control import operations
 from flowir.ir import Pass, is_pure, symbols, walk
 from flowir.ir.queries import used_values
 from flowir.ir.slices import ANY_RESHAPES
 from flowir.ir.values import element_bytes
 from flowir.memory.ordering import Step, lowest_peak_order
-from flowir.passes.buffers.structure import DISPATCHES, INSERTS
+from flowir.passes.buffers.structure import DISPATCHES, INSERTS, outputs_of
 
 _WITHOUT_STORAGE = ("arith.constant", "tensor.empty")
 # The order only has to be good, so an unknown dimension counts as a typical one.
@@ -26,17 +27,17 @@ class OrderDispatches(Pass, flag="order-dispatches"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        reusable = {name: _reusable_operands(symbol) for name, symbol in symbols(op).items()}
+        callees = symbols(op)
         for block in dict.fromkeys(dispatch.block for dispatch in walk(op, DISPATCHES)):
-            *body, last = (inner.operation for inner in block.operations)
+            *body, last = operations(block)
             run: list[ir.Operation] = []
             for inner in body:
                 if _is_movable(inner):
                     run.append(inner)
                 else:
-                    _reorder(run, inner, reusable)
+                    _reorder(run, inner, callees)
                     run = []
-            _reorder(run, last, reusable)
+            _reorder(run, last, callees)
 
 
 def _is_movable(op: ir.Operation) -> bool:
@@ -47,13 +48,6 @@ def _is_movable(op: ir.Operation) -> bool:
     return on_values and (op.name in DISPATCHES or is_pure(op))
 
 
-def _reusable_operands(executable: ir.Operation) -> list[list[int]]:
-    if "res_attrs" not in executable.attributes:
-        return []
-    results = executable.attributes["res_attrs"]
-    return [list(each["flow.reusable"]) if "flow.reusable" in each else [] for each in results]
-
-
 def _tensor_bytes(type: ir.Type) -> int:
     if not isinstance(type, ir.RankedTensorType):
         return 0
@@ -61,9 +55,7 @@ def _tensor_bytes(type: ir.Type) -> int:
     return math.prod(extents) * (element_bytes(type.element_type) or 1)
 
 
-def _reorder(
-    run: list[ir.Operation], end: ir.Operation, reusable: dict[str, list[list[int]]]
-) -> None:
+def _reorder(run: list[ir.Operation], end: ir.Operation, callees: dict[str, ir.Operation]) -> None:
     """Reorder consecutive movable ops, which `end` follows."""
     if sum(op.name in DISPATCHES for op in run) < 2:
         return
@@ -80,12 +72,13 @@ def _reorder(
             if operands[0] in storage:
                 storage[op.result] = storage[operands[0]]
         elif op.name not in _WITHOUT_STORAGE:
+            outputs = outputs_of(op, callees) if op.name in DISPATCHES | INSERTS else None
             for index, result in enumerate(op.results):
                 if size := _tensor_bytes(result.type):
                     storage[result] = len(sizes)
                     made.append(len(sizes))
                     sizes.append(size)
-                    donors = (operands[n] for n in _donors(op, index, reusable))
+                    donors = [operands[n] for n in outputs[index].donors] if outputs else []
                     overwritable.append(tuple(storage[d] for d in donors if d in storage))
         reads = tuple(dict.fromkeys(storage[value] for value in inputs if value in storage))
         after = tuple(dict.fromkeys(producers[value] for value in inputs if value in producers))
@@ -107,14 +100,3 @@ def _reorder(
     if order != list(range(len(run))):
         for index in order:
             run[index].move_before(end)
-
-
-def _donors(op: ir.Operation, result: int, reusable: dict[str, list[list[int]]]) -> list[int]:
-    """The operands whose buffer a result can take if nothing else needs it."""
-    if op.name in INSERTS:
-        return [1]
-    if op.name not in DISPATCHES:
-        return []
-    tied = op.attributes["tied_operands"][result]
-    options = reusable.get(op.attributes["callee"].value, [])
-    return [tied] if tied >= 0 else options[result] if result < len(options) else []

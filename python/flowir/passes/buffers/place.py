@@ -11,7 +11,6 @@ from mlir import ir
 
 from flowir.analysis.control import operations
 from flowir.ir import Pass, erase_dead_ops, error_at
-from flowir.passes.buffers.constants import Constants
 from flowir.passes.buffers.conventions import choose, rewrite_signature
 from flowir.passes.buffers.counts import cancel_pairs
 from flowir.passes.buffers.functions import has_ops_without_rules, rewrite_body
@@ -25,8 +24,6 @@ from flowir.passes.buffers.shape_slices import Slices
 from flowir.passes.buffers.shapes import Shapes
 from flowir.passes.buffers.source_buffers import SourceBuffers, check_returns
 from flowir.passes.input.normalize.ops import Normalize
-
-__all__ = ["PlaceBuffers"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class PlaceBuffers(Pass, flag="place-buffers"):
             Normalize().run(op)
         program = Program(op)
         origins, shapes = Origins(program), Shapes(program)
-        shape_functions, constants = ShapeFunctions(Slices(shapes)), Constants(program)
+        shape_functions = ShapeFunctions(Slices(shapes))
         conventions = {
             function: choose(function, self.results, origins, shape_functions)
             for function in program.functions
@@ -72,7 +69,7 @@ class PlaceBuffers(Pass, flag="place-buffers"):
             if function.has_tensors and function.blocks:
                 liveness = Liveness(function, managed)
                 routes = Routes(function, conventions, liveness, shapes, origins)
-                shared = program, conventions, shape_functions, constants
+                shared = program, conventions, shape_functions
                 placers.append(Placer(function, *shared, liveness, routes, self.explain_copies))
         for placer in placers:
             rewrite_body(placer)

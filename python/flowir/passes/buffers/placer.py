@@ -9,7 +9,6 @@ from flowir.analysis.control import blocks_of
 from flowir.ir import build, erase, error_at, remark_at
 from flowir.ir.values import is_tensor
 from flowir.passes.buffers.buffers import buffer_type
-from flowir.passes.buffers.constants import Constants
 from flowir.passes.buffers.conventions import Convention
 from flowir.passes.buffers.liveness import Liveness
 from flowir.passes.buffers.ownership import Kind, Ledger, Placed, Storage
@@ -17,7 +16,7 @@ from flowir.passes.buffers.program import Function, Program
 from flowir.passes.buffers.routes import Routes
 from flowir.passes.buffers.shape_functions import ShapeFunctions
 from flowir.passes.buffers.step import Step
-from flowir.passes.buffers.structure import BRANCHES, attributes_of
+from flowir.passes.buffers.structure import BRANCHES
 
 Rule = Callable[["Placer", ir.Operation, Step], None]
 """Builds what replaces an op and binds its results. The step holds all that the op reads."""
@@ -49,7 +48,6 @@ class Placer:
     program: Program
     conventions: Mapping[Function, Convention]
     shape_functions: ShapeFunctions
-    constants: Constants
     liveness: Liveness
     routes: Routes
     explain_copies: bool
@@ -62,7 +60,7 @@ class Placer:
     bequests: dict[ir.Operation, list[ir.Value]] = field(default_factory=dict)
     """For each branching op, the tensors from outside that nothing reads after it."""
     _replaced: list[ir.Operation] = field(default_factory=list)
-    _unused_arguments: list[ir.BlockArgument] = field(default_factory=list)
+    unused_arguments: list[ir.BlockArgument] = field(default_factory=list)
 
     def bind(self, value: ir.Value, tensor: Placed) -> None:
         self.tensors[value] = tensor
@@ -73,16 +71,16 @@ class Placer:
         goal = self.routes.goals.get(value)
         return None if goal is None else goal.place
 
-    def retire(self, op: ir.Operation) -> None:
-        self._replaced.append(op)
-
-    def retire_argument(self, argument: ir.Value) -> None:
-        self._unused_arguments.append(ir.BlockArgument(argument))
+    def end_block(self, end: ir.Operation, operands: Sequence[ir.Value], step: Step) -> None:
+        """Free what `step` still holds, and replace the terminator `end`."""
+        step.finish()
+        self.rebuild(end, operands, [])
+        self._replaced.append(end)
 
     def erase_retired(self) -> None:
         for op in reversed(self._replaced):
             erase(op)
-        for argument in self._unused_arguments:
+        for argument in self.unused_arguments:
             argument.owner.erase_argument(argument.arg_number)
 
     def run_block(self, block: ir.Block, inherited: Collection[ir.Value] = ()) -> Step:
@@ -103,7 +101,7 @@ class Placer:
                 step = self._begin(op, dying)
                 if op is uses.steps[-1]:
                     return step
-                self.retire(op)
+                self._replaced.append(op)
                 self._apply_rule(op, step)
                 step.finish()
                 for result in op.results:
@@ -157,7 +155,7 @@ class Placer:
             op.name,
             [*(buffer_type(result.type) for result in kept), *extra],
             list(operands),
-            attributes_of(op),
+            dict(op.attributes),
             list(op.successors),
             len(op.regions),
         )

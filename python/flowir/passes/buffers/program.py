@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import cf
+from mlir.dialects import cf, memref
 
 from flowir.analysis.calls import CallGraph
 from flowir.analysis.control import blocks_after, blocks_of, successors
 from flowir.ir import error_at, symbols, terminator, walk
 from flowir.ir.functions import callee_name
-from flowir.passes.buffers.structure import attributes_of, is_tensor_type
+from flowir.passes.buffers.structure import is_tensor_type
 from flowir.support.graphs import post_order
 
 
@@ -39,6 +39,7 @@ class Program:
         self.module = module
         self.symbols = symbols(module)
         self.has_dynamic_shapes = False
+        self._globals: dict[ir.Attribute, str] = {}
         self._named = {
             name: self._read(name, op)
             for name, op in self.symbols.items()
@@ -62,6 +63,16 @@ class Program:
             count += 1
             name = f"{stem}_{count}"
         return name
+
+    def global_of(self, value: ir.Attribute, type: ir.MemRefType) -> str:
+        """The one read-only global of a constant. It shares the attribute, so no data is copied."""
+        if value not in self._globals:
+            name = self._globals[value] = self.fresh_name(f"constant_{len(self._globals)}")
+            with ir.InsertionPoint.at_block_begin(self.module.regions[0].blocks[0]):
+                self.symbols[name] = memref.GlobalOp(
+                    name, type, sym_visibility="private", initial_value=value, constant=True
+                ).operation
+        return self._globals[value]
 
     def summarize(self, update: Callable[[Function], bool]) -> None:
         """Call `update` on each function, and again on its callers whenever it reports a change."""
@@ -121,7 +132,7 @@ def _split_edges(block: ir.Block) -> None:
             edges.append(edges[-1].create_after())
             cf.BranchOp(operands[:count], target, ip=ir.InsertionPoint(edges[-1]))
             del operands[:count]
-        attributes = attributes_of(fork)
+        attributes = dict(fork.attributes)
         attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0])
         if fork.name == "cf.switch":
             attributes["case_operand_segments"] = ir.DenseI32ArrayAttr.get([0] * (len(edges) - 2))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.analysis.control import blocks_of, exits, handed_over, handoff, received
-from flowir.ir import defining_op, terminator
+from flowir.ir import defining_op, producer, terminator
 from flowir.ir.slices import ANY_RESHAPES
 from flowir.ir.values import is_tensor
 from flowir.passes.buffers import structure
@@ -64,7 +64,7 @@ class Routes:
         self.pins: dict[ir.Value, Pin] = {}
         """By the block arguments and the result of the loop."""
         self.goals: dict[ir.Value, Goal] = {}
-        self._outputs = {
+        self.outputs = {
             op: outputs
             for op in liveness.reads
             if (outputs := structure.outputs_of(op, self._program.symbols)) is not None
@@ -87,9 +87,6 @@ class Routes:
                     self._steer([(value, end)], self.pins[receiver])
         self.consumed = set(post_order(self._consumed(function), self._chosen_from))
         """The tensors that are overwritten or given away, so are best held alone."""
-
-    def outputs(self, op: ir.Operation) -> list[structure.Output] | None:
-        return self._outputs.get(op)
 
     def carrier(self, receiver: ir.Value) -> Kind:
         """The kind of storage that a block argument without a pin is given."""
@@ -149,12 +146,12 @@ class Routes:
         elif value in self.pins:
             if self._is_last_holder(self.pins[value].initial, op):
                 yield (self.pins[value].initial, op), True
-        elif op in self._outputs:
-            output, operands = self._outputs[op][number], op.operands
-            allowed = [operands[n] for n in (output.tied, *output.reusable) if n is not None]
+        elif op in self.outputs:
+            output, operands = self.outputs[op][number], op.operands
+            allowed = [operands[n] for n in output.donors]
             for source in allowed[:1] if output.keeps else allowed:
                 if (
-                    not _is_empty(source)
+                    producer(source, "tensor.empty") is None
                     and structure.is_like(source.type, value.type)
                     and source not in self.goals
                     and not self._origins.of(source).is_borrowed
@@ -216,10 +213,10 @@ class Routes:
         if self.counts and heads != [argument] and self._origins.of(argument).may_be_borrowed:
             return False
         for head in heads:
-            op, position = defining_op(head), self._liveness.position_in(body, head)
             if head != argument and head in received(body):
                 return False
-            if op is not None and position is not None:
+            if (op := defining_op(head)) is not None and op.block == body:
+                position = self._liveness.position[op]
                 if op.name in LOOPS or self._is_allocated_by_callee(op, head):
                     return False
                 if self._last_read(argument, body) >= position and op.name not in BRANCHES:
@@ -234,8 +231,8 @@ class Routes:
 
     def _consumed(self, function: Function) -> Iterator[ir.Value]:
         for op in self._liveness.reads:
-            if op in self._outputs:
-                yield from (op.operands[each.tied] for each in self._outputs[op] if each.keeps)
+            if op in self.outputs:
+                yield from (op.operands[each.tied] for each in self.outputs[op] if each.keeps)
             elif op.name == "func.return":
                 leaves = self._conventions[function].results
                 yield from (v for n, v in enumerate(op.operands) if leaves[n] is Leaves.ESCAPE)
@@ -251,7 +248,3 @@ class Routes:
             number = ir.OpResult(value).result_number
             return [terminator(block).operands[number] for block in blocks_of(op)]
         return [op.operands[0]] if op is not None and op.name in ANY_RESHAPES else []
-
-
-def _is_empty(value: ir.Value) -> bool:
-    return (op := defining_op(value)) is not None and op.name == "tensor.empty"

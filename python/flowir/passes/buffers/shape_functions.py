@@ -11,7 +11,7 @@ from flowir.ir import build, terminator
 from flowir.passes.buffers.program import Function
 from flowir.passes.buffers.shape_slices import Slices
 from flowir.passes.buffers.shapes import Answer, axes_of
-from flowir.passes.buffers.structure import attributes_of, dynamic_axes
+from flowir.passes.buffers.structure import dynamic_axes
 from flowir.passes.buffers.terms import SCALAR, Input, Opaque, Term, emit
 
 Scope = ChainMap[Term, ir.Value]
@@ -140,7 +140,7 @@ class _Mirror:
             op.name,
             [_type_of(term.value.type, term.axis) for term in results],
             operands,
-            attributes_of(op),
+            dict(op.attributes),
             [self._blocks[block] for block in op.successors],
             len(op.regions),
         )

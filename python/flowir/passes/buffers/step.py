@@ -16,7 +16,9 @@ from flowir.passes.buffers.structure import dynamic_axes
 
 
 def is_dense(tensor: Placed) -> bool:
-    return tensor.buffer is not None and buffers.is_dense(tensor.buffer)
+    """Whether a tensor is row-major from the start of its allocation."""
+    buffer = tensor.buffer
+    return buffer is not None and not isinstance(buffer.type.layout, ir.StridedLayoutAttr)
 
 
 class Step:

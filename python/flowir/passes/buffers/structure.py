@@ -8,6 +8,7 @@ from mlir.dialects import linalg
 
 from flowir.analysis.control import blocks_of
 from flowir.ir import has_uses
+from flowir.ir.functions import callee_name
 from flowir.ir.values import is_tensor
 
 # Of all branches and loops, those that can carry tensors here.
@@ -32,11 +33,6 @@ def dynamic_axes(type: ir.Type) -> list[int]:
     return [axis for axis in range(type.rank) if type.is_dynamic_dim(axis)]
 
 
-def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
-    attributes = op.attributes
-    return {each.name: each.attr for each in map(attributes.__getitem__, range(len(attributes)))}
-
-
 @dataclass(frozen=True)
 class Output:
     """How an op makes one tensor result. Operands are given by number."""
@@ -48,6 +44,11 @@ class Output:
     reusable: tuple[int, ...] = ()
     """Operands that are read only at the element being written, so may share the buffer."""
 
+    @property
+    def donors(self) -> tuple[int, ...]:
+        """The operands whose buffer the result can take if nothing else needs it."""
+        return self.reusable if self.tied is None else (self.tied, *self.reusable)
+
 
 def outputs_of(op: ir.Operation, symbols: Mapping[str, ir.Operation]) -> list[Output] | None:
     """One entry for each result, if `op` computes tensors into buffers that it is given."""
@@ -55,17 +56,16 @@ def outputs_of(op: ir.Operation, symbols: Mapping[str, ir.Operation]) -> list[Ou
     if name in INSERTS:
         return [Output(tied=1, keeps=True)]
     if name in DISPATCHES:
-        return _dispatch_outputs(op, symbols[op.attributes["callee"].value])
+        return _dispatch_outputs(op, symbols.get(callee_name(op)))
     if name.startswith("linalg.") and len(op.results) and is_tensor(op.results[0]):
         first = len(op.operands) - len(op.results)
         return [_linalg_output(op, number, first) for number in range(first, len(op.operands))]
     return None
 
 
-def _dispatch_outputs(op: ir.Operation, callee: ir.Operation) -> list[Output]:
-    attributes = op.attributes
-    tied = list(attributes["tied_operands"]) if "tied_operands" in attributes else []
-    notes = list(callee.attributes["res_attrs"]) if "res_attrs" in callee.attributes else []
+def _dispatch_outputs(op: ir.Operation, callee: ir.Operation | None) -> list[Output]:
+    tied = op.attributes.get("tied_operands")
+    notes = None if callee is None else callee.attributes.get("res_attrs")
     outputs = []
     for number in range(len(op.results)):
         if tied and tied[number] >= 0:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import build
-from flowir.passes.buffers.structure import attributes_of
 from flowir.support.graphs import post_order
 from flowir.symbolic.polynomial import Size, symbol, terms_of
 
@@ -51,7 +50,7 @@ class Operator:
 
     @classmethod
     def of(cls, op: ir.Operation, result: int) -> "Operator":
-        attributes = attributes_of(op)
+        attributes = dict(op.attributes)
         attributes.pop("overflowFlags", None)
         return cls(op.name, tuple(op.results.types), tuple(attributes.items()), result)
 

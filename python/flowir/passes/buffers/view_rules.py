@@ -8,6 +8,7 @@ from mlir.dialects import arith, memref
 from flowir.ir import build, constant_value, error_at
 from flowir.ir.build import Size
 from flowir.ir.slices import ANY_RESHAPES, Slice, groups_of
+from flowir.ir.tensor_ops import index_cast
 from flowir.ir.values import with_values
 from flowir.passes.buffers import buffers
 from flowir.passes.buffers.buffers import buffer_type
@@ -21,12 +22,14 @@ from flowir.passes.buffers.structure import dynamic_axes
 @rule("tensor.empty")
 def _empty(placer: Placer, op: ir.Operation, step: Step) -> None:
     type = buffer_type(op.result.type)
-    placer.bind(op.result, Placed(type, buffers.sizes_for(type, op.operands), None, UNDEFINED))
+    placer.bind(op.result, Placed(type, with_values(type.shape, op.operands), None, UNDEFINED))
 
 
 @rule("arith.constant")
 def _constant(placer: Placer, op: ir.Operation, step: Step) -> None:
-    placer.bind(op.result, placed(placer.constants.buffer(op), Kind.BORROWED, "a constant"))
+    type = buffer_type(op.result.type)
+    name = placer.program.global_of(op.attributes["value"], type)
+    placer.bind(op.result, placed(memref.get_global(type, name), Kind.BORROWED, "a constant"))
 
 
 @rule("tensor.rank")
@@ -61,7 +64,7 @@ def _extract(placer: Placer, op: ir.Operation, step: Step) -> None:
 def _reshape(placer: Placer, op: ir.Operation, step: Step) -> None:
     source, type = placer.tensors[op.operands[0]], buffer_type(op.result.type)
     sizes = _reshaped_sizes(placer, op, step)
-    sizes = buffers.sizes_for(type, [sizes[axis] for axis in dynamic_axes(type)])
+    sizes = with_values(type.shape, [sizes[axis] for axis in dynamic_axes(type)])
     # A view that is larger than its source would let later ops read and write past the buffer.
     if op.name == "tensor.cast":
         for old, new in zip(source.sizes, sizes, strict=True):
@@ -90,8 +93,7 @@ def _reshaped_sizes(placer: Placer, op: ir.Operation, step: Step) -> list[Size]:
     if (sizes := listed_sizes(op)) is None:
         shape = step.readable(placer.tensors[op.operands[1]]).buffer
         sizes = [memref.LoadOp(shape, [build.index(axis)]).result for axis in range(type.rank)]
-    index = ir.IndexType.get()
-    return [size if size.type == index else arith.index_cast(index, size) for size in sizes]
+    return [index_cast(size, ir.IndexType.get()) for size in sizes]
 
 
 @rule("tensor.extract_slice")

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.ir.values import DYNAMIC
+
 ALIGNMENT = 64
 """Of every workspace and every offset, at least: a cache line, and the widest vector."""
 
@@ -13,6 +15,10 @@ SIZE_FUNCTION = "mem.size_function"
 
 def integer_attribute(value: int) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+
+
+def bytes_type(count: int = DYNAMIC) -> ir.MemRefType:
+    return ir.MemRefType.get([count], ir.IntegerType.get_signless(8))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from mlir.dialects import memref
 from flowir.analysis.control import receivers
 from flowir.dialects import mem
 from flowir.ir import Pass, build, error_at, replace, walk
+from flowir.passes.workspace.contract import bytes_type
 
 _OPS = ("mem.view", "mem.slice", "mem.size", "mem.wrap", "mem.scratch")
 
@@ -20,12 +21,8 @@ class LowerWorkspace(Pass, flag="lower-workspace"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        workspace = mem.workspace_type()
-        buffer = ir.MemRefType.get(
-            [ir.ShapedType.get_dynamic_size()], ir.IntegerType.get_signless(8)
-        )
         sources = walk(op, ("func.func", *_OPS))
-        retyping = _Retyping(workspace, buffer)
+        retyping = _Retyping(mem.workspace_type(), bytes_type())
         for source in sources:
             if source.name == "func.func":
                 retyping.function(source)

@@ -14,6 +14,7 @@ from flowir.passes.workspace.contract import (
     SIZE_FUNCTION,
     WORKSPACE,
     Workspace,
+    bytes_type,
     workspace_of,
 )
 from flowir.passes.workspace.shapes import argument_facts, is_ranked
@@ -57,18 +58,13 @@ def allocate_scratch(function: ir.Operation, need: Need) -> None:
     entry = function.regions[0].blocks[0]
     with ir.InsertionPoint.at_block_begin(entry), function.location:
         code = SizeCode(lambda *input: input_value(entry.arguments, *input))
-        buffer = allocate_bytes(code.value(need.size), need.alignment)
+        buffer = memref.alloc(bytes_type(), [code.value(need.size)], [], alignment=need.alignment)
         scratch = mem.WrapOp(buffer).result
     for op in walk(function, ("mem.scratch", "func.return")):
         if op.name == "mem.scratch":
             replace(op, [scratch])
         else:
             memref.DeallocOp(buffer, ip=ir.InsertionPoint(op), loc=function.location)
-
-
-def allocate_bytes(count: ir.Value, alignment: int) -> ir.Value:
-    type = ir.MemRefType.get([ir.ShapedType.get_dynamic_size()], ir.IntegerType.get_signless(8))
-    return memref.AllocOp(type, [count], [], alignment=alignment).result
 
 
 def add_workspace_argument(function: ir.Operation, need: Need) -> ir.Value | None:
@@ -102,7 +98,7 @@ def needed_bytes(function: ir.Operation, arguments: list[ir.Value]) -> ir.Value:
 
 def pass_workspace(call: ir.Operation, workspace: ir.Value) -> ir.Operation:
     """Replace a call by one that also passes `workspace`, and return that."""
-    types = [result.type for result in call.results]
+    types = list(call.results.types)
     with ir.InsertionPoint(call), call.location:
         extended = func.CallOp(types, callee_name(call), [*call.operands, workspace]).operation
     for name in call.attributes:

@@ -9,9 +9,9 @@ from flowir.analysis.aliases import Aliasing, is_memory
 from flowir.analysis.calls import CallGraph
 from flowir.ir import users, walk
 from flowir.ir.diagnostics import file_position
-from flowir.ir.functions import callee_name, has_body, is_public
+from flowir.ir.functions import callee_name, is_entry
 from flowir.kernel.limit_stack import stack_bytes
-from flowir.passes.workspace.contract import SIZE_FUNCTION, Workspace, workspace_of
+from flowir.passes.workspace.contract import Workspace, workspace_of
 from flowir.passes.workspace.rewrite import HEAP, SLOT
 
 
@@ -26,7 +26,7 @@ def build_report(module: ir.Module | ir.Operation) -> dict[str, Any]:
             "functions": {
                 name: _entry(name, graph, aliasing)
                 for name, op in functions.items()
-                if is_public(op) and has_body(op) and SIZE_FUNCTION not in op.attributes
+                if is_entry(op)
             },
         }
 

@@ -12,11 +12,10 @@ from flowir.ir import build, erase, error_at, replace
 from flowir.ir.functions import callee_name
 from flowir.memory.check import PlanError
 from flowir.memory.layout import Layout, Request, check_layout, lay_out, live_at_peak, most_live
-from flowir.passes.workspace.contract import integer_attribute, workspace_of
+from flowir.passes.workspace.contract import bytes_type, integer_attribute, workspace_of
 from flowir.passes.workspace.needs import (
     Need,
     add_workspace_argument,
-    allocate_bytes,
     check_size,
     needed_bytes,
     pass_workspace,
@@ -76,7 +75,8 @@ def leave_on_heap(site: ir.Operation, reason: str, functions: Mapping[str, ir.Op
         assert contract is not None
         location = site.location
         with ir.InsertionPoint(site), location:
-            buffer = allocate_bytes(needed_bytes(callee, list(site.operands)), contract.alignment)
+            count = needed_bytes(callee, list(site.operands))
+            buffer = memref.alloc(bytes_type(), [count], [], alignment=contract.alignment)
             call = pass_workspace(site, mem.WrapOp(buffer).result)
         memref.DeallocOp(buffer, ip=ir.InsertionPoint.after(call), loc=location)
         site = buffer.owner
@@ -101,9 +101,7 @@ def _copy_offset(slot: Slot, workspace: ir.Value, offset: ir.Value, size: ir.Val
         return offset
 
     # There is one more copy than the loops can hold on to; take the first that none of them holds.
-    origin = mem.ViewOp(
-        ir.MemRefType.get([0], ir.IntegerType.get_signless(8)), workspace, offset, []
-    )
+    origin = mem.ViewOp(bytes_type(0), workspace, offset, [])
     base = memref.extract_aligned_pointer_as_index(origin)
     held = [
         arith.divui(arith.subi(memref.extract_aligned_pointer_as_index(earlier), base), size)

@@ -183,10 +183,8 @@ class Shapes:
             self._set(results[0], self._one_of(options, flag[0]))
         elif name in ("memref.dim", "tensor.dim"):
             dimensions, axis = self.of(op.operands[0]), self.number(op.operands[1]).constant
-            known = axis is not None and 0 <= axis < len(dimensions)
-            self._set(
-                results[0], dimensions[axis : axis + 1] if axis is not None and known else None
-            )
+            known = axis is not None and axis >= 0 and dimensions[axis : axis + 1]
+            self._set(results[0], known or None)
         elif name == "memref.extract_strided_metadata":
             self._set_all(results[2:], [(size,) for size in self.of(op.operands[0])])
         elif len(results) == 1 and is_ranked(results[0].type):

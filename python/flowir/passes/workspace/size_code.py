@@ -7,6 +7,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import build
+from flowir.ir.tensor_ops import index_cast
 from flowir.symbolic.evaluation import postorder
 from flowir.symbolic.polynomial import terms_of
 from flowir.symbolic.sizes import Atom, Kind, Size, as_size
@@ -23,9 +24,7 @@ def input_value(values: Iterable[ir.Value], argument: int, dimension: int) -> ir
     value = list(values)[argument]
     if dimension >= 0:
         return build.index(build.dim(value, dimension))
-    if isinstance(value.type, ir.IndexType):
-        return value
-    return arith.IndexCastOp(ir.IndexType.get(), value).result
+    return index_cast(value, ir.IndexType.get())
 
 
 class SizeCode:
@@ -34,13 +33,14 @@ class SizeCode:
     def __init__(self, input: Callable[[int, int], ir.Value], *, checked: bool = False) -> None:
         self._input, self._checked = input, checked
         self._atoms: dict[Atom, _Checked] = {}
+        self._emitted: set[Atom] = set()
         self._sizes: dict[Size, _Checked] = {}
         self._terms: dict[tuple[tuple[Atom, ...], int], _Checked] = {}
         self._constant = functools.cache(build.index)
 
     def value(self, size: Size) -> ir.Value:
         """`size` as an index. If `checked`, it is -1 after an overflow anywhere on the way."""
-        for atom in postorder([size], self._atoms):
+        for atom in postorder([size], self._emitted):
             self._atoms[atom] = self._atom(atom)
         value, overflow = self._polynomial(size)
         return value if overflow is None else arith.select(overflow, self._constant(-1), value)

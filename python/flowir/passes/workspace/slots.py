@@ -1,5 +1,6 @@
 """Decide which of a function's allocations and calls get a slot in its workspace, and how large."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,6 @@ from flowir.ir.functions import callee_name, is_public
 from flowir.ir.values import element_bytes
 from flowir.memory.layout import Request
 from flowir.passes.workspace.contract import ALIGNMENT
-from flowir.passes.workspace.footprint import buffer_bytes, natural_alignment
 from flowir.passes.workspace.lifetimes import Lifetime, Timeline
 from flowir.passes.workspace.needs import Need
 from flowir.passes.workspace.shapes import Shapes, bounds_of
@@ -119,14 +119,14 @@ class SlotFinder:
         element = element_bytes(type.element_type)
         if element is None:
             return "the size of its elements is not known"
-        static = type.has_static_shape
-        size = buffer_bytes(
-            map(as_size, type.shape) if static else self._shapes().of(alloc.result), element
-        )
+        shape = type.shape if type.has_static_shape else self._shapes().of(alloc.result)
+        # A dimension may be negative for shapes with which the allocation is never reached.
+        size = math.prod((maximum(extent, 0) for extent in shape), start=as_size(element))
         asked = alloc.attributes["alignment"].value if "alignment" in alloc.attributes else 1
         if asked & (asked - 1):
             return "its alignment is not a power of two"
-        return Need(size, size, max(ALIGNMENT, asked, natural_alignment(type.element_type)))
+        natural = element & -element  # The most that loads of an element may assume.
+        return Need(size, size, max(ALIGNMENT, asked, natural))
 
     def _call_need(self, call: ir.Operation) -> Need:
         need = self._needs[callee_name(call)]
