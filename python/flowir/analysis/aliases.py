@@ -13,7 +13,7 @@ from flowir.ir.functions import callee_name, has_body
 from flowir.ir.slices import MEMREF_RESHAPES
 from flowir.ir.values import is_buffer
 
-_VIEWS = frozenset(
+VIEWS = frozenset(
     {
         *MEMREF_RESHAPES,
         "memref.assume_alignment",
@@ -25,7 +25,7 @@ _VIEWS = frozenset(
     }
 )
 # These too give memory that they were given, but chosen at run time or in another form.
-_ALIASES = _VIEWS | {
+_ALIASES = VIEWS | {
     "arith.select",
     "builtin.unrealized_conversion_cast",
     "mem.slice",
@@ -49,7 +49,7 @@ def is_memory(value: ir.Value) -> bool:
 
 def root_of(buffer: ir.Value) -> ir.Value:
     """The buffer that a chain of views starts from."""
-    while (op := defining_op(buffer)) is not None and op.name in _VIEWS:
+    while (op := defining_op(buffer)) is not None and op.name in VIEWS:
         buffer = op.operands[0]
     return buffer
 

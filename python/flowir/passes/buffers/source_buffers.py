@@ -9,13 +9,22 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import memref
 
-from flowir.analysis.aliases import Aliasing, root_of
+from flowir.analysis.aliases import VIEWS, Aliasing, Fate, root_of
 from flowir.analysis.control import operations
 from flowir.ir import defining_op, error_at
 from flowir.ir.values import is_buffer
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.program import Function, Program
 from flowir.passes.buffers.structure import is_memref_type
+
+_PLAIN_DIALECTS = ("arith.", "bufferization.", "cf.", "flow.", "linalg.", "scf.", "vector.")
+_PLAIN_OPS = VIEWS | {"func.return", "memref.copy", "memref.dim", "memref.load", "memref.store"}
+
+
+def _is_in_plain_sight(fate: Fate) -> bool:
+    """If not, as after a call, a buffer that seems to leave on some paths may do so on all."""
+    names = {op.name for op in fate.users} - _PLAIN_OPS
+    return all(name.startswith(_PLAIN_DIALECTS) for name in names)
 
 
 def check_returns(function: Function) -> None:
@@ -104,14 +113,14 @@ class SourceBuffers:
                 continue
             if not fate.returned and (last := self._last_use(maker, fate.users)) is not None:
                 frees.append((buffer, last))
-            elif must_decide and not self._is_always_returned(buffer, maker):
+            elif must_decide and _is_in_plain_sight(fate) and not self._is_always_returned(buffer):
                 cause = "cannot decide who owns this buffer: it leaves its block on some paths only"
                 raise error_at(maker, f"{cause}; copy it into a memref.alloc and free that")
         for buffer, last in frees:
             memref.DeallocOp(buffer, ip=ir.InsertionPoint.after(last), loc=last.location)
 
-    def _is_always_returned(self, buffer: ir.Value, maker: ir.Operation) -> bool:
-        end = operations(maker.block)[-1]
+    def _is_always_returned(self, buffer: ir.Value) -> bool:
+        end = operations(buffer.owner.operation.block)[-1]
         return end.name == "func.return" and root_of(buffer) in map(root_of, end.operands)
 
     def _last_use(self, maker: ir.Operation, uses: list[ir.Operation]) -> ir.Operation | None:

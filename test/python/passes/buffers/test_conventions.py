@@ -62,6 +62,52 @@ def test_tensor_is_a_snapshot_of_a_memref_and_the_other_way_round(mode):
     check_call(executable, [X, 9.0], [X, np.float32([9, 1, 2, 3])])
 
 
+ROUTES = {
+    "recursion": "%v = func.call @down(%b, %n) : (!m, index) -> !m",
+    "affine loop": """
+        %v = affine.for %i = 0 to %n iter_args(%a = %b) -> !m {
+          memref.copy %b, %a : !m to !m
+          affine.yield %a : !m
+        }""",
+    "metadata": """
+        %p:4 = memref.extract_strided_metadata %b : !m -> memref<f32>, index, index, index
+        %v = memref.reinterpret_cast %p#0 to offset: [0], sizes: [4], strides: [1]
+          : memref<f32> to !m""",
+}
+ENDINGS = {
+    "returned": "return %v : !m",
+    "freed after its last use": """
+        %copy = memref.alloc() : !m
+        memref.copy %v, %copy : !m to !m
+        return %copy : !m""",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("route", ROUTES)
+def test_buffer_of_a_tensor_is_followed(route, ending):
+    executable = place_only(
+        TYPES
+        + """
+        func.func private @down(%m: !m, %n: index) -> !m {
+          %c1 = arith.constant 1 : index
+          %done = arith.cmpi slt, %n, %c1 : index
+          %r = scf.if %done -> !m { scf.yield %m : !m } else {
+            %less = arith.subi %n, %c1 : index
+            %deeper = func.call @down(%m, %less) : (!m, index) -> !m
+            scf.yield %deeper : !m
+          }
+          return %r : !m
+        }
+        func.func @main(%x: !t, %n: index) -> !m {
+          %b = bufferization.to_buffer %x : !t to !m
+        """
+        + f"{ROUTES[route]}\n{ENDINGS[ending]}\n}}",
+        "auto",
+    )
+    check_call(executable, [X, 2], [X])
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_switches(mode):
     executable = place_only(
