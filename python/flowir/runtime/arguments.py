@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from flowir.runtime.arrays import as_array, overlap
+from flowir.runtime.arrays import as_array, overlap, reach
 from flowir.runtime.buffers import address_of, aligned_empty, view_memory
 from flowir.runtime.signature import Signature, Value
 
@@ -146,9 +146,9 @@ def _has_layout(value: Value, array: np.ndarray) -> bool:
 def _copy(value: Value, array: np.ndarray) -> np.ndarray:
     if value.strides and array.size:
         strides = value.strides_for(array.shape)
-        reach = [stride * (size - 1) for stride, size in zip(strides, array.shape, strict=True)]
-        memory = aligned_empty(1 + sum(map(abs, reach)), value.dtype)
-        first = address_of(memory) - sum(min(step, 0) for step in reach) * memory.itemsize
+        low, high = reach(array.shape, strides)
+        memory = aligned_empty(high - low, value.dtype)
+        first = address_of(memory) - low * memory.itemsize
         copy = view_memory(first, array.shape, value.dtype, memory, strides=strides)
     else:
         copy = aligned_empty(array.shape, value.dtype)

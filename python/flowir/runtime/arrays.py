@@ -1,6 +1,8 @@
 """See whatever a caller passes as a NumPy array, without a copy."""
 
 import ctypes
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +61,18 @@ def as_array(value: Any, label: str) -> np.ndarray:
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(f"{label} must be a dense tensor in host memory: {error}") from None
     return array.view(DTYPES["bf16"]) if exporter.relabelled else array
+
+
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def reach(shape: tuple[int, ...], strides: Sequence[int]) -> tuple[int, int]:
+    """The lowest offset of an element, and one past the highest."""
+    if 0 in shape:
+        return 0, 0
+    steps = [stride * (size - 1) for stride, size in zip(strides, shape, strict=True)]
+    return sum(min(step, 0) for step in steps), 1 + sum(max(step, 0) for step in steps)
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> bool:

@@ -92,7 +92,7 @@ class Function:
         for position, value, shape, size in out_params:
             array = None if targets is None else targets[position]
             if array is not None:
-                _check_target_shape(value, array, shape)
+                value.check_out_shape(array, shape)
             if array is None or not is_dense(array):
                 array = new_array(shape, value.dtype, size)
             results.append(array)
@@ -160,21 +160,13 @@ class Function:
     def _targets(self, out: Any, arguments: Arguments) -> list[np.ndarray | None]:
         """The array of `out` for each result, checked as far as is possible before the call."""
         values = self.signature.results
-        given = out if isinstance(out, tuple | list) else (out,)
-        if len(given) != len(values):
-            raise ValueError(f"out must hold {len(values)} arrays, but holds {len(given)}")
         targets: list[np.ndarray | None] = []
-        for value, item in zip(values, given, strict=True):
+        for value, item in zip(values, self.signature.out_items(out), strict=True):
             if item is None:
                 targets.append(None)
                 continue
             array = item if type(item) is np.ndarray else as_array(item, f"out for {value.label}")
-            try:
-                value.check(array.shape, array.dtype)
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"out for {error}") from None
-            if not array.flags.writeable or isinstance(item, np.generic):
-                raise ValueError(f"out for {value.label} must be writable, but is read-only")
+            value.check_out(array, array.flags.writeable and not isinstance(item, np.generic))
             for other, other_array in itertools.chain(arguments.given, zip(values, targets)):  # noqa: B905
                 if other_array is not None and overlap(array, other_array):
                     raise ValueError(f"out for {value.label} must not overlap {other.label}")
@@ -182,10 +174,10 @@ class Function:
         return targets
 
     def _deliver(self, results: list[Any], targets: list[np.ndarray | None], out: Any) -> list[Any]:
-        given = out if isinstance(out, tuple | list) else (out,)
+        given = self.signature.out_items(out)
         for value, result, target in zip(self.signature.results, results, targets, strict=True):
             if target is not None and target is not result:
-                _check_target_shape(value, target, result.shape)
+                value.check_out_shape(target, result.shape)
                 target[...] = result
         return [r if item is None else item for r, item in zip(results, given, strict=True)]
 
@@ -228,8 +220,3 @@ class Function:
             if low <= address < high:
                 return array, may_write
         raise ExecutionError(f"@{self.signature.name} returned a buffer that ended with the call")
-
-
-def _check_target_shape(value: Value, target: np.ndarray, shape: tuple[int, ...]) -> None:
-    if target.shape != shape:
-        raise ValueError(f"out for {value.label} must have shape {shape}, but has {target.shape}")

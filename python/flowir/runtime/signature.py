@@ -7,6 +7,7 @@ its dimensions, then its strides if its type has a layout.
 import math
 import numbers
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -98,6 +99,19 @@ class Value:
                     f"but is {shape[axis]}"
                 )
 
+    def check_out(self, array: Any, is_writable: bool) -> None:
+        """Refuse an array of `out`, as far as is possible before the call."""
+        try:
+            self.check(array.shape, array.dtype)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"out for {error}") from None
+        if not is_writable:
+            raise ValueError(f"out for {self.label} must be writable, but is read-only")
+
+    def check_out_shape(self, array: Any, shape: tuple[int, ...]) -> None:
+        if array.shape != shape:
+            raise ValueError(f"out for {self.label} must have shape {shape}, but has {array.shape}")
+
     def from_number(self, number: object) -> np.ndarray:
         """A Python number as an array of no dimensions, unless that would change its value."""
         dtype = self.dtype
@@ -180,6 +194,15 @@ class Signature:
         """Refuse a call with too few or too many arguments."""
         if count != len(self.arguments):
             raise TypeError(f"{self} takes {len(self.arguments)} arguments, but got {count}")
+
+    def out_items(self, out: Any) -> Sequence[Any]:
+        """What `out` holds for each result."""
+        if out is None:
+            return [None] * len(self.results)
+        items = out if isinstance(out, tuple | list) else (out,)
+        if len(items) != len(self.results):
+            raise ValueError(f"out must hold {len(self.results)} arrays, but holds {len(items)}")
+        return items
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Signature":

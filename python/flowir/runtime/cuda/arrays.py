@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from flowir.runtime.arrays import as_array, capsule_address
+from flowir.runtime.arrays import as_array, capsule_address, dense_strides, reach
 from flowir.runtime.buffers import address_of, view_memory
 from flowir.runtime.cuda.driver import Driver, Memory, open_driver
 from flowir.support.dtypes import DTYPES, ELEMENT_TYPES
@@ -35,18 +35,6 @@ class _DLTensor(ctypes.Structure):
         ("strides", ctypes.POINTER(ctypes.c_int64)),
         ("byte_offset", ctypes.c_uint64),
     )
-
-
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:
-    """The lowest offset of an element, and one past the highest."""
-    if 0 in shape:
-        return 0, 0
-    steps = [stride * (size - 1) for stride, size in zip(strides, shape, strict=True)]
-    return sum(min(step, 0) for step in steps), 1 + sum(max(step, 0) for step in steps)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,15 +5,8 @@ from typing import Any
 import numpy as np
 
 from flowir.runtime.arguments import checked_array, scalar_word
-from flowir.runtime.arrays import as_array, overlap
-from flowir.runtime.cuda.arrays import (
-    ALIGNMENT,
-    DeviceArray,
-    borrow,
-    dense_strides,
-    is_on_device,
-    reach,
-)
+from flowir.runtime.arrays import as_array, dense_strides, overlap, reach
+from flowir.runtime.cuda.arrays import ALIGNMENT, DeviceArray, borrow, is_on_device
 from flowir.runtime.cuda.driver import Memory
 from flowir.runtime.cuda.session import Session
 from flowir.runtime.signature import Value
@@ -116,14 +109,8 @@ class Call:
         """One array of `out`."""
         label = f"out for {value.label}"
         array = self._view(item, label)
-        try:
-            value.check(array.shape, array.dtype)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"out for {error}") from None
-        if isinstance(item, np.generic) or not (
-            isinstance(array, DeviceArray) or array.flags.writeable
-        ):
-            raise ValueError(f"{label} must be writable, but is read-only")
+        is_writable = isinstance(array, DeviceArray) or array.flags.writeable
+        value.check_out(array, is_writable and not isinstance(item, np.generic))
         self._refuse_overlap(label, array)
         return array
 
@@ -131,7 +118,7 @@ class Call:
         self, value: Value, shape: tuple[int, ...], target: Array | None, stays_on_device: bool
     ) -> DeviceArray:
         if target is not None:
-            check_shape(value, target, shape)
+            value.check_out_shape(target, shape)
         if isinstance(target, DeviceArray) and _is_usable(value, target):
             buffer = target
         elif target is None and stays_on_device:
@@ -176,8 +163,3 @@ class Call:
             target[...] = result.download(stream) if isinstance(result, DeviceArray) else result
         elif target is not result:
             target.assign(result, stream)
-
-
-def check_shape(value: Value, target: Array, shape: tuple[int, ...]) -> None:
-    if target.shape != shape:
-        raise ValueError(f"out for {value.label} must have shape {shape}, but has {target.shape}")

@@ -10,7 +10,7 @@ import numpy as np
 from flowir.runtime.arguments import shape_words
 from flowir.runtime.buffers import checks
 from flowir.runtime.cuda.arrays import DeviceArray, is_on_device
-from flowir.runtime.cuda.call import Array, Call, check_shape
+from flowir.runtime.cuda.call import Array, Call
 from flowir.runtime.cuda.driver import Memory, Resource
 from flowir.runtime.cuda.session import LazySession, Session
 from flowir.runtime.entry import NativeEntry, Returned
@@ -84,15 +84,7 @@ class CudaFunction:
     ) -> Any:
         values = self.signature.results
         self.signature.check_count(len(args))
-        given = (
-            out
-            if isinstance(out, tuple | list)
-            else (out,)
-            if out is not None
-            else [None] * len(values)
-        )
-        if len(given) != len(values):
-            raise ValueError(f"out must hold {len(values)} arrays, but holds {len(given)}")
+        given = self.signature.out_items(out)
         stays = any(map(is_on_device, args))
         with self._session.use() as session:
             entry = self._entry = self._entry or NativeEntry(session.program, self.signature)
@@ -124,7 +116,7 @@ class CudaFunction:
             for number, (value, target) in enumerate(zip(values, targets, strict=True)):
                 result = results[number]
                 if target is not None:
-                    check_shape(value, target, result.shape)
+                    value.check_out_shape(target, result.shape)
                     call.deliver(result, target)
                 elif isinstance(result, DeviceArray) and not stays:
                     result = result.download(session.stream)
