@@ -1,7 +1,5 @@
 """The run-time sizes of tensors, in terms of what exists before they are computed."""
 
-from __future__ import annotations
-
 from mlir import ir
 from mlir.dialects import arith
 

@@ -120,6 +120,13 @@ def verification_error(op: ir.Operation) -> CompileError | None:
     return None
 
 
+def verify_after(op: ir.Operation, culprit: str) -> None:
+    """Blame `culprit` if `op` is not valid."""
+    if error := verification_error(op):
+        location, cause = diagnostic_of(error)
+        raise error_at(location or op, f"{culprit} left invalid IR: {cause}")
+
+
 _verifies_each_pass: ContextVar[bool] = ContextVar("verifies_each_pass", default=True)
 
 
@@ -135,6 +142,4 @@ def verifying_once(op: ir.Operation) -> Iterator[None]:
         yield
     finally:
         _verifies_each_pass.reset(token)
-    if error := verification_error(op):
-        location, cause = diagnostic_of(error)
-        raise error_at(location or op, f"internal error: a pass left invalid IR: {cause}")
+    verify_after(op, "internal error: a pass")

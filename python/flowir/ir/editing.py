@@ -6,7 +6,7 @@ from mlir import ir
 
 from flowir.ir.diagnostics import error_at
 from flowir.ir.erasure import erase, note_new_operand
-from flowir.ir.queries import AnyOp, is_dead, walk
+from flowir.ir.queries import AnyOp, is_dead, terminator, walk
 
 
 def replace(op: AnyOp, values: Sequence[ir.Value | None]) -> None:
@@ -44,6 +44,19 @@ def clone(op: AnyOp, mapping: dict[ir.Value, ir.Value]) -> ir.Operation:
                 operands[number] = mapping[operand]
     mapping.update(zip(op.results, copy.results, strict=True))
     return copy
+
+
+def clone_body(block: ir.Block, arguments: Sequence[ir.Value] = ()) -> dict[ir.Value, ir.Value]:
+    """Copy all but the terminator to the insertion point. Returns the values' new names."""
+    mapping = dict(zip(block.arguments, arguments, strict=True))
+    for op in list(block.operations)[:-1]:
+        clone(op, mapping)
+    return mapping
+
+
+def inline_results(block: ir.Block, arguments: Sequence[ir.Value] = ()) -> list[ir.Value]:
+    mapping = clone_body(block, arguments)
+    return [mapping.get(value, value) for value in terminator(block).operands]
 
 
 def inline(op: ir.Operation, function: ir.Operation, operands: Iterable[ir.Value]) -> list[AnyOp]:

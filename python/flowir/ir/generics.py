@@ -30,6 +30,7 @@ class Generic:
         self.inputs = self.operands[: self.input_count]
         self.inits = self.operands[self.input_count :]
         self.block = op.regions[0].blocks[0]
+        self.arguments: list[ir.Value] = list(self.block.arguments)
 
     @staticmethod
     def defining(value: ir.Value) -> Generic | None:
@@ -45,10 +46,6 @@ class Generic:
             return None
         view = Generic(op)
         return None if None in view.accesses else view
-
-    @cached_property
-    def arguments(self) -> list[ir.Value]:
-        return list(self.block.arguments)
 
     @cached_property
     def yielded(self) -> list[ir.Value]:
@@ -124,14 +121,16 @@ class Generic:
 
     def loops_read(self, number: int) -> set[int]:
         """The loops on which the position in an operand depends."""
-        return set().union(*map(_loops_in, self.subscripts[number])) - self.unit_loops
+        return set().union(*map(loops_in, self.subscripts[number])) - self.unit_loops
 
     def spanned(self, number: int) -> list[int] | None:
         """The loops of an operand, in order, if they visit each of its elements exactly once."""
-        pairs = list(zip(self.loops[number], self.shapes[number]))
-        loops = [loop for loop, _ in pairs if loop is not None and loop not in self.unit_loops]
-        if any(loop is None and size != 1 for loop, size in pairs):
-            return None
+        loops = []
+        for loop, size in zip(self.loops[number], self.shapes[number]):
+            if loop is None and size != 1:
+                return None
+            if loop is not None and loop not in self.unit_loops:
+                loops.append(loop)
         return loops if len(set(loops)) == len(loops) else None
 
     def is_one_to_one(self, number: int) -> bool:
@@ -192,10 +191,10 @@ def _is_loop_or_zero(expr: ir.AffineExpr) -> bool:
     return is_zero or loop_of(expr) is not None
 
 
-def _loops_in(expr: ir.AffineExpr) -> set[int]:
+def loops_in(expr: ir.AffineExpr) -> set[int]:
     expr = expr.maybe_downcast()
     if isinstance(expr, ir.AffineBinaryExpr):
-        return _loops_in(expr.lhs) | _loops_in(expr.rhs)
+        return loops_in(expr.lhs) | loops_in(expr.rhs)
     return {expr.position} if isinstance(expr, ir.AffineDimExpr) else set()
 
 

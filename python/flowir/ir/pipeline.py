@@ -7,13 +7,7 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from flowir.ir.context import prepare_context
-from flowir.ir.diagnostics import (
-    diagnostic_of,
-    error_at,
-    reporting_errors,
-    verification_error,
-    verifies_each_pass,
-)
+from flowir.ir.diagnostics import reporting_errors, verifies_each_pass, verify_after
 from flowir.ir.erasure import check_no_pattern_runs_on, editing
 from flowir.ir.passes import PASSES, Pass
 from flowir.ir.queries import AnyOp
@@ -53,10 +47,8 @@ def _run_python(op: ir.Operation, step: Pass) -> None:
         step.run(op)
     if isinstance(step, PipelinePass | _Nested):
         return  # Each of its passes was verified.
-    if verifies_each_pass() and (error := verification_error(op)):
-        location, cause = diagnostic_of(error)
-        name = step.flag or type(step).__name__
-        raise error_at(location or op, f"pass '{name}' left invalid IR: {cause}")
+    if verifies_each_pass():
+        verify_after(op, f"pass '{step.flag or type(step).__name__}'")
 
 
 def _run_upstream(op: ir.Operation, text: str) -> None:

@@ -15,6 +15,7 @@ from flowir.ir.diagnostics import (
     error_at,
     verification_error,
     verifies_each_pass,
+    verify_after,
 )
 from flowir.ir.editing import replace
 from flowir.ir.erasure import Edits, editing, erase, previous_address
@@ -81,10 +82,9 @@ class _Driver:
             if self.last is None:
                 raise
             raise self._divergence() from None
-        if self.applied and verifies_each_pass() and (error := verification_error(self.root)):
-            location, cause = diagnostic_of(error)
+        if self.applied and verifies_each_pass():
             names = " or ".join(f"'{name}'" for name in self.applied)
-            raise error_at(location or self.root, f"pattern {names} left invalid IR: {cause}")
+            verify_after(self.root, f"pattern {names}")
         return bool(self.applied)
 
     def _visit(self, op: AnyOp, rewriter: rewrite.PatternRewriter) -> bool:

@@ -34,9 +34,7 @@ class ElementType:
     @cached_property
     def lowest(self) -> float:
         """The most negative finite value of a float."""
-        import ml_dtypes
-
-        return float(ml_dtypes.finfo(self.dtype).min)
+        return float(np.nextafter(*np.array([-np.inf, 0], self.dtype)))
 
 
 _WIDTHS = (8, 16, 32, 64)

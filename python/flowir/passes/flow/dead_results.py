@@ -24,6 +24,7 @@ from flowir.ir import (
     replace,
     terminator,
 )
+from flowir.ir.generics import Generic
 from flowir.ir.queries import is_dead, used_values
 from flowir.support.graphs import post_order
 
@@ -43,13 +44,12 @@ def ops_with_effects(block: ir.Block) -> list[ir.Operation]:
     return [op.operation for op in list(block.operations)[:-1] if has_side_effects(op)]
 
 
-def _needed_operands(generic: linalg.GenericOp) -> list[int]:
+def _needed_operands(generic: Generic) -> list[int]:
     """The inputs that matter, and the outputs that are used or internal."""
-    block = generic.region.blocks[0]
-    arguments, yielded = list(block.arguments), list(terminator(block).operands)
-    first = len(generic.inputs)
+    block, first = generic.block, generic.input_count
+    arguments, yielded = generic.arguments, generic.yielded
     # Kernels are generated from their results, so an op that only asserts keeps one.
-    live = {n for n, result in enumerate(generic.results) if has_uses(result)} or {0}
+    live = {n for n, result in enumerate(generic.op.results) if has_uses(result)} or {0}
     asserted = [value for op in ops_with_effects(block) for value in used_values(op)]
     while True:
         needed = needed_values(block, [*asserted, *(yielded[n] for n in live)])
@@ -60,12 +60,9 @@ def _needed_operands(generic: linalg.GenericOp) -> list[int]:
         live |= internal
 
 
-def _size_operands(generic: linalg.GenericOp, kept: list[int]) -> list[int]:
+def _size_operands(generic: Generic, kept: list[int]) -> list[int]:
     """Operands beyond `kept` that must stay only because they give a loop its trip count."""
-    loops = [
-        {result.position for result in map.value.results if isinstance(result, ir.AffineDimExpr)}
-        for map in generic.indexing_maps
-    ]
+    loops = [set(each) - {None} for each in generic.loops]
     known = set().union(*(loops[number] for number in kept))
     extra = []
     for number, given in enumerate(loops):
@@ -85,10 +82,11 @@ def drop_dead_generic_results(generic: linalg.GenericOp) -> Rewrite:
     arguments = list(generic.region.blocks[0].arguments)
     if len(operands) == first + 1 and all(map(has_uses, arguments[:first])):
         return NoMatch("every operand is needed")
-    needed = _needed_operands(generic)
+    view = Generic(generic)
+    needed = _needed_operands(view)
     if len(needed) == len(operands):
         return NoMatch("every operand is needed")
-    inputs = sorted([n for n in needed if n < first] + _size_operands(generic, needed))
+    inputs = sorted([n for n in needed if n < first] + _size_operands(view, needed))
     outputs = [n for n in needed if n >= first]
     if len(inputs) == first and len(outputs) == len(generic.results):
         return NoMatch("the unread inputs give the loops their sizes")
@@ -104,13 +102,12 @@ def drop_dead_generic_results(generic: linalg.GenericOp) -> Rewrite:
     for name, attribute in generic.attributes.items():
         if name not in smaller.attributes:
             smaller.attributes[name] = attribute
-    block = generic.region.blocks[0]
-    block.append_to(smaller.region)
-    end = terminator(block)
+    view.block.append_to(smaller.region)
+    end = terminator(view.block)
     linalg.YieldOp([end.operands[n - first] for n in outputs], ip=ir.InsertionPoint(end))
     erase(end)
     erase_dead_ops(smaller)
-    reorder_arguments(block, kept)
+    reorder_arguments(view.block, kept)
     results = dict(zip(outputs, smaller.results, strict=True))
     return [results.get(number) for number in range(first, len(operands))]
 

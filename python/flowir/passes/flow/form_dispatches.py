@@ -1,7 +1,5 @@
 """Move each group of tensor ops into a dispatch region."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from mlir import ir

@@ -1,7 +1,5 @@
 """Find the operands that a kernel may overwrite with its result."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from mlir import ir

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.errors import CompileError
-from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
+from flowir.ir import Pass, constant_array, constant_value, error_at, symbols, walk
 from flowir.ir.functions import is_entry
 from flowir.ir.slices import RESHAPES, groups_of
-from flowir.support.dtypes import DTYPES, find_record
+from flowir.ir.values import is_buffer, is_tensor
+from flowir.support.dtypes import ELEMENT_TYPES, find_record
 
 MOST_ELEMENTS = 2**48
 """No tensor has more elements: no machine could hold it, and its byte offsets cannot overflow."""
@@ -81,18 +82,13 @@ class VerifyInputPhase(Pass, flag="input-verify"):
             known = name in _TENSOR_OPS_AFTER or _dialect(name) in _TENSOR_DIALECTS_AFTER
             if _dialect(name) == "tosa" or (not known and touches_tensors(inner)):
                 raise error_at(inner, f"this form of '{name}' is not supported")
-            if name == "linalg.generic" and len({_kind(v) for v in inner.operands} - {None}) > 1:
+            on_buffers = name == "linalg.generic" and any(map(is_buffer, inner.operands))
+            if on_buffers and touches_tensors(inner):
                 raise error_at(inner, "a linalg op on both tensors and memrefs is not supported")
 
 
 def touches_tensors(op: ir.Operation) -> bool:
-    return any(_kind(value) == "tensor" for value in (*op.operands, *op.results))
-
-
-def _kind(value: ir.Value) -> str | None:
-    if isinstance(value.type, ir.RankedTensorType):
-        return "tensor"
-    return "memref" if isinstance(value.type, ir.MemRefType) else None
+    return any(map(is_tensor, (*op.operands, *op.results)))
 
 
 def _dialect(name: str) -> str:
@@ -115,10 +111,10 @@ def _defined_values(op: ir.Operation) -> list[ir.Value]:
 
 
 def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
-    name = op.name
-    if name in _UNSUPPORTED_OPS or not (_dialect(name) in _DIALECTS or name in _OTHER_OPS):
+    name, dialect = op.name, _dialect(op.name)
+    if name in _UNSUPPORTED_OPS or not (dialect in _DIALECTS or name in _OTHER_OPS):
         raise error_at(op, f"op '{name}' is not supported")
-    if _dialect(name) in _BUFFER_DIALECTS and name not in _ON_TENSORS_BEFORE_LOWERING:
+    if dialect in _BUFFER_DIALECTS and name not in _ON_TENSORS_BEFORE_LOWERING:
         if touches_tensors(op):
             raise error_at(op, f"op '{name}' is not supported on tensors")
     if name == "func.call":
@@ -154,8 +150,6 @@ def _check_data(op: ir.Operation, attribute: ir.Attribute) -> None:
     shaped = attribute.type
     if not isinstance(shaped, ir.RankedTensorType) or _problem_with(shaped):
         return
-    if not has_data(attribute):
-        raise error_at(op, "the constant has no data: it is not dense, or its resource is missing")
     try:
         constant_array(attribute)
     except CompileError as error:
@@ -171,7 +165,7 @@ def _problem_with(type: ir.Type) -> str | None:
         if math.prod(size for size in type.shape if size > 0) > MOST_ELEMENTS:
             return "its size overflows the limit of 2^48 elements"
         if not find_record(type.element_type):
-            return f"elements must be one of {', '.join(DTYPES)}"
+            return f"elements must be one of {', '.join(ELEMENT_TYPES)}"
     elif isinstance(type, ir.VectorType):
         return _problem_with(type.element_type)
     elif isinstance(type, ir.FloatType | ir.ComplexType) and not find_record(type):

@@ -26,7 +26,7 @@ class FoldBatchNorm(Pass, flag="input-fold-batch-norm"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        products = [Generic(inner) for inner in walk(op, "linalg.generic")]
+        products = [Generic(each) for each in walk(op, "linalg.generic") if len(each.operands) == 3]
         for product in [each for each in products if is_sum_of_products(each, casts=())]:
             with suppress(NotConstant), np.errstate(all="ignore"):
                 _fold(Generic(product.op))
@@ -44,7 +44,7 @@ def _fold(product: Generic) -> None:
     result = product.op.result
     element, rank = result.type.element_type, result.type.rank
     number = next((n for n in (1, 0) if _is_private_constant(product.inputs[n])), None)
-    if number is None or str(element) not in ("f32", "f64"):
+    if number is None or not isinstance(element, ir.F32Type | ir.F64Type):
         raise NotConstant
     weight_loops, output_loops = product.accesses[number], product.accesses[2]
     if weight_loops is None or output_loops is None or None in weight_loops + output_loops:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from mlir import ir
 
-from flowir.ir import constant_array, constant_value, defining_op, terminator
+from flowir.ir import constant_array, constant_value, producer, terminator
 from flowir.ir.generics import Access, Generic
 from flowir.ir.slices import RESHAPES, Slice, padding_of
 from flowir.ir.values import is_tensor
 from flowir.passes.input.fold import numpy_ops
 from flowir.passes.input.fold.numpy_ops import Array, NotConstant
-from flowir.support.dtypes import DTYPES
+from flowir.support.dtypes import find_record
 
 
 def compact(array: Array) -> Array:
@@ -32,15 +32,14 @@ def along_loops(array: Array, access: Access | None, loop_count: int) -> Array:
 
 def constant_of(value: ir.Value) -> Array:
     """The array of an `arith.constant`."""
-    op = defining_op(value)
-    if op is None or op.name != "arith.constant":
+    if (op := producer(value, "arith.constant")) is None:
         raise NotConstant
     if is_tensor(value):
         return constant_array(op.attributes["value"])
-    dtype, number = DTYPES.get(str(value.type)), constant_value(value)
-    if dtype is None or number is None:
+    record, number = find_record(value.type), constant_value(value)
+    if record is None or number is None:
         raise NotConstant
-    return np.asarray(number).astype(dtype)
+    return np.asarray(number).astype(record.dtype)
 
 
 class Evaluator:
@@ -147,9 +146,8 @@ class Evaluator:
             raise NotConstant
         self._afford(math.prod(shape) // 2, [source])
         result = np.full(shape, value, source.dtype)
-        result[tuple(slice(at, at + size) for at, size in zip(low, source.shape, strict=True))] = (
-            source
-        )
+        inside = [slice(at, at + size) for at, size in zip(low, source.shape, strict=True)]
+        result[tuple(inside)] = source
         return [result]
 
 

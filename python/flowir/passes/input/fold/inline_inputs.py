@@ -76,7 +76,7 @@ def _before_broadcast(value: ir.Value, reading: ir.AffineMap) -> _Input | None:
 
 def _copy_that_defines(value: ir.Value) -> Generic | None:
     """The pointwise generic that defines `value`, if its body only yields."""
-    generic = Generic.defining(value)
-    if generic is None or len(generic.block.operations) != 1:
+    op = producer(value, "linalg.generic")
+    if op is None or len(op.regions[0].blocks[0].operations) != 1:
         return None
-    return generic if is_pointwise(generic) else None
+    return generic if is_pointwise(generic := Generic(op)) else None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from flowir.support.dtypes import numpy_dtype
+from flowir.support.dtypes import find_record
 
 Array = np.ndarray[Any, Any]
 
@@ -24,10 +24,9 @@ def evaluate(op: ir.Operation, operands: list[Array]) -> Array:
     name = op.name
     if len(op.results) != 1 or "roundingmode" in op.attributes:
         raise NotConstant
-    try:
-        dtype = numpy_dtype(str(op.result.type))
-    except (KeyError, ValueError):
-        raise NotConstant from None
+    if (record := find_record(op.result.type)) is None:
+        raise NotConstant
+    dtype = record.dtype
     with np.errstate(all="ignore"):
         if name in ("arith.cmpi", "arith.cmpf"):
             compare = _compare_integers if name == "arith.cmpi" else _compare_floats

@@ -41,9 +41,8 @@ def _index_update(generic: Generic, index: int) -> tuple[ir.Value, bool] | None:
     counter = defining_op(position)
     if counter is None or counter.name != "linalg.index":
         return None
-    return (
-        (operands[0], negated) if [counter.attributes["dim"].value] == generic.reductions else None
-    )
+    is_reduced = [counter.attributes["dim"].value] == generic.reductions
+    return (operands[0], negated) if is_reduced else None
 
 
 def _raised(generic: Generic, index: int, axis: int, condition: ir.Value, negated: bool) -> Rewrite:

@@ -5,8 +5,6 @@ produced it, wherever both work on the same position of tensors of the same shap
 over casts between f32 and the 16-bit floats, since the idiom is computed in f32 either way.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 
@@ -15,7 +13,7 @@ from mlir.dialects import arith
 
 from flowir.ir import constant_value, defining_op, is_pure, producer
 from flowir.ir.generics import Generic, uniform_value
-from flowir.ir.slices import RESHAPES
+from flowir.ir.slices import RESHAPES, groups_of
 from flowir.ir.tensor_ops import Operand
 from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads_in_place
 from flowir.support.dtypes import record_of
@@ -162,7 +160,4 @@ def _same_rows(before: ir.Value, after: ir.Value, rank: int) -> bool:
     if op.name != "tensor.expand_shape":
         return bool(before.type == after.type)
     # With several dynamic sizes, equal types do not show that each size stayed in its place.
-    return all(
-        sum(after.type.shape[axis.value] != 1 for axis in group) <= 1
-        for group in op.attributes["reassociation"]
-    )
+    return all(sum(after.type.shape[axis] != 1 for axis in group) <= 1 for group in groups_of(op))

@@ -11,13 +11,13 @@ from flowir.ir import (
     ancestors,
     build,
     captured_values,
-    clone,
     erase,
     pattern,
     symbols,
     terminator,
     walk,
 )
+from flowir.ir.editing import clone_body, inline_results
 from flowir.ir.slices import Slice, insert_slice
 from flowir.ir.values import with_values
 from flowir.passes.input.checks import WITH_SCALAR_BODY, touches_tensors
@@ -32,19 +32,6 @@ def _in_scalar_body(op: ir.OpView) -> bool:
 def _is_host_loop(op: ir.OpView) -> bool:
     """Whether a parallel loop only works on buffers, so that it can keep its threads."""
     return not (len(op.results) or _in_scalar_body(op) or any(map(touches_tensors, walk(op))))
-
-
-def _inline(block: ir.Block, arguments: Sequence[ir.Value]) -> dict[ir.Value, ir.Value]:
-    """Copy all but the terminator to the insertion point. Returns the values' new names."""
-    mapping = dict(zip(block.arguments, arguments, strict=True))
-    for op in list(block.operations)[:-1]:
-        clone(op, mapping)
-    return mapping
-
-
-def _inline_results(block: ir.Block, arguments: Sequence[ir.Value] = ()) -> list[ir.Value]:
-    mapping = _inline(block, arguments)
-    return [mapping.get(value, value) for value in terminator(block).operands]
 
 
 def _loop_nest(
@@ -70,7 +57,7 @@ def serialize_forall(op: ir.OpView) -> Rewrite:
     shared = list(block.arguments)[len(block.arguments) - len(op.results) :]
 
     def step(indices: list[ir.Value], outputs: list[ir.Value]) -> list[ir.Value]:
-        mapping = _inline(block, [*indices, *outputs])
+        mapping = clone_body(block, [*indices, *outputs])
 
         def renamed(values: Sequence[build.Size]) -> list[build.Size]:
             return [mapping.get(value, value) for value in values]
@@ -99,9 +86,9 @@ def serialize_parallel(op: ir.OpView) -> Rewrite:
     block = op.regions[0].blocks[0]
 
     def step(indices: list[ir.Value], totals: list[ir.Value]) -> list[ir.Value]:
-        mapping, reduce = _inline(block, indices), terminator(block)
+        mapping, reduce = clone_body(block, indices), terminator(block)
         return [
-            _inline_results(region.blocks[0], [total, mapping.get(value, value)])[0]
+            inline_results(region.blocks[0], [total, mapping.get(value, value)])[0]
             for region, total, value in zip(reduce.regions, totals, reduce.operands, strict=True)
         ]
 
@@ -117,7 +104,7 @@ def switch_to_ifs(op: ir.OpView) -> Rewrite:
     def search(cases: list[tuple[int, ir.Region]]) -> list[ir.Value]:
         """Halves the cases, so that many of them do not nest deeply."""
         if not cases:
-            return _inline_results(default.blocks[0])
+            return inline_results(default.blocks[0])
         middle = len(cases) // 2
         number, region = cases[middle]
         predicate = arith.CmpIPredicate.slt if middle else arith.CmpIPredicate.eq
@@ -127,7 +114,7 @@ def switch_to_ifs(op: ir.OpView) -> Rewrite:
                 condition, types, lambda: search(cases[:middle]), lambda: search(cases[middle:])
             )
         return build.if_else(
-            condition, types, lambda: _inline_results(region.blocks[0]), lambda: search([])
+            condition, types, lambda: inline_results(region.blocks[0]), lambda: search([])
         )
 
     return search(sorted(zip(op.attributes["cases"], regions, strict=True), key=lambda c: c[0]))
@@ -138,7 +125,7 @@ def dissolve_execute_region(op: ir.OpView) -> Rewrite:
     """One block is inlined. Several become a function, whose body may have branches."""
     blocks = list(op.regions[0].blocks)
     if len(blocks) == 1:
-        return _inline_results(blocks[0])
+        return inline_results(blocks[0])
     if _in_scalar_body(op):
         return NoMatch("a kernel cannot call a function")
     module = next(parent for parent in ancestors(op) if parent.name == "builtin.module")
@@ -169,7 +156,7 @@ def inline_into_scalar_body(op: ir.OpView) -> Rewrite:
     blocks = functions[op.callee.value].regions[0].blocks
     if len(blocks) != 1 or _is_recursive(functions, [op.callee.value]):
         return NoMatch("the callee has branches or is recursive")
-    return _inline_results(blocks[0], list(op.operands))
+    return inline_results(blocks[0], list(op.operands))
 
 
 def _is_recursive(functions: dict[str, ir.Operation], path: list[str]) -> bool:

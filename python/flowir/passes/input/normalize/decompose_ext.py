@@ -7,7 +7,8 @@ from mlir import ir
 from mlir.dialects import arith, linalg
 from mlir.dialects import math as math_ops
 
-from flowir.ir import Pass, build, clone, replace, terminator, walk
+from flowir.ir import Pass, build, replace, walk
+from flowir.ir.editing import inline_results
 from flowir.ir.tensor_ops import (
     cast,
     empty,
@@ -100,10 +101,7 @@ def _arg_compare(op: ir.OpView) -> list[ir.Value]:
     row = tuple(loop for loop in range(op.input.type.rank) if loop != axis)
 
     def step(candidate: ir.Value, best: ir.Value, position: ir.Value) -> list[ir.Value]:
-        mapping = dict(zip(block.arguments, (candidate, best), strict=True))
-        for inner in list(block.operations)[:-1]:
-            clone(inner, mapping)
-        best, wins = (mapping.get(value, value) for value in terminator(block).operands)
+        best, wins = inline_results(block, [candidate, best])
         here = index_cast(linalg.IndexOp(axis).result, position.type)
         return [best, arith.select(wins, here, position)]
 

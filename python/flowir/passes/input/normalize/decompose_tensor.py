@@ -10,8 +10,9 @@ from mlir import ir
 from mlir.dialects import arith, linalg, tensor
 
 from flowir.dialects import linalg_ext
-from flowir.ir import NoMatch, Rewrite, build, clone, defining_op, pattern, terminator
-from flowir.ir.slices import extract_corner, insert_slice, padding_of, static_part, tensor_type
+from flowir.ir import NoMatch, Rewrite, build, defining_op, pattern, terminator
+from flowir.ir.editing import inline_results
+from flowir.ir.slices import extract_corner, insert_slice, padding_of, tensor_type
 from flowir.ir.tensor_ops import cast, empty, generic, index_cast, pointwise, transposed, whole
 from flowir.ir.values import DYNAMIC, is_tensor, with_values
 from flowir.passes.input.normalize.decompose_ext import softmax
@@ -59,16 +60,7 @@ def _at_each_index(output: ir.Value, element: Callable[[list[ir.Value]], ir.Valu
 
 
 def _from_region(region: ir.Region, output: ir.Value) -> ir.Value:
-    block = region.blocks[0]
-
-    def element(position: list[ir.Value]) -> ir.Value:
-        mapping = dict(zip(block.arguments, position, strict=True))
-        for inner in list(block.operations)[:-1]:
-            clone(inner, mapping)
-        yielded = terminator(block).operands[0]
-        return mapping.get(yielded, yielded)
-
-    return _at_each_index(output, element)
+    return _at_each_index(output, lambda position: inline_results(region.blocks[0], position)[0])
 
 
 def _empty_result(op: ir.OpView, dynamic: Sequence[ir.Value]) -> ir.Value:
@@ -178,18 +170,17 @@ def decompose_pack(op: ir.OpView) -> Rewrite:
     if not is_tensor(op.source):
         return NoMatch("it is on buffers")
     tiling, sizes, source = _tiling(op, op.dest), build.dims(op.dest), op.source
+    padded = [reduce(_times, (sizes[axis] for axis in axes)) for axes in tiling]
     if op.padding_value is not None:
-        padded = [reduce(_times, (sizes[axis] for axis in axes)) for axes in tiling]
         pairs = zip(padded, build.dims(source), strict=True)
         high = [arith.subi(build.index(total), build.index(size)) for total, size in pairs]
-        type = ir.RankedTensorType.get(static_part(padded), source.type.element_type)
+        type = tensor_type(padded, source.type.element_type)
         pad = tensor.PadOp(type, source, [], high, [0] * len(high), [DYNAMIC] * len(high))
         with ir.InsertionPoint(pad.region.blocks.append(*[ir.IndexType.get()] * len(high))):
             tensor.YieldOp(op.padding_value)
         source = pad.result
     else:
-        plain = [reduce(_times, (sizes[axis] for axis in axes)) for axes in tiling]
-        source = _copy_into(source, empty(plain, source.type.element_type))
+        source = _copy_into(source, empty(padded, source.type.element_type))
     order = tuple(axis for axes in tiling for axis in axes)
     split = _reshape(source, [sizes[axis] for axis in order])
     return pointwise([(split, order)], op.dest, lambda element: element)

@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import affine, arith, cf
 
 from flowir.ir import build
-from flowir.ir.generics import Generic, loop_of
+from flowir.ir.generics import Generic, loops_in
 from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.passes.input.checks import MOST_ELEMENTS
 from flowir.passes.input.shapes.sizes import Shape, Sizes
@@ -88,13 +88,11 @@ class Guards:
 
     def generic(self, generic: Generic) -> list[Size]:
         """Returns the size of each loop."""
-        results = [list(indexing_map.results) for indexing_map in generic.maps]
-        labels = [[loop_of(expr) for expr in exprs] for exprs in results]
-        by_loop = self.agree(generic.op, labels)
+        by_loop = self.agree(generic.op, generic.loops)
         loops = [by_loop[loop] for loop in range(generic.loop_count)]
-        for number, exprs in enumerate(results):
+        for number, exprs in enumerate(generic.subscripts):
             for axis, expr in enumerate(exprs):
-                if labels[number][axis] is None:
+                if generic.loops[number][axis] is None:
                     size = self.sizes.shape(generic.operands[number])[axis]
                     message = f"dimension {axis} of operand {number} is too small for its index"
                     self._covers(size, expr, loops, message)
@@ -108,7 +106,7 @@ class Guards:
         if not self.emit:
             return
         # With a division or remainder the extremes can be anywhere, so try every index.
-        value, used = self.sizes.value, _loops_in(expr)
+        value, used = self.sizes.value, loops_in(expr)
         counts, limit = [value(loop) for loop in loops], value(size)
         with ExitStack() as stack:
             indices = [
@@ -211,19 +209,9 @@ def _linear_ends(expr: ir.AffineExpr, loops: list[Size]) -> tuple[Size, Size] | 
     if not isinstance(expr, ir.AffineAddExpr | ir.AffineMulExpr):
         return None
     left, right = _linear_ends(expr.lhs, loops), _linear_ends(expr.rhs, loops)
-    if left is None or right is None or _loops_in(expr.lhs) & _loops_in(expr.rhs):
+    if left is None or right is None or loops_in(expr.lhs) & loops_in(expr.rhs):
         return None
     if isinstance(expr, ir.AffineAddExpr):
         return left[0] + right[0], left[1] + right[1]
-    factor = expr.rhs.value
-    return (
-        (left[0] * factor, left[1] * factor)
-        if factor >= 0
-        else (left[1] * factor, left[0] * factor)
-    )
-
-
-def _loops_in(expr: ir.AffineExpr) -> set[int]:
-    if isinstance(expr, ir.AffineBinaryExpr):
-        return _loops_in(expr.lhs) | _loops_in(expr.rhs)
-    return {expr.position} if isinstance(expr, ir.AffineDimExpr) else set()
+    first, last = (end * expr.rhs.value for end in left)
+    return (first, last) if expr.rhs.value >= 0 else (last, first)

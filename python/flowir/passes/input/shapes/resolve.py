@@ -198,19 +198,13 @@ class _Resolver:
             counters = self.loop_counters(generic, loops)
             self.block(generic.block)
             reads = [self.as_input(inner, counters, loops) for inner in generic.body]
-        added = [(read, inner) for read, inner in zip(reads, generic.body, strict=True) if read]
+        added = [(read, inner.result) for read, inner in zip(reads, generic.body) if read]
         if added:
             generic = Generic(op)
-            inputs = list(
-                zip(
-                    zip(generic.inputs, generic.maps, strict=False), generic.arguments, strict=False
-                )
-            )
-            larger = with_inputs(
-                generic, [*inputs, *((read, inner.result) for read, inner in added)]
-            )
+            inputs = zip(zip(generic.inputs, generic.maps), generic.arguments)
+            larger = with_inputs(generic, [*inputs, *added])
             self.sizes.infer_shapes(larger)
-            self.replaced += [inner for _, inner in added]
+            self.replaced += [element.owner.operation for _, element in added]
             self.replace(op, list(larger.results))
 
     def forget_init(self, generic: Generic, number: int) -> None:
@@ -220,11 +214,8 @@ class _Resolver:
         if source is not None and source.name not in ("tensor.empty", "tensor.extract_slice"):
             if generic.overwrites(number):
                 shape = self.sizes.shape(init)
-                dynamic = [
-                    self.sizes.value(s)
-                    for s, n in zip(shape, init.type.shape, strict=True)
-                    if n < 0
-                ]
+                pairs = zip(shape, init.type.shape, strict=True)
+                dynamic = [self.sizes.value(size) for size, static in pairs if static < 0]
                 fresh = ir.Operation.create("tensor.empty", [init.type], dynamic).result
                 self.sizes.define_shape(fresh, shape)
                 generic.op.operands[number] = fresh

@@ -1,7 +1,5 @@
 """Integers and tensor shapes as polynomials, worked out op by op in program order."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
