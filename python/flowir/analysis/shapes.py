@@ -14,7 +14,7 @@ from mlir import ir
 
 from flowir.ir import build, defining_op
 from flowir.ir.slices import Slice, groups_of, padding_of
-from flowir.ir.values import DYNAMIC, with_values
+from flowir.ir.values import DYNAMIC, is_ranked, with_values
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ _RULES: dict[str, Rule] = {}
 def shape_formulas(value: ir.Value) -> Sequence[Formula] | None:
     """What the op that makes `value` says of each of its sizes, even of those its type fixes."""
     op = defining_op(value)
-    if op is None or not _is_ranked(value):
+    if op is None or not is_ranked(value):
         return None
     rule = _RULES.get(op.name) or _RULES.get(op.name.partition(".")[0])
     return None if rule is None else rule(op, value)
@@ -106,12 +106,8 @@ def _rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _is_ranked(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.RankedTensorType | ir.MemRefType)
-
-
 def _like(value: ir.Value) -> list[Axis] | None:
-    return [Axis(value, axis) for axis in range(value.type.rank)] if _is_ranked(value) else None
+    return [Axis(value, axis) for axis in range(value.type.rank)] if is_ranked(value) else None
 
 
 @_rule("tensor.empty", "memref.alloc", "memref.alloca")
@@ -137,7 +133,7 @@ def _cast(op: ir.Operation, result: ir.Value) -> Sequence[Formula] | None:
 
 @_rule("builtin.unrealized_conversion_cast")
 def _conversion(op: ir.Operation, result: ir.Value) -> Sequence[Formula] | None:
-    if len(op.operands) != 1 or not _is_ranked(op.operands[0]):
+    if len(op.operands) != 1 or not is_ranked(op.operands[0]):
         return None
     return _like(op.operands[0]) if op.operands[0].type.shape == result.type.shape else None
 
@@ -200,4 +196,4 @@ def _dispatched(op: ir.Operation, result: ir.Value) -> Sequence[Formula]:
 def _elementwise(op: ir.Operation, result: ir.Value) -> Sequence[Formula] | None:
     # A select on one flag chooses between tensors whose shapes may differ.
     operands = list(op.operands)
-    return _like(operands[-1]) if operands and all(map(_is_ranked, operands)) else None
+    return _like(operands[-1]) if operands and all(map(is_ranked, operands)) else None

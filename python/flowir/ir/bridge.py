@@ -15,7 +15,7 @@ from flowir.support.native import library_path
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 _new_capsule = ctypes.PYFUNCTYPE(
@@ -23,7 +23,7 @@ _new_capsule = ctypes.PYFUNCTYPE(
 )(("PyCapsule_New", ctypes.pythonapi))
 
 # A capsule keeps a pointer to its name, so the names must outlive every call.
-_OPERATION = b"mlir.ir.Operation._CAPIPtr"
+OPERATION = b"mlir.ir.Operation._CAPIPtr"
 _MODULE = b"mlir.ir.Module._CAPIPtr"
 _capsule_names: dict[type, bytes] = {}
 
@@ -33,7 +33,7 @@ def pointer(wrapper: Any) -> int:
     capsule, kind = wrapper._CAPIPtr, type(wrapper)
     if kind not in _capsule_names:
         _capsule_names[kind] = _capsule_name(capsule)
-    return _capsule_pointer(capsule, _capsule_names[kind])
+    return capsule_pointer(capsule, _capsule_names[kind])
 
 
 class Handle:
@@ -46,7 +46,7 @@ class Handle:
 
 def operation_at(address: int) -> ir.Operation:
     """The op at `address`. The wrapper does not own it."""
-    return ir.Operation._CAPICreate(_new_capsule(address, _OPERATION, None))
+    return ir.Operation._CAPICreate(_new_capsule(address, OPERATION, None))
 
 
 def module_at(address: int) -> ir.Module:

@@ -75,17 +75,17 @@ class Generic:
     @cached_property
     def loops(self) -> list[tuple[int | None, ...]]:
         """For each operand and dimension, the loop that indexes it alone, if one does."""
-        return [tuple(map(loop_of, subscripts)) for subscripts in self.subscripts]
+        return list(map(_loops_of, self.maps))
 
     @cached_property
     def accesses(self) -> list[Access | None]:
         """`loops`, but None for an operand whose map has a sum or another compound expression."""
         return [
-            loops if None not in loops or all(map(_is_loop_or_zero, subscripts)) else None
-            for loops, subscripts in zip(self.loops, self.subscripts, strict=True)
+            loops if None not in loops or all(map(_is_loop_or_zero, each.results)) else None
+            for loops, each in zip(self.loops, self.maps, strict=True)
         ]
 
-    @cached_property
+    @property
     def loop_count(self) -> int:
         return self.maps[0].n_dims if self.maps else 0
 
@@ -106,6 +106,8 @@ class Generic:
     @cached_property
     def reductions(self) -> list[int]:
         """The loops that the first init lacks."""
+        if self.maps[self.input_count].is_permutation:  # As most are, which spares the other maps.
+            return []
         return [loop for loop in range(self.loop_count) if loop not in self.loops[self.input_count]]
 
     @cached_property
@@ -184,6 +186,13 @@ class Generic:
 def loop_of(expr: ir.AffineExpr) -> int | None:
     """The loop that `expr` is, if it is nothing more."""
     return expr.position if isinstance(expr, ir.AffineDimExpr) else None
+
+
+def _loops_of(indexing: ir.AffineMap) -> tuple[int | None, ...]:
+    # Most maps are the identity, and wrapping their expressions is the slow part.
+    if indexing == ir.AffineMap.get_identity(indexing.n_dims, indexing.context):
+        return tuple(range(indexing.n_dims))
+    return tuple(map(loop_of, indexing.results))
 
 
 def _is_loop_or_zero(expr: ir.AffineExpr) -> bool:

@@ -5,17 +5,13 @@ soon as one of its operands changes, and ops that look alike all collide. Import
 makes the hash follow the address too.
 """
 
-import ctypes
-
 from mlir import ir
 
-_address = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+from flowir.ir.bridge import OPERATION, capsule_pointer
 
 
 def _hash(op: ir.Operation | ir.OpView) -> int:
-    return _address(op._CAPIPtr, b"mlir.ir.Operation._CAPIPtr") >> 3
+    return capsule_pointer(op._CAPIPtr, OPERATION) >> 3
 
 
 ir.Operation.__base__.__hash__ = _hash  # The base that `ir.OpView` shares.

@@ -133,7 +133,7 @@ class _Driver:
         """Try one pattern on one op, and check everything that it did."""
         self.edits.fence, buried = previous_address(op), len(self.edits.buried)
         with ir.InsertionPoint(op), op.location:
-            result = each(op.opview)
+            result = each.rewrite(op.opview)
         self.edits.check_unused(buried)
         if len(self.edits.buried) > buried and not is_within(op, self.root):
             raise CompileError("the matched op was erased; return its replacement, or [], instead")

@@ -17,13 +17,6 @@ ANY_RESHAPES = (*RESHAPES, "tensor.reshape")
 MEMREF_RESHAPES = tuple(f"memref.{name}" for name in _RESHAPES)
 
 
-def before_reshapes(value: ir.Value) -> ir.Value:
-    """The first tensor in a chain that only gives the same elements other shapes."""
-    while (op := defining_op(value)) is not None and op.name in RESHAPES:
-        value = op.operands[0]
-    return value
-
-
 def static_part(sizes: Iterable[object]) -> list[int]:
     return [size if isinstance(size, int) else DYNAMIC for size in sizes]
 

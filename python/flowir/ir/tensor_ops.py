@@ -13,10 +13,6 @@ Operand = tuple[ir.Value, Access | ir.AffineMap]
 Body = Callable[..., ir.Value | Sequence[ir.Value]]
 
 
-def _iterator(kind: str) -> ir.Attribute:
-    return ir.AttrBuilder.get("IteratorTypeEnum")(kind, context=ir.Context.current)
-
-
 def _affine_map(access: Access | ir.AffineMap, loop_count: int) -> ir.AffineMap:
     if isinstance(access, ir.AffineMap):
         return access
@@ -29,12 +25,13 @@ def _create(
 ) -> ir.Operation:
     operands = [*inputs, *inits]
     kinds = ["reduction" if loop in reductions else "parallel" for loop in range(loop_count)]
+    iterator = ir.AttrBuilder.get("IteratorTypeEnum")
     op = linalg.GenericOp(
         [value.type for value, _ in inits if is_tensor(value)],
         [value for value, _ in inputs],
         [value for value, _ in inits],
         ir.ArrayAttr.get([ir.AffineMapAttr.get(_affine_map(a, loop_count)) for _, a in operands]),
-        ir.ArrayAttr.get([_iterator(kind) for kind in kinds]),
+        ir.ArrayAttr.get([iterator(kind, context=ir.Context.current) for kind in kinds]),
     )
     op.regions[0].blocks.append(*(element_type(value) for value, _ in operands))
     return op.operation

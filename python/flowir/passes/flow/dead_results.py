@@ -84,12 +84,10 @@ def drop_dead_generic_results(generic: linalg.GenericOp) -> Rewrite:
         return NoMatch("every operand is needed")
     view = Generic(generic)
     needed = _needed_operands(view)
-    if len(needed) == len(operands):
-        return NoMatch("every operand is needed")
     inputs = sorted([n for n in needed if n < first] + _size_operands(view, needed))
     outputs = [n for n in needed if n >= first]
     if len(inputs) == first and len(outputs) == len(generic.results):
-        return NoMatch("the unread inputs give the loops their sizes")
+        return NoMatch("every operand is needed, if only to give a loop its size")
 
     kept = inputs + outputs
     smaller = linalg.GenericOp(

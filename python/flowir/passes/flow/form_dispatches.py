@@ -18,6 +18,7 @@ from flowir.ir import (
     run_pipeline,
     walk,
 )
+from flowir.ir.values import is_tensor
 from flowir.passes.flow.fusion_graph import Group, Kind
 from flowir.passes.flow.fusion_rules import Limits
 from flowir.passes.flow.grouping import group_ops
@@ -89,13 +90,13 @@ def _dispatch(group: Group) -> ir.Operation:
         needed: dict[ir.Value, None] = {}
         shapes: dict[ir.Value, list[ir.Value]] = {}
         for member in group.members:
-            ignored = member.shape_operands
-            for number, value in enumerate([*member.op.operands, *member.captured]):
-                if value not in produced and number in ignored:
+            for number, value in enumerate(member.op.operands):
+                if value not in produced and is_tensor(value) and member.ignores(number):
                     shapes[value] = shapes.get(value) or dynamic_sizes(value)
                     needed.update(dict.fromkeys(shapes[value]))
                 elif value not in produced:
                     needed[value] = None
+            needed.update((value, None) for value in member.captured if value not in produced)
         constants = [value for value in needed if _is_scalar_constant(value)]
         arguments = [value for value in needed if not _is_scalar_constant(value)]
         sizes = [size for result in root.results for size in dynamic_sizes(result)]

@@ -94,11 +94,6 @@ class Node:
         is_init = operand >= self.generic.input_count
         return not self.generic.reads(operand) and not (is_init and self.generic.reduced)
 
-    @property
-    def shape_operands(self) -> list[int]:
-        """The tensor operands that it ignores."""
-        return [n for n, v in enumerate(self.op.operands) if is_tensor(v) and self.ignores(n)]
-
     @cached_property
     def readers(self) -> list[tuple[Node, int]]:
         """The users that need more than its shape."""

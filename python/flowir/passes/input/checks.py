@@ -8,7 +8,7 @@ from mlir import ir
 from flowir.errors import CompileError
 from flowir.ir import Pass, constant_array, constant_value, error_at, symbols, walk
 from flowir.ir.functions import is_entry
-from flowir.ir.slices import RESHAPES, groups_of
+from flowir.ir.slices import MEMREF_RESHAPES, RESHAPES, groups_of
 from flowir.ir.values import is_buffer, is_tensor
 from flowir.support.dtypes import ELEMENT_TYPES, find_record
 
@@ -58,6 +58,7 @@ class CheckInput(Pass, flag="input-check"):
         named = symbols(op)
         if not any(is_entry(symbol) for symbol in named.values()):
             raise error_at(op, "there is no entry function: no public func.func has a body")
+        _check_axes(op)
         checked: set[ir.Type] = set()
         for inner in walk(op):
             _check_op(inner, named)
@@ -73,9 +74,9 @@ class VerifyInputPhase(Pass, flag="input-verify"):
     """Check that only the ops that later phases know are left on tensors and in scalar bodies."""
 
     def run(self, op: ir.Operation) -> None:
+        _check_axes(op)  # Folding may have made an axis constant.
         for inner in walk(op):
             name = inner.name
-            _check_axes(inner)  # Folding may have made an axis constant.
             if name in WITH_SCALAR_BODY and len(inner.results):
                 for scalar in walk(inner):
                     _check_scalar_op(scalar, name)
@@ -106,8 +107,8 @@ def _is_from_backend(function: ir.Operation) -> bool:
 
 
 def _defined_values(op: ir.Operation) -> list[ir.Value]:
-    blocks = [block for region in op.regions for block in region.blocks]
-    return [*op.results, *(argument for block in blocks for argument in block.arguments)]
+    arguments = [each for region in op.regions for block in region for each in block.arguments]
+    return [*op.results, *arguments]
 
 
 def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
@@ -121,19 +122,18 @@ def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
         callee = named.get(op.opview.callee.value)
         if callee and callee.opview.is_external and not _is_from_backend(callee):
             raise error_at(op, f"call to {op.opview.callee}, which has no body")
-    _check_axes(op)
     if key := _DATA_ATTRIBUTES.get(name):
         if key in op.attributes and not isinstance(op.attributes[key], ir.UnitAttr):
             _check_data(op, op.attributes[key])
 
 
-def _check_axes(op: ir.Operation) -> None:
+def _check_axes(root: ir.Operation) -> None:
     """Upstream's verifiers let these through, and its accessors then assert."""
-    if op.name in ("tensor.dim", "memref.dim"):
+    for op in walk(root, ("tensor.dim", "memref.dim")):
         axis, type = constant_value(op.operands[1]), op.operands[0].type
         if axis is not None and type.has_rank and not 0 <= axis < type.rank:
             raise error_at(op, f"{type} has no dimension {axis}")
-    elif op.name.endswith((".collapse_shape", ".expand_shape")):
+    for op in walk(root, [name for name in RESHAPES + MEMREF_RESHAPES if name.endswith("_shape")]):
         axes = [axis for group in groups_of(op) for axis in group]
         if axes != list(range(len(axes))):
             raise error_at(op, f"the reassociation must name each dimension in order, not {axes}")

@@ -14,7 +14,7 @@ from flowir.ir.tensor_ops import empty_like, filled, pointwise, whole
 from flowir.passes.input.fold.constants import repeated_constant, tensor_constant
 from flowir.passes.input.fold.evaluate import along_loops, constant_of, scalar_op
 from flowir.passes.input.fold.numpy_ops import Array, NotConstant
-from flowir.passes.input.idioms.matching import is_pointwise, reads_in_place
+from flowir.passes.input.idioms.matching import copy_that_defines, is_pointwise, reads_in_place
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,9 @@ class FoldBatchNorm(Pass, flag="input-fold-batch-norm"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        products = [Generic(each) for each in walk(op, "linalg.generic") if len(each.operands) == 3]
-        for product in [each for each in products if is_sum_of_products(each, casts=())]:
+        ops = walk(op, "linalg.generic")
+        short = [Generic(each) for each in ops if len(each.regions[0].blocks[0].operations) == 3]
+        for product in [each for each in short if is_sum_of_products(each, casts=())]:
             with suppress(NotConstant), np.errstate(all="ignore"):
                 _fold(Generic(product.op))
 
@@ -66,9 +67,8 @@ def _fold(product: Generic) -> None:
 
     weights = constant_of(product.inputs[number])
     scale = along_loops(line.scale, output_loops, product.loop_count)
-    scale = np.einsum(
-        scale, list(range(product.loop_count)), list(weight_loops)
-    )  # Drops unit axes only.
+    # Drops unit axes only.
+    scale = np.einsum(scale, list(range(product.loop_count)), list(weight_loops))
     scaled, shift = (weights * scale).astype(weights.dtype), line.shift.astype(weights.dtype)
     if not (np.isfinite(scaled).all() and np.isfinite(shift).all()):
         raise NotConstant
@@ -96,11 +96,9 @@ def _starting_value(init: ir.Value) -> Array:
     """What a sum starts from, if that is a constant or a broadcast of one."""
     if (number := uniform_value(init)) is not None:
         return np.full([1] * init.type.rank, number)
-    source = Generic.defining(init)
-    if source is None:
+    source = copy_that_defines(init)
+    if source is None or source.yielded != source.arguments[:1]:
         return constant_of(init)
-    if not is_pointwise(source) or source.body or source.yielded != source.arguments[:1]:
-        raise NotConstant
     return along_loops(constant_of(source.operands[0]), source.accesses[0], source.loop_count)
 
 

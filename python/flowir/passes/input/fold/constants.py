@@ -14,7 +14,7 @@ from flowir.ir.generics import Generic
 from flowir.ir.slices import tensor_type
 from flowir.ir.tensor_ops import Operand, empty, pointwise
 from flowir.ir.values import is_tensor
-from flowir.passes.input.fold.evaluate import FOLDABLE, Evaluator, compact, constant_of, scalar_op
+from flowir.passes.input.fold.evaluate import FOLDABLE, Evaluator, compact, constant_of
 from flowir.passes.input.fold.numpy_ops import Array, NotConstant
 from flowir.passes.input.idioms.matching import is_pointwise
 
@@ -90,10 +90,8 @@ def _in_program_order(root: ir.Operation) -> list[ir.Operation]:
 
 
 def _evaluate(op: ir.Operation, evaluator: Evaluator) -> None:
-    if op.name in FOLDABLE:
+    if op.name != "arith.constant":
         evaluator.evaluate(op)
-    elif op.name != "arith.constant":
-        evaluator.known.update(zip(op.results, scalar_op(op, evaluator.__getitem__), strict=True))
     elif is_tensor(op.result) and compact(array := constant_of(op.result)).size < array.size:
         evaluator.known[op.result] = array  # A splat becomes a fill, which takes no memory.
     else:

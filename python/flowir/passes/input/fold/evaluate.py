@@ -56,7 +56,7 @@ class Evaluator:
         """Add the results of `op` to what is known, or raise `NotConstant`."""
         if not all(r.type.has_static_shape for r in op.results if is_tensor(r)):
             raise NotConstant
-        arrays = _RULES[op.name](self, op)
+        arrays = _RULES[op.name](self, op) if op.name in _RULES else scalar_op(op, self.__getitem__)
         self.known.update(zip(op.results, arrays, strict=True))
 
     def _afford(self, count: int, sources: Sequence[Array]) -> None:
@@ -66,9 +66,8 @@ class Evaluator:
 
     def _generic(self, op: ir.Operation) -> list[Array]:
         generic = Generic(op)
-        count = generic.loop_count
-        numbers = [number for number in range(len(generic.operands)) if generic.reads(number)]
-        sources = [self[generic.operands[number]] for number in numbers]
+        read = {n: self[value] for n, value in enumerate(generic.operands) if generic.reads(n)}
+        sources, count = list(read.values()), generic.loop_count
         sizes, outputs = generic.static_sizes(), generic.maps[generic.input_count :]
         if not len(op.results) or sizes is None or 0 in sizes:
             raise NotConstant
@@ -78,7 +77,7 @@ class Evaluator:
         sources += [self[inner.operands[0]] for inner in body if inner.name == "tensor.extract"]
         values = {
             generic.arguments[number]: along_loops(source, generic.accesses[number], count)
-            for number, source in zip(numbers, sources, strict=False)
+            for number, source in read.items()
         }
         for inner in body:
             if inner.name == "linalg.index":
@@ -118,9 +117,6 @@ class Evaluator:
         if [size for size in source.shape if size != 1] != [size for size in shape if size != 1]:
             self._afford(source.size, [source])
         return [source.reshape(shape)]
-
-    def _extract(self, op: ir.Operation) -> list[Array]:
-        return scalar_op(op, self.__getitem__)
 
     def _extract_slice(self, op: ir.Operation) -> list[Array]:
         part = self[op.operands[0]][_static_slices(op)]
@@ -181,10 +177,9 @@ def _static_slices(op: ir.Operation) -> tuple[slice, ...]:
 _RULES: dict[str, Callable[[Evaluator, ir.Operation], list[Array]]] = {
     "linalg.generic": Evaluator._generic,
     **dict.fromkeys(RESHAPES, Evaluator._reshape),
-    "tensor.extract": Evaluator._extract,
     "tensor.extract_slice": Evaluator._extract_slice,
     "tensor.insert_slice": Evaluator._insert_slice,
     "tensor.concat": Evaluator._concat,
     "tensor.pad": Evaluator._pad,
 }
-FOLDABLE = tuple(_RULES)
+FOLDABLE = (*_RULES, "tensor.extract")

@@ -9,7 +9,7 @@ from flowir.ir.generics import Generic, loop_of
 from flowir.ir.tensor_ops import with_inputs
 from flowir.passes.input.fold.constants import scalar_constant
 from flowir.passes.input.fold.evaluate import compact, constant_of
-from flowir.passes.input.idioms.matching import is_pointwise
+from flowir.passes.input.idioms.matching import copy_that_defines
 
 _Input = tuple[ir.Value, ir.AffineMap]
 
@@ -59,24 +59,16 @@ def _uniform_element(value: ir.Value) -> ir.Value | None:
         return None
     if producer(value, "arith.constant") and (stored := compact(constant_of(value))).size == 1:
         return scalar_constant(stored.reshape(()), element)
-    fill = _copy_that_defines(value)
+    fill = copy_that_defines(value)
     return None if fill is None or fill.yielded[0] in fill.arguments else fill.yielded[0]
 
 
 def _before_broadcast(value: ir.Value, reading: ir.AffineMap) -> _Input | None:
     """The constant that `value` repeats, and how to read it."""
-    copy = _copy_that_defines(value)
+    copy = copy_that_defines(value)
     if copy is None or copy.input_count != 1 or copy.yielded != copy.arguments[:1]:
         return None
     if not producer(copy.inputs[0], "arith.constant") or copy.accesses[0] is None:
         return None
     indices = [expr.compose(reading) for expr in copy.maps[0].results]
     return copy.inputs[0], ir.AffineMap.get(reading.n_dims, 0, indices)
-
-
-def _copy_that_defines(value: ir.Value) -> Generic | None:
-    """The pointwise generic that defines `value`, if its body only yields."""
-    op = producer(value, "linalg.generic")
-    if op is None or len(op.regions[0].blocks[0].operations) != 1:
-        return None
-    return generic if is_pointwise(generic := Generic(op)) else None

@@ -17,7 +17,7 @@ from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads
 from flowir.passes.input.idioms.softmax import (
     Mismatch,
     SoftmaxMatcher,
-    as_operand,
+    argument_source,
     before_casts,
     is_summed_in_f32,
     require,
@@ -56,7 +56,7 @@ class _Scores:
 @pattern("linalg.generic")
 def raise_attention(op: ir.OpView) -> Rewrite:
     """Matches from the last product, whose left operand must be the softmax."""
-    if len(op.operands) != 3 or len(op.results) != 1:
+    if len(op.operands) != 3 or len(op.results) != 1 or len(op.region.blocks[0].operations) < 3:
         return NoMatch("it is not a product")
     matcher = SoftmaxMatcher()
     try:
@@ -185,8 +185,9 @@ def _scores(element: ir.Value, matcher: SoftmaxMatcher, scaled: bool = False) ->
         (other,) = operands_of(other, "arith.extf") or [other]
         if op.name != "arith.addf":
             scores.scale = _scale(other, op)
-        elif (mask := as_operand(other)) is not None:
-            scores.masks.append(mask)
+        elif source := argument_source(other):
+            reader, number = source
+            scores.masks.append((reader.operands[number], reader.maps[number]))
         else:
             # A mask of zeros was folded to a scalar.
             require(constant_value(other) == 0, "the mask is not a tensor")

@@ -40,6 +40,14 @@ def is_pointwise(generic: Generic) -> bool:
     )
 
 
+def copy_that_defines(value: ir.Value) -> Generic | None:
+    """The pointwise generic that defines `value`, if its body only yields."""
+    op = producer(value, "linalg.generic")
+    if op is None or len(op.regions[0].blocks[0].operations) != 1:
+        return None
+    return generic if is_pointwise(generic := Generic(op)) else None
+
+
 def reads_in_place(generic: Generic, number: int, loop_count: int | None = None) -> bool:
     """Whether dimension `i` of an operand goes with loop `i`, for all loops or the first few.
 

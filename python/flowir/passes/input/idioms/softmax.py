@@ -14,7 +14,6 @@ from mlir.dialects import arith
 from flowir.ir import constant_value, defining_op, is_pure, producer
 from flowir.ir.generics import Generic, uniform_value
 from flowir.ir.slices import RESHAPES, groups_of
-from flowir.ir.tensor_ops import Operand
 from flowir.passes.input.idioms.matching import is_pointwise, operands_of, reads_in_place
 from flowir.support.dtypes import record_of
 
@@ -139,12 +138,6 @@ def argument_source(scalar: ir.Value) -> tuple[Generic, int] | None:
     generic = Generic(block.owner)
     number = generic.arguments.index(scalar)
     return (generic, number) if number < generic.input_count else None
-
-
-def as_operand(scalar: ir.Value) -> Operand | None:
-    """The tensor and map that a body's argument reads."""
-    source = argument_source(scalar)
-    return source and (source[0].operands[source[1]], source[0].maps[source[1]])
 
 
 def _is_comparison(value: ir.Value, *predicates: str) -> bool:

@@ -77,25 +77,24 @@ class Guards:
         first: dict[object, tuple[Size, str]] = {}
         for number, (operand, axes) in enumerate(zip(op.operands, labels, strict=True)):
             for axis, (size, label) in enumerate(zip(self.sizes.shape(operand), axes, strict=True)):
-                if label is not None:
-                    here = f"dimension {axis} of operand {number}"
-                    expected, there = first.setdefault(label, (size, here))
-                    if size != expected:
-                        self.equal(
-                            expected, size, f"shapes do not agree: {here} must equal {there}"
-                        )
+                if label is None:
+                    continue
+                here = f"dimension {axis} of operand {number}"
+                expected, there = first.setdefault(label, (size, here))
+                if size != expected:
+                    self.equal(expected, size, f"shapes do not agree: {here} must equal {there}")
         return {label: self.facts.normal(size) for label, (size, _) in first.items()}
 
     def generic(self, generic: Generic) -> list[Size]:
         """Returns the size of each loop."""
         by_loop = self.agree(generic.op, generic.loops)
         loops = [by_loop[loop] for loop in range(generic.loop_count)]
-        for number, exprs in enumerate(generic.subscripts):
-            for axis, expr in enumerate(exprs):
-                if generic.loops[number][axis] is None:
+        for number, axes in enumerate(generic.loops):
+            for axis, loop in enumerate(axes):
+                if loop is None:
                     size = self.sizes.shape(generic.operands[number])[axis]
                     message = f"dimension {axis} of operand {number} is too small for its index"
-                    self._covers(size, expr, loops, message)
+                    self._covers(size, generic.subscripts[number][axis], loops, message)
         return loops
 
     def _covers(self, size: Size, expr: ir.AffineExpr, loops: list[Size], message: str) -> None:

@@ -191,7 +191,7 @@ class _Resolver:
         for number in range(generic.input_count, len(generic.operands)):
             self.forget_init(generic, number)
         self.sizes.infer_shapes(op)
-        if not any(map(is_size, (r for inner in generic.body for r in inner.results))):
+        if not any(is_size(r) for inner in generic.block for r in inner.results):
             if not walk(op, "tensor.extract"):
                 return
         with self.scope(in_kernel=True):

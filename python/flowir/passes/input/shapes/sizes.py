@@ -12,6 +12,7 @@ from flowir.analysis.shapes import result_shape
 from flowir.ir import build, constant_array, constant_value, defining_op
 from flowir.ir.slices import RESHAPES
 from flowir.ir.tensor_ops import index_cast
+from flowir.ir.values import is_ranked
 from flowir.passes.input.checks import MOST_ELEMENTS
 from flowir.symbolic.facts import ANY, Facts, Range, scoped
 from flowir.symbolic.polynomial import Size, product, symbol
@@ -26,11 +27,6 @@ def is_size(value: ir.Value) -> bool:
     """Whether `value` is a 64-bit integer, the only kind that is followed."""
     type = value.type
     return isinstance(type, ir.IndexType) or (isinstance(type, ir.IntegerType) and type.width == 64)
-
-
-def _is_dynamic(value: ir.Value) -> bool:
-    type = value.type
-    return isinstance(type, ir.RankedTensorType | ir.MemRefType) and not type.has_static_shape
 
 
 class Sizes:
@@ -97,7 +93,8 @@ class Sizes:
         if op.name.startswith(_UNGUARDED) and op.name != "memref.cast":
             return
         for result in op.results:
-            if _is_dynamic(result) and result not in self._shapes:
+            is_dynamic = is_ranked(result) and not result.type.has_static_shape
+            if is_dynamic and result not in self._shapes:
                 if (shape := self.result_shape(result)) is not None:
                     self.define_shape(result, shape)
 
