@@ -17,6 +17,9 @@ _file_position = bridge.bytes_function("flowirFilePosition")
 _emit_remark = bridge.function("flowirEmitRemark", None, bridge.Handle, c_char_p)
 _print_ops = bridge.function("flowirPrintOpOnDiagnostic", c_bool, bridge.Handle, c_bool)
 
+crashed_contexts: list[ir.Context] = []
+"""MLIR takes these to be still running passes, and aborts if one of their settings changes."""
+
 
 def file_position(location: ir.Location) -> str | None:
     """The first `file:line:col` inside a location, which may be named, fused or a call site."""
@@ -96,7 +99,7 @@ def reporting_errors(context: ir.Context) -> Iterator[None]:
     handler = context.attach_diagnostic_handler(record)
     # Otherwise the bindings keep errors to themselves, and drop them if the call succeeds.
     emitted, context.emit_error_diagnostics = context.emit_error_diagnostics, True
-    printed_ops = _print_ops(context, False)
+    printed_ops = context not in crashed_contexts and _print_ops(context, False)
     try:
         yield
     except ir.MLIRError as error:
@@ -104,7 +107,8 @@ def reporting_errors(context: ir.Context) -> Iterator[None]:
         errors.append(CompileError(error.message))
     finally:
         context.emit_error_diagnostics = emitted
-        _print_ops(context, printed_ops)
+        if printed_ops and context not in crashed_contexts:
+            _print_ops(context, True)
         handler.detach()
     if errors:
         raise errors[0]

@@ -9,7 +9,7 @@ from mlir.passmanager import PassManager
 
 from flowir.errors import CompileError
 from flowir.ir import bridge
-from flowir.ir.diagnostics import error_at, reporting_errors
+from flowir.ir.diagnostics import crashed_contexts, error_at, reporting_errors
 
 _parse = bridge.function(
     "flowirParseModule", c_bool, bridge.Handle, c_char_p, c_char_p, c_size_t, POINTER(c_void_p)
@@ -34,6 +34,7 @@ def run_native_passes(manager: PassManager, op: ir.Operation) -> None:
     failed, location = c_bool(), op.location
     with reporting_errors(op.context):
         if not _run(manager, op, byref(failed)):
+            crashed_contexts.append(location.context)
             # The IR may be half rewritten, and destroying it would assert again.
             for kept in (op, manager):
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
