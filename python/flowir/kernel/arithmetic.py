@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mlir import ir
+from mlir.dialects import vector
 
 Values = Sequence[ir.Value]
 
@@ -32,6 +33,15 @@ def element_of(type: ir.Type) -> ir.Type:
     return type.element_type if isinstance(type, ir.VectorType) else type
 
 
+def like(type: ir.Type, element: ir.Type) -> ir.Type:
+    """`element`, or a vector of them if `type` is a vector."""
+    return ir.VectorType.get(type.shape, element) if isinstance(type, ir.VectorType) else element
+
+
+def lane_of(value: ir.Value, lane: int) -> ir.Value:
+    return vector.extract(value, [], [lane]) if is_vector(value) else value
+
+
 def widened(element: ir.Type) -> ir.Type:
     """The type that sums of `element` are kept in. Integers wrap alike in any width."""
     return ir.F32Type.get() if isinstance(element, (ir.F16Type, ir.BF16Type)) else element
@@ -42,7 +52,7 @@ def converted(value: ir.Value, element: ir.Type) -> ir.Value:
     source = element_of(value.type)
     if source == element:
         return value
-    type = ir.VectorType.get(value.type.shape, element) if is_vector(value) else element
+    type = like(value.type, element)
     is_wider = source.width < element.width
     if not isinstance(element, ir.FloatType):
         return create("arith.extui" if is_wider else "arith.trunci", type, value)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from mlir import ir
@@ -16,6 +17,7 @@ from flowir.kernel.arithmetic import (
     converted,
     create,
     is_vector,
+    lane_of,
     multiply_add,
     same,
     storage_type,
@@ -140,8 +142,8 @@ class Emitter:
         return ir.VectorType.get([self.width], element)
 
     def spread(self, value: ir.Value) -> ir.Value:
-        """`value` as a vector."""
-        if is_vector(value):
+        """`value` as a vector, in code that has lanes."""
+        if self.lane is None or is_vector(value):
             return value
         return create("vector.broadcast", self.vector_of(value.type), value)
 
@@ -176,6 +178,10 @@ class Emitter:
         return self.apply(
             "arith.cmpi", ir.IntegerType.get_signless(1), operands, {"predicate": code}
         )
+
+    def all_of(self, tests: Iterable[ir.Value]) -> ir.Value:
+        boolean = ir.IntegerType.get_signless(1)
+        return reduce(lambda left, right: self.apply("arith.andi", boolean, [left, right]), tests)
 
     def index(self, index: Index) -> ir.Value:
         if index.constant is not None:
@@ -274,12 +280,7 @@ class Emitter:
         return vector.ReductionOp(value.type.element_type, combining, value).result
 
     def _guarded(self, expr: ex.Guarded) -> ir.Value:
-        boolean = ir.IntegerType.get_signless(1)
-        condition = self.compare("sge", expr.indices[0], 0)
-        for margin in expr.indices[1:]:
-            condition = self.apply(
-                "arith.andi", boolean, [condition, self.compare("sge", margin, 0)]
-            )
+        condition = self.all_of(self.compare("sge", margin, 0) for margin in expr.indices)
         wide = self.lane in expr.variables
         type = self.vector_of(expr.type) if wide else expr.type
 
@@ -349,9 +350,8 @@ class Emitter:
         if element != tensor.element:
             value = self.apply("arith.extui", element, [value])
         if self.lane not in offset.variables:
-            if is_vector(value):  # One lane, whose variable simplified away.
-                value = vector.extract(value, [], [0])
-            memref.StoreOp(value, buffer, [self.index(offset)])
+            # A vector here has one lane, whose variable simplified away.
+            memref.StoreOp(lane_of(value, 0), buffer, [self.index(offset)])
             return
         value, start = self.spread(value), self._lane_start(offset)
         if start is None:

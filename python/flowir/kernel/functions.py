@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
 from mlir import ir
 from mlir.dialects import func
 
 from flowir.ir import build, walk
+from flowir.kernel.emit import Emitter
+from flowir.kernel.general import emit_general
 from flowir.kernel.index import product
 from flowir.kernel.lift import lift
 from flowir.kernel.tensors import Attention, Kernel, Reduction
 from flowir.support.dtypes import byte_size
 
-EmitLifted = Callable[[ir.Block, Kernel], None]
-EmitGeneral = Callable[[ir.Operation, list[ir.Value], list[int]], None]
+E = TypeVar("E", bound=Emitter)
 
 
-def replace_executables(module: ir.Operation, lifted: EmitLifted, general: EmitGeneral) -> None:
-    """Launches become calls. `general` gets the executables that cannot be lifted."""
+def replace_executables(
+    module: ir.Operation, emitter: Callable[[ir.Block], E], emit: Callable[[E, Kernel], None]
+) -> None:
+    """Launches become calls. An executable that cannot be lifted takes the general path."""
     ties: dict[str, list[int]] = {}
     for launch in walk(module, "flow.launch"):
         arguments, outputs = list(launch.opview.arguments), list(launch.opview.outputs)
@@ -38,9 +42,11 @@ def replace_executables(module: ir.Operation, lifted: EmitLifted, general: EmitG
             attributes = {"flow.kernel": ir.UnitAttr.get(), **_estimates(kernel, types)}
             with build.function(name, types, attributes=attributes) as function:
                 if kernel is None:
-                    general(executable, list(function.arguments), ties.get(name, []))
+                    emit_general(executable, list(function.arguments), ties.get(name, []))
                 else:
-                    lifted(function.entry_block, kernel)
+                    e = emitter(function.entry_block)
+                    with e.kernel(kernel):
+                        emit(e, kernel)
         executable.erase()
 
 

@@ -12,13 +12,12 @@ from flowir.ir import build
 from flowir.ir.generics import Generic
 from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.ir.values import DYNAMIC
-from flowir.kernel import views
+from flowir.kernel import structured, views
 from flowir.kernel.body import Body, ScalarOp, as_index, position
 from flowir.kernel.equations import SizeEquations
 from flowir.kernel.expr import Apply, Constant, Expr, Scalar, Tensor, constant, forget_expressions
 from flowir.kernel.index import ZERO, Index, Indices, product
 from flowir.kernel.register_tile import Packing
-from flowir.kernel.structured import is_costly, is_liftable, is_liftable_body, operand_indices
 from flowir.kernel.tensors import (
     Attention,
     Buffer,
@@ -27,7 +26,6 @@ from flowir.kernel.tensors import (
     PackedFactor,
     Reduction,
     Stage,
-    StageResult,
     WinogradTransform,
 )
 from flowir.support.dtypes import is_number
@@ -39,20 +37,15 @@ def can_lift(op: ir.Operation) -> bool:
     if not all(is_number(getattr(value.type, "element_type", value.type)) for value in values):
         return False
     if op.name == "linalg.generic":
-        return len(op.results) > 0 and is_liftable(Generic(op))
+        return len(op.results) > 0 and structured.is_liftable(Generic(op))
     if op.name == "linalg_ext.arg_compare":
-        return is_liftable_body(op.regions[0].blocks[0])
+        return structured.is_liftable_body(op.regions[0].blocks[0])
     if op.name == "tensor.pad":
         block = op.regions[0].blocks[0]
         return len(block.operations) == 1 and block.operations[0].operands[0].owner != block
     if op.name == "arith.constant" and isinstance(op.result.type, ir.ShapedType):
         return bool(getattr(op.attributes["value"], "is_splat", False))
-    return op.name in _RULES or _is_scalar_op(op)
-
-
-def _is_scalar_op(op: ir.Operation) -> bool:
-    known = op.name.startswith(("arith.", "math.")) or op.name in ("tensor.dim", "tensor.extract")
-    return known and len(op.results) == 1 and is_number(op.result.type)
+    return op.name in _RULES or structured.is_scalar_op(op)
 
 
 def lift(executable: ir.Operation) -> Kernel | None:
@@ -90,7 +83,7 @@ class _Lifter:
                 self.scalars[argument] = Scalar(number, argument.type)
         *ops, end = (op.operation for op in block.operations)
         for op in ops:
-            if _is_scalar_op(op):
+            if structured.is_scalar_op(op):
                 self.scalars[op.result] = ScalarOp.read(op).evaluate(self.scalars, self.tensors)
                 continue
             for result, tensor in zip(op.results, _RULES[op.name](self, op), strict=True):
@@ -123,8 +116,7 @@ class _Lifter:
     def indices(self, values: Sequence[build.Size], signed: bool = False) -> Indices:
         return tuple(self.index(value, signed) for value in values)
 
-    def add(self, stage: Stage, results: Sequence[Tensor]) -> list[Tensor]:
-        stage.results = [StageResult(stage, like.shape, like.element) for like in results]
+    def add(self, stage: Stage) -> list[Tensor]:
         self.stages.append(stage)
         return list(stage.results)
 
@@ -137,7 +129,8 @@ class _Lifter:
         return [Computed(self.shape(op), element, lambda _: constant(0, element))]
 
     def cast(self, op: ir.Operation) -> list[Tensor]:
-        return [views.retyped(self.tensors[op.operands[0]], self.shape(op))]
+        source = self.tensors[op.operands[0]]
+        return [Computed(self.shape(op), source.element, source.at, [(source, lambda at: at)])]
 
     def reshape(self, op: ir.Operation) -> list[Tensor]:
         source, shape, groups = self.tensors[op.operands[0]], self.shape(op), groups_of(op)
@@ -191,7 +184,9 @@ class _Lifter:
             tensor = operands[number]
             if tensor is None:
                 return self.scalars[generic.operands[number]]
-            return tensor.at(operand_indices(generic, number, loops)) if read[number] else None
+            if not read[number]:
+                return None
+            return tensor.at(structured.operand_indices(generic, number, loops))
 
         def step(row: Indices, at: Indices, accumulators: Sequence[Expr]) -> list[Expr]:
             loops = loops_at(generic.parallel + generic.reduced, row + at)
@@ -203,7 +198,7 @@ class _Lifter:
 
         def forward(operand: int, result: int, indices: Indices) -> Indices:
             loops = loops_at(generic.loops[operand], indices)
-            return operand_indices(generic, first + result, loops)
+            return structured.operand_indices(generic, first + result, loops)
 
         if generic.reduced:
             order = {loop: at for at, loop in enumerate(generic.parallel)}
@@ -213,8 +208,8 @@ class _Lifter:
             ]
             rows = tuple(extents[loop] for loop in generic.parallel)
             depth = tuple(extents[loop] for loop in generic.reduced)
-            stage = Reduction(rows, depth, placements, inits, step, _packed(generic, operands))
-            return self.add(stage, inits)
+            packed = _packed(generic, operands)
+            return self.add(Reduction(inits, rows, depth, placements, step, packed))
         carried = [
             (n, t) for n, t in enumerate(operands) if t and read[n] and generic.is_one_to_one(n)
         ]
@@ -224,7 +219,7 @@ class _Lifter:
                 init.element,
                 partial(compute, result),
                 [(tensor, partial(forward, n, result)) for n, tensor in carried],
-                is_costly(generic),
+                structured.is_costly(generic),
             )
             for result, init in enumerate(inits)
         ]
@@ -248,8 +243,8 @@ class _Lifter:
 
         inits = [index_init, value_init]
         placement: tuple[int | None, ...] = tuple(range(len(rows)))
-        stage = Reduction(rows, (source.shape[axis],), [placement, placement], inits, step)
-        return self.add(stage, inits)[: len(op.results)]
+        stage = Reduction(inits, rows, (source.shape[axis],), [placement, placement], step)
+        return self.add(stage)[: len(op.results)]
 
     def attention(self, op: ir.Operation) -> list[Tensor]:
         view = op.opview
@@ -264,11 +259,11 @@ class _Lifter:
             for expected, extent in zip((*batch, *tail), tensor.shape if tensor else ()):
                 self.sizes.equate(expected, extent)
         zero = "zero_masked_rows" in op.attributes
-        return self.add(Attention(query, key, value, self.scalars[view.scale], mask, zero), [out])
+        return self.add(Attention([out], query, key, value, self.scalars[view.scale], mask, zero))
 
     def winograd(self, op: ir.Operation) -> list[Tensor]:
         source, *direct, out = (self.tensors[operand] for operand in op.operands)
-        return self.add(WinogradTransform(source, "inverse" in op.attributes, *direct), [out])
+        return self.add(WinogradTransform([out], source, "inverse" in op.attributes, *direct))
 
 
 def _packed(generic: Generic, operands: Sequence[Tensor | None]) -> list[PackedFactor]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from flowir.kernel.analysis import stage_reads
 from flowir.kernel.expr import Element, Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import Indices, product
 from flowir.kernel.tensors import Reduction, Stage, StageResult
+from flowir.support.graphs import post_order
 
 Row = tuple[Reduction, Indices]
 
@@ -20,19 +21,14 @@ def stage_of(read: Element) -> Stage:
 
 def needed_rows(exprs: Sequence[Expr], stored: Container[Tensor]) -> list[Row]:
     """The rows of reductions that `exprs` need and that are not `stored`, producers first."""
-    rows: dict[Row, None] = {}
 
-    def visit(exprs: Sequence[Expr]) -> None:
+    def read_by(exprs: Sequence[Expr]) -> Iterator[Row]:
         for read in stage_reads(*exprs):
             stage = stage_of(read)
             if isinstance(stage, Reduction) and read.tensor not in stored:
-                row = stage.row_of(read)
-                if (stage, row) not in rows:
-                    visit(stage.exprs(row))
-                    rows[stage, row] = None
+                yield stage, stage.row_of(read)
 
-    visit(exprs)
-    return list(rows)
+    return post_order(read_by(exprs), lambda row: read_by(Reduction.exprs(*row)))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from flowir.kernel.index import Index, Indices
 from flowir.support.dtypes import is_number
 
 _COSTLY = ("math.exp", "math.log", "math.tanh", "math.erf", "math.powf", "math.sin", "math.cos")
-_SPECIAL = {"linalg.index", "linalg.yield", "tensor.extract", "tensor.dim", "cf.assert"}
+_SPECIAL = {"linalg.index", "linalg.yield", "linalg_ext.yield", "cf.assert"}
 
 
 def evaluate_affine(expr: ir.AffineExpr, dims: Sequence[Index]) -> Index:
@@ -30,17 +30,15 @@ def evaluate_affine(expr: ir.AffineExpr, dims: Sequence[Index]) -> Index:
     return left // right if isinstance(expr, ir.AffineFloorDivExpr) else left.ceildiv(right)
 
 
+def is_scalar_op(op: ir.Operation) -> bool:
+    known = op.name.startswith(("arith.", "math.")) or op.name in ("tensor.dim", "tensor.extract")
+    return known and len(op.results) == 1 and is_number(op.result.type)
+
+
 def is_liftable_body(block: ir.Block) -> bool:
     """Whether a body is straight-line scalar code."""
     return all(is_number(argument.type) for argument in block.arguments) and all(
-        (name := op.operation.name) in _SPECIAL
-        or name == "linalg_ext.yield"
-        or (
-            name.startswith(("arith.", "math."))
-            and len(op.results) == 1
-            and is_number(op.result.type)
-        )
-        for op in block.operations
+        op.operation.name in _SPECIAL or is_scalar_op(op.operation) for op in block.operations
     )
 
 

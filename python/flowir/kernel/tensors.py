@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from mlir import ir
 
@@ -67,7 +67,10 @@ class StageResult(Tensor):
 class Stage:
     """An op that needs loops of its own."""
 
-    results: list[StageResult] = field(default_factory=list, init=False)
+    inits: Sequence[Tensor]
+
+    def __post_init__(self) -> None:
+        self.results = [StageResult(self, init.shape, init.element) for init in self.inits]
 
     def exprs(self) -> list[Expr]:
         """All that the stage evaluates, at new variables."""
@@ -93,22 +96,8 @@ class Reduction(Stage):
     depth: Indices
     placements: list[tuple[int | None, ...]]
     """For each result and each of its dimensions, the parallel loop, or None for a unit one."""
-    inits: list[Tensor]
     body: Step
     packed: Sequence[PackedFactor] = ()
-
-    @staticmethod
-    def with_results(
-        rows: Indices,
-        depth: Indices,
-        placements: list[tuple[int | None, ...]],
-        inits: Sequence[Tensor],
-        body: Step,
-    ) -> Reduction:
-        """A reduction that a generator derives from another."""
-        stage = Reduction(rows, depth, placements, list(inits), body)
-        stage.results = [StageResult(stage, init.shape, init.element) for init in inits]
-        return stage
 
     @staticmethod
     def starting(rows: Indices, depth: Indices, starts: Starts, body: Step) -> Reduction:
@@ -118,7 +107,7 @@ class Reduction(Stage):
             for n, start in enumerate(starts(tuple(map(loop_index, rows))))
         ]
         placement: tuple[int | None, ...] = tuple(range(len(rows)))
-        return Reduction.with_results(rows, depth, [placement] * len(inits), inits, body)
+        return Reduction(inits, rows, depth, [placement] * len(inits), body)
 
     def probe(self) -> tuple[Indices, Indices]:
         """New variables for a row, and for a position in it."""

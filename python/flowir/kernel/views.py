@@ -29,10 +29,6 @@ def reshaped(source: Tensor, shape: Sequence[Index], groups: Groups) -> Tensor:
     return Computed(shape, source.element, lambda at: source.at(backward(at)), [(source, forward)])
 
 
-def retyped(source: Tensor, shape: Sequence[Index]) -> Tensor:
-    return Computed(shape, source.element, source.at, [(source, lambda indices: indices)])
-
-
 def sliced(
     source: Tensor, shape: Indices, offsets: Indices, strides: Indices, kept: Sequence[int]
 ) -> Tensor:

@@ -8,9 +8,10 @@ from typing import Any, Literal
 from mlir import ir
 from mlir.dialects import gpu
 
-from flowir.ir import Pass, error_at, run_pipeline, walk
+from flowir.ir import Pass, run_pipeline, walk
 from flowir.targets.cuda.host_calls import KERNELS
 from flowir.targets.cuda.outline import MESSAGES
+from flowir.targets.host.lowering import check_converted
 
 _ARCH = "cuda.arch"
 _SHARED = 3
@@ -35,16 +36,10 @@ class ConvertToNVVM(Pass, flag="cuda-convert-to-nvvm"):
     def run(self, op: ir.Operation) -> None:
         run_pipeline(op, [f"gpu.module({','.join(_TO_NVVM)})"])
         for module in walk(op, "gpu.module"):
-            inner = walk(module)
-            left = [each for each in inner if not each.name.startswith(("llvm.", "nvvm."))]
-            for each in sorted(left, key=lambda each: each.name.startswith("builtin.")):
-                raise error_at(each, f"'{each.name}' is not supported in a GPU kernel")
-            for each in inner:
+            check_converted(module, ("llvm.", "nvvm."), "a GPU kernel")
+            for each in walk(module, "llvm.mlir.global"):
                 # Otherwise LLVM makes one static byte of dynamic shared memory.
-                if (
-                    each.name == "llvm.mlir.global"
-                    and each.attributes["addr_space"].value == _SHARED
-                ):
+                if each.attributes["addr_space"].value == _SHARED:
                     each.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
 
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce
 
 from mlir import ir
-from mlir.dialects import arith, gpu, memref, scf, vector
+from mlir.dialects import arith, gpu, memref, vector
 
 from flowir.ir import (
     Pass,
@@ -22,12 +20,14 @@ from flowir.ir import (
     replace,
     run_pipeline,
     symbols,
+    tensor_ops,
     terminator,
     users,
     walk,
 )
 from flowir.targets.cuda.launches import block_size, create_launch
 from flowir.targets.host.lowering import ExpandHostOps
+from flowir.targets.host.parallel import trip_count
 
 ON_HOST = "cuda.on_host"
 """Marks stack memory that only the host's own loads and stores touch."""
@@ -53,7 +53,10 @@ class OffloadLoops(Pass, flag="cuda-offload-loops"):
             _serialize_collisions(structured)
         for copy in walk(op, "memref.copy"):
             if not all(map(_is_contiguous, copy.operands)) or _is_in_launch(copy):
-                _expand_copy(copy)
+                source, target = map(tensor_ops.whole, copy.operands)
+                with ir.InsertionPoint(copy), copy.location:
+                    tensor_ops.generic([source], [target], lambda element, _: element)
+                copy.erase()
         names = {inner.name for inner in walk(op)}
         if any(name.startswith("linalg.") for name in names):
             run_pipeline(op, ["convert-linalg-to-parallel-loops"])
@@ -96,19 +99,6 @@ def _serialize_collisions(op: ir.Operation) -> None:
         own = {e.position for e in attribute.value.results if isinstance(e, ir.AffineDimExpr)}
         kinds = [kind if loop in own else reduction for loop, kind in enumerate(kinds)]
     op.attributes["iterator_types"] = ir.ArrayAttr.get(kinds)
-
-
-def _expand_copy(op: ir.Operation) -> None:
-    source, target = op.operands
-    with ir.InsertionPoint(op), op.location, ExitStack() as stack:
-        position: Sequence[ir.Value] = []
-        if rank := source.type.rank:
-            loop = scf.ForallOp([0] * rank, build.dims(source), [1] * rank)
-            stack.enter_context(ir.InsertionPoint(loop.body))
-            stack.callback(scf.InParallelOp)
-            position = list(loop.body.arguments)
-        memref.store(memref.load(source, position), target, position)
-    op.erase()
 
 
 def _move_to_device(slot: ir.Operation) -> None:
@@ -179,19 +169,12 @@ def _is_plain_arithmetic(op: ir.Operation) -> bool:
     return is_known and not any(isinstance(value.type, ir.MemRefType) for value in op.operands)
 
 
-def _trip_count(start: ir.Value, stop: ir.Value, step: ir.Value) -> build.Size:
-    known = [int(n) for n in map(constant_value, (start, stop, step)) if n is not None]
-    if len(known) == 3:
-        return len(range(*known))
-    return arith.maxsi(arith.ceildivsi(arith.subi(stop, start), step), build.index(0))
-
-
 def _launch_parallel(op: ir.Operation) -> None:
     view = op.opview
     loops = list(zip(view.lowerBound, view.upperBound, view.step))
-    sizes = [_trip_count(*loop) for loop in loops]
-    static = math.prod(sizes) if all(isinstance(size, int) for size in sizes) else None
-    counts = list(map(build.index, sizes))
+    counts = [trip_count(*loop) for loop in loops]
+    known = [int(count) for count in map(constant_value, counts) if count is not None]
+    static = math.prod(known) if len(known) == len(counts) else None
     total, threads = reduce(arith.muli, counts), min(block_size(static), static or block_size(None))
     launch = create_launch(arith.ceildivsi(total, build.index(threads)), threads)
     with ir.InsertionPoint.at_block_begin(launch.regions[0].blocks[0]):

@@ -22,10 +22,11 @@ from flowir.ir import (
     symbols,
     walk,
 )
-from flowir.ir.diagnostics import file_position
+from flowir.ir.functions import callee_name
 from flowir.targets.host.arithmetic import DIVISIONS, guard_division
 from flowir.targets.host.native_types import i64, strides_and_offset
 from flowir.targets.host.runtime_calls import Runtime, enclosing_function
+from flowir.targets.host.runtime_ops import if_failed
 
 MESSAGES = "cuda.messages"
 _MOST_PARAMETERS = 512
@@ -145,12 +146,9 @@ class _Outliner:
             container = gpu.GPUModuleOp(name).regions[0].blocks.append()
         sizes = [constant_value(size) for size in block]
         with ir.InsertionPoint(container):
-            for callee in dict.fromkeys(
-                c.attributes["callee"].value for c in walk(launch, "func.call")
-            ):
-                clone(self._symbols[callee], {}).attributes["sym_visibility"] = ir.StringAttr.get(
-                    "private"
-                )
+            for callee in dict.fromkeys(map(callee_name, walk(launch, "func.call"))):
+                copy = clone(self._symbols[callee], {})
+                copy.attributes["sym_visibility"] = ir.StringAttr.get("private")
             type = ir.FunctionType.get([value.type for value in operands], [])
             kernel = gpu.GPUFuncOp(
                 type, name, kernel=True, known_block_size=None if None in sizes else sizes
@@ -184,19 +182,14 @@ class _Outliner:
         gpu.ReturnOp([])
 
     def _report(self, check: ir.Operation, status: ir.Value) -> None:
-        message = check.attributes["msg"].value_bytes.decode(errors="replace")
-        if position := file_position(check.location):
-            message = f"{position}: {message}"
-        number = self.messages.setdefault(message, len(self.messages) + 1)
-        (holds,), i32 = check.operands, ir.IntegerType.get_signless(32)
-        with ir.InsertionPoint(check), check.location:
-            with build.if_then(arith.xori(holds, build.constant(1, holds.type))):
-                address = llvm.inttoptr(llvm.PointerType.get(1), status)
-                # The first failure is kept: later kernels run on what it left undone.
-                is_first = arith.cmpi(
-                    arith.CmpIPredicate.eq, llvm.load(i32, address), build.constant(0, i32)
-                )
-                with build.if_then(is_first):
-                    llvm.store(build.constant(number, i32), address)
-                nvvm.exit()
+        i32 = ir.IntegerType.get_signless(32)
+        with ir.InsertionPoint(check), check.location, if_failed(check) as message:
+            number = self.messages.setdefault(message, len(self.messages) + 1)
+            address = llvm.inttoptr(llvm.PointerType.get(1), status)
+            # The first failure is kept: later kernels run on what it left undone.
+            reported = llvm.load(i32, address)
+            is_first = arith.cmpi(arith.CmpIPredicate.eq, reported, build.constant(0, i32))
+            with build.if_then(is_first):
+                llvm.store(build.constant(number, i32), address)
+            nvvm.exit()
         check.erase()

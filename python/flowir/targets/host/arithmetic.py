@@ -7,6 +7,7 @@ from mlir import ir
 from mlir.dialects import arith, llvm, vector
 
 from flowir.ir import Pass, build, constant_value, error_at, replace, walk
+from flowir.kernel.arithmetic import element_of, like
 from flowir.targets.host.runtime_calls import Runtime
 
 _SIGNED = ("divsi", "ceildivsi", "floordivsi", "remsi", "divs", "ceildivs", "floordivs", "rems")
@@ -43,18 +44,10 @@ class LowerArithmetic(Pass, flag="host-lower-arithmetic"):
                     replace(found, [_round_to_bf16(found.operands[0], found.result.type)])
 
 
-def _element(type: ir.Type) -> ir.Type:
-    return type.element_type if isinstance(type, ir.VectorType) else type
-
-
-def _like(type: ir.Type, element: ir.Type) -> ir.Type:
-    return ir.VectorType.get(type.shape, element) if isinstance(type, ir.VectorType) else element
-
-
 def guard_division(op: ir.Operation) -> None:
     dividend, divisor = op.operands
     type, name = divisor.type, op.name.partition(".")[2]
-    is_bit = _element(type) == ir.IntegerType.get_signless(1)
+    is_bit = element_of(type) == ir.IntegerType.get_signless(1)
     if constant_value(divisor) not in (None, 0, -1) and not is_bit:
         return
     zero, one = build.constant(0, type), build.constant(1, type)
@@ -90,7 +83,7 @@ def _call_libm(name: str, value: ir.Value, runtime: Runtime) -> ir.Value:
 def _classify(name: str, value: ir.Value) -> ir.Value:
     infinities, normals = 0x204, 0x108  # The masks of llvm.is.fpclass.
     type = value.type
-    result = _like(type, ir.IntegerType.get_signless(1))
+    result = like(type, ir.IntegerType.get_signless(1))
     if isinstance(type, ir.VectorType) and type.rank != 1:
         positions = itertools.product(*map(range, type.shape))
         lanes = [vector.ExtractOp(value, [], list(position)).result for position in positions]
@@ -106,13 +99,13 @@ def _drop_rounding_mode(op: ir.Operation) -> None:
 
 
 def _is_f32_to_bf16(op: ir.Operation) -> bool:
-    return isinstance(_element(op.result.type), ir.BF16Type) and isinstance(
-        _element(op.operands[0].type), ir.F32Type
+    return isinstance(element_of(op.result.type), ir.BF16Type) and isinstance(
+        element_of(op.operands[0].type), ir.F32Type
     )
 
 
 def _round_to_bf16(value: ir.Value, type: ir.Type) -> ir.Value:
-    wide, narrow = (_like(type, ir.IntegerType.get_signless(width)) for width in (32, 16))
+    wide, narrow = (like(type, ir.IntegerType.get_signless(width)) for width in (32, 16))
 
     def number(bits: int) -> ir.Value:
         return build.constant(bits, wide)

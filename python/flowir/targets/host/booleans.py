@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import Pass, build, walk
+from flowir.kernel.arithmetic import like
 from flowir.targets.host.native_types import cast
 
 # For each op, which operand is the buffer, and which is a value of its element type, if any.
@@ -48,7 +49,7 @@ def _with_bytes(type: ir.Type) -> ir.Type:
     byte = ir.IntegerType.get_signless(8)
     if isinstance(type, ir.MemRefType):
         return ir.MemRefType.get(type.shape, byte, type.layout, type.memory_space)
-    return ir.VectorType.get(type.shape, byte) if isinstance(type, ir.VectorType) else byte
+    return like(type, byte)
 
 
 def _access_bytes(access: ir.Operation, buffer: int, value: int | None) -> None:

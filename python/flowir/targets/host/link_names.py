@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import Pass, symbols, walk
+from flowir.ir.queries import attribute_names
 
 SOURCE_NAME = "flowir.name"
 REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
@@ -49,7 +50,6 @@ class AssignLinkNames(Pass, flag="host-assign-link-names"):
 
 
 def _keep_attributes(op: ir.Operation, prefixes: tuple[str, ...]) -> None:
-    attributes = op.attributes
-    for name in [attributes[position].name for position in range(len(attributes))]:
+    for name in attribute_names(op):
         if not name.startswith(prefixes):
-            del attributes[name]
+            del op.attributes[name]

@@ -87,17 +87,17 @@ class ConvertToLLVM(Pass, flag="host-convert-to-llvm"):
             "convert-vector-to-llvm,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"
         )
         run_pipeline(op, [passes])
-        _check_all_llvm(op)
+        # A `gpu.binary` is finished device code, which goes into the artifact beside the host's.
+        check_converted(op, ("llvm.", "gpu.binary"), "host code")
 
 
-def _check_all_llvm(module: ir.Operation) -> None:
+def check_converted(module: ir.Operation, allowed: tuple[str, ...], place: str) -> None:
     """Refuse the first op that conversion left behind. Translation would crash on it."""
-    # A `gpu.binary` is finished device code, which goes into the artifact beside the host's.
-    left = [op for op in walk(module) if not op.name.startswith(("llvm.", "gpu.binary"))]
+    left = [op for op in walk(module) if not op.name.startswith(allowed)]
     # A cast is only left beside another op, which is the one to name.
     for op in sorted(left, key=lambda op: op.name == "builtin.unrealized_conversion_cast"):
         types = ", ".join(dict.fromkeys(str(v.type) for v in [*op.operands, *op.results]))
-        raise error_at(op, f"'{op.name}' is not supported in host code{types and ' on '}{types}")
+        raise error_at(op, f"'{op.name}' is not supported in {place}{types and ' on '}{types}")
 
 
 def interface_passes() -> Pipeline:

@@ -79,7 +79,7 @@ def _ranges(loop: ir.Operation) -> list[tuple[ir.Value, ...]]:
     return list(zip(starts, ends, mixed(view.staticStep, view.dynamicStep), strict=True))
 
 
-def _trip_count(start: ir.Value, end: ir.Value, step: ir.Value) -> ir.Value:
+def trip_count(start: ir.Value, end: ir.Value, step: ir.Value) -> ir.Value:
     numbers = [constant_value(value) for value in (start, end, step)]
     if None not in numbers and numbers[2]:
         return build.index(len(range(*numbers)))  # type: ignore[arg-type]
@@ -89,7 +89,7 @@ def _trip_count(start: ir.Value, end: ir.Value, step: ir.Value) -> ir.Value:
 
 def _outline(loop: ir.Operation, queries: list[ir.Operation], limit: int, runtime: Runtime) -> None:
     parent, index, ranges = enclosing_function(loop), ir.IndexType.get(), _ranges(loop)
-    counts = [_trip_count(*dimension) for dimension in ranges]
+    counts = [trip_count(*dimension) for dimension in ranges]
     attributes = {"llvm.linkage": internal_linkage(), **llvm_attributes("nounwind")}
     with ir.InsertionPoint(parent):
         name = runtime.fresh_name(f"{parent.attributes['sym_name'].value}_task")

@@ -1,6 +1,8 @@
 """Lower allocation, counting and assertions to calls of the runtime."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mlir import ir
@@ -80,12 +82,17 @@ def _is_unique(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
     return [arith.trunci(op.result.type, answer)]
 
 
+@contextmanager
+def if_failed(check: ir.Operation) -> Iterator[str]:
+    """Build what happens when a `cf.assert` fails. Yields its message, with its position."""
+    message = check.attributes["msg"].value_bytes.decode(errors="replace")
+    position, (holds,) = file_position(check.location), check.operands
+    with build.if_then(arith.xori(holds, build.constant(1, holds.type))):
+        yield f"{position}: {message}" if position else message
+
+
 def _assert(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
-    message = op.attributes["msg"].value_bytes.decode(errors="replace")
-    if position := file_position(op.location):
-        message = f"{position}: {message}"
-    failed = arith.xori(op.operands[0], build.constant(1, op.operands[0].type))
-    with build.if_then(failed):
+    with if_failed(op) as message:
         runtime.fail(runtime.string(message))
     return []
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from mlir import ir
-from mlir.dialects import memref, vector
+from mlir.dialects import memref
 
 from flowir.ir import constant_value, producer
 from flowir.kernel.arithmetic import (
@@ -13,7 +13,7 @@ from flowir.kernel.arithmetic import (
     converted,
     create,
     element_of,
-    is_vector,
+    lane_of,
     same,
     widened,
 )
@@ -75,9 +75,7 @@ class CpuEmitter(Emitter):
         if offsets is None:
             return super().store(tensor, offset, value)
         for lane, each in enumerate(offsets):
-            self.store(
-                tensor, each, vector.extract(value, [], [lane]) if is_vector(value) else value
-            )
+            self.store(tensor, each, lane_of(value, lane))
 
     def prefetch(self, tensor: Tensor, offset: Index, level: int, to_write: bool = False) -> None:
         """Ask for a line in cache `level`. The offset may lie outside the tensor."""

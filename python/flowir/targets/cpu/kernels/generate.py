@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from mlir import ir
 
 from flowir.ir import Pass
 from flowir.kernel.functions import replace_executables
-from flowir.kernel.general import emit_general
 from flowir.kernel.tensors import Kernel
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.stages import store_values
@@ -23,11 +23,7 @@ class GenerateCpuKernels(Pass, flag="cpu-generate-kernels"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        machine = Machine.of(op)
+        def emit(e: CpuEmitter, kernel: Kernel) -> None:
+            store_values(e, kernel.values, kernel.outputs)
 
-        def emit_lifted(entry: ir.Block, kernel: Kernel) -> None:
-            e = CpuEmitter(entry, machine)
-            with e.kernel(kernel):
-                store_values(e, kernel.values, kernel.outputs)
-
-        replace_executables(op, emit_lifted, emit_general)
+        replace_executables(op, partial(CpuEmitter, machine=Machine.of(op)), emit)

@@ -66,7 +66,7 @@ class SplitReduction:
             return segments.step(row, done + at[0], held)
 
         inits = [init(number) for number in range(len(totals))]
-        last = Reduction.with_results(stage.rows, (total - done,), stage.placements, inits, rest)
+        last = Reduction(inits, stage.rows, (total - done,), stage.placements, rest)
         for result, buffer in zip(last.results, buffers):
             store_rows(e, [result], [buffer])
 

@@ -16,7 +16,7 @@ from flowir.kernel.index import (
     loop_index,
     product,
 )
-from flowir.kernel.loops import branch, fold
+from flowir.kernel.loops import branch, loop
 from flowir.kernel.tensors import Buffer, Computed
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
@@ -137,12 +137,8 @@ def pack_panel(
             for_vectors(e, Index.of(width), min(width, e.machine.lanes), copy)
 
     def partial() -> None:
-        def clear(k: Index, _: Values) -> Values:
-            with e.lanes(width) as lane:
-                e.store(scratch, scratch.offset((*slot, k, lane)), e.constant(0, element))
-            return []
-
-        fold(e, depth, [], clear)
+        with loop(e, depth) as k, e.lanes(width) as lane:
+            e.store(scratch, scratch.offset((*slot, k, lane)), e.constant(0, element))
         for_vectors(e, columns % width, e.machine.lanes, copy)
 
     if columns % width == 0:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.arithmetic import create, is_vector, same
+from flowir.kernel.arithmetic import create, like, same
 from flowir.kernel.emit import Emitter
 
 # Lowest degree first. For exp on |r| <= ln(2) / 2, and for f(x) / x as a ratio in x^2.
@@ -74,9 +74,7 @@ def _reduce(
 
 
 def _bits(x: ir.Value) -> ir.Value:
-    integer = ir.IntegerType.get_signless(32)
-    type = ir.VectorType.get(x.type.shape, integer) if is_vector(x) else integer
-    return create("arith.bitcast", type, x)
+    return create("arith.bitcast", like(x.type, ir.IntegerType.get_signless(32)), x)
 
 
 def _times_power_of_two(e: Emitter, value: ir.Value, biased: ir.Value) -> ir.Value:

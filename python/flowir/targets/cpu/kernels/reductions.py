@@ -24,8 +24,7 @@ from flowir.targets.cpu.kernels.vectors import (
 
 def _accumulate(e: CpuEmitter, combiner: str, term: Expr, held: ir.Value) -> ir.Value:
     def operand(expr: Expr) -> ir.Value:
-        value = converted(e.value(expr), element_of(held.type))
-        return e.spread(value) if e.lane is not None else value
+        return e.spread(e.value_as(expr, element_of(held.type)))
 
     if combiner == "arith.addf" and isinstance(term, Apply) and term.name == "arith.mulf":
         return e.multiply_add(operand(term.operands[0]), operand(term.operands[1]), held)
@@ -39,15 +38,12 @@ def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
     """
     is_fold = fold_terms(stage, row, tuple(map(loop_index, stage.depth))) is not None
 
-    def spread(value: ir.Value) -> ir.Value:
-        return e.spread(value) if e.lane is not None else value
-
     def step(at: Indices, held: Values) -> Values:
         terms = fold_terms(stage, row, at) if is_fold else None
         if terms is not None:
             return [_accumulate(e, name, term, value) for (name, term), value in zip(terms, held)]
         with e.scope(dict(zip(stage.accumulators(row), held))):
-            return [spread(e.value(expr)) for expr in stage.step(row, at)]
+            return [e.spread(e.value(expr)) for expr in stage.step(row, at)]
 
     def innermost(outer: Indices, held: Values) -> Values:
         return fold_transposing(
@@ -58,7 +54,7 @@ def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
             lambda last, carried: step((*outer, last), carried),
         )
 
-    starts = [spread(e.value(start)) for start in stage.starts(row)]
+    starts = [e.spread(e.value(start)) for start in stage.starts(row)]
     if is_fold:
         starts = [converted(value, widened(element_of(value.type))) for value in starts]
     values = fold_nest(e, stage.depth[:-1], starts, innermost)

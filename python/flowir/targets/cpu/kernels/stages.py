@@ -8,6 +8,7 @@ from flowir.kernel.analysis import Contraction, is_epilogue, stage_reads
 from flowir.kernel.expr import Expr, Tensor
 from flowir.kernel.rows import RowPlan, plan_rows, stage_of
 from flowir.kernel.tensors import Attention, Reduction, Stage, WinogradTransform
+from flowir.support.graphs import post_order
 from flowir.targets.cpu.kernels.attention import AttentionKernel
 from flowir.targets.cpu.kernels.contraction import Product
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
@@ -39,7 +40,7 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
                     _store_stage(e, stage)
                 generator.emit()
                 return
-    for stage in _upstream_first(e, reads):
+    for stage in post_order(reads, lambda reader: _waiting(e, reader.exprs())):
         if special := StreamedReduction.match(e, stage) or SplitReduction.match(e, stage):
             scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
             special.emit(scratch)
@@ -53,21 +54,6 @@ def _waiting(e: CpuEmitter, exprs: Sequence[Expr]) -> list[Stage]:
     """The stages that `exprs` read and that are not in memory yet."""
     reads = [read for read in stage_reads(*exprs) if read.tensor not in e.buffers]
     return list(dict.fromkeys(map(stage_of, reads)))
-
-
-def _upstream_first(e: CpuEmitter, stages: Sequence[Stage]) -> list[Stage]:
-    """`stages` and those that they wait for, each after what it reads."""
-    ordered: dict[Stage, None] = {}
-
-    def visit(stage: Stage) -> None:
-        if stage not in ordered:
-            for earlier in _waiting(e, stage.exprs()):
-                visit(earlier)
-            ordered[stage] = None
-
-    for stage in stages:
-        visit(stage)
-    return list(ordered)
 
 
 def _own_generator(

@@ -62,14 +62,14 @@ class StreamedReduction:
         """The generator for `width` columns from `first` on, if it needs no scratch of its own."""
         whole, (init, *_) = self.product, self.product.inits
         shape = (*init.shape[:-1], width)
-        part = Reduction.with_results(
+        part = Reduction(
+            [Computed(shape, init.element, lambda at: init.at(_shifted(at, first)))],
             (*whole.rows[:-1], width),
             whole.depth,
             whole.placements,
-            [Computed(shape, init.element, lambda at: init.at(_shifted(at, first)))],
             lambda row, at, held: whole.body(_shifted(row, first), at, held),
+            whole.packed,
         )
-        part.packed = whole.packed
         contraction = Contraction.match(part) if len(whole.results) == 1 else None
         epilogue = Epilogue(part.results[0], part.results[0], strip or Buffer(shape, init.element))
         product = contraction and Product.choose(self.e, contraction, epilogue)
@@ -99,5 +99,5 @@ class StreamedReduction:
         def step(row: Indices, at: Indices, held: Sequence[Expr]) -> Sequence[Expr]:
             return whole.body(row, _shifted(at, first), held)
 
-        part = Reduction.with_results(whole.rows, (width,), whole.placements, list(buffers), step)
+        part = Reduction(buffers, whole.rows, (width,), whole.placements, step)
         store_rows(e, part.results, buffers)

@@ -80,7 +80,7 @@ class WinogradKernel:
         def element(i: int, j: int) -> ir.Value:
             margins = source.shape[1] - 1 - (top + i), source.shape[2] - 1 - (left + j)
             value = e.value(guarded(margins, source.at((image, top + i, left + j, channel)), zero))
-            return e.spread(value) if e.lane else value
+            return e.spread(value)
 
         for i, row in enumerate(self._columns(self._spread_line, element)):
             for j, value in enumerate(self._spread_line(row)):
@@ -113,7 +113,7 @@ class WinogradKernel:
         def step(at: Indices, held: Values) -> Values:
             pixel = image.at((number, y + at[0], x + at[1], at[2]))
             factors = map(e.value, (pixel, filter.at((*at, feature))))
-            left, right = (e.spread(factor) if e.lane else factor for factor in factors)
+            left, right = map(e.spread, factors)
             return [e.multiply_add(left, right, held[0])]
 
         def directly() -> Values:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from flowir.kernel.expr import Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import ONE, ZERO, Index, Indices, Var, loop_index
 from flowir.support.dtypes import byte_size
-from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter, is_multiple
+from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter
 
 _UNKNOWN_SIZE = 256
 _MOST_LANES = 16
@@ -72,7 +72,7 @@ def vector_width(
         return 1
     width = min(ACCESS_BYTES // min(sizes), _MOST_LANES * 2 // max(sizes))
     while width > 1:
-        if is_multiple(extent, width):
+        if extent % width == 0:
             lane = Var(Index.of(width))
             at = loop_index(extent // width) * width + Index.of(lane)
             needed = contiguous(at)

@@ -7,15 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith, nvvm
+from mlir.dialects import arith, gpu, nvvm
 
-from flowir.kernel.analysis import is_epilogue
 from flowir.kernel.arithmetic import Values, converted, same
 from flowir.kernel.expr import Checked, find
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold
 from flowir.kernel.register_tile import RegisterTile
-from flowir.kernel.tensors import Attention, Stage
+from flowir.kernel.tensors import Attention
 from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.access import Output, estimate
 from flowir.targets.cuda.kernels.contraction import place_epilogue, unextended
@@ -29,13 +28,6 @@ class AttentionKernel:
     stage: Attention
     outputs: Sequence[Output]
     tf32: bool
-
-    @staticmethod
-    def match(stage: Stage, outputs: Sequence[Output], tf32: bool) -> AttentionKernel | None:
-        if isinstance(stage, Attention):
-            if all(is_epilogue(output.value, stage.results[0]) for output in outputs):
-                return AttentionKernel(stage, outputs, tf32)
-        return None
 
     def _core(self) -> tuple[type[Core], RegisterTile]:
         stage, total = self.stage, self.stage.results[0].element
@@ -116,7 +108,7 @@ class _Block:
         """Pass a factor for each row from the softmax's threads to those that hold the sums."""
         with self.e.where(self.e.compare("eq", self.member, 0)):
             self.e.store(self.row_factors, self.row, factor)
-        self.e.barrier()
+        gpu.barrier()
 
     def _scaled(self, sums: Values) -> Values:
         rows = dict.fromkeys(row for row, _ in self.places)
@@ -152,7 +144,7 @@ class _Block:
             nvvm.cp_async_wait_group(0)
             self._publish(shrink)
             sums = list(self.mixing.step(weights, values, ZERO, self._scaled(sums)))
-            e.barrier()
+            gpu.barrier()
         return [peak, same("math.fma", total, shrink, added), *sums]
 
     def _over_row(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from mlir import ir
 
-from flowir.kernel.analysis import Contraction, is_epilogue, placed_in
+from flowir.kernel.analysis import Contraction, placed_in
 from flowir.kernel.arithmetic import converted
 from flowir.kernel.expr import Apply, Expr
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
@@ -37,6 +38,17 @@ def as_product(stage: Stage) -> Contraction | None:
     return None
 
 
+def _placed(p: Contraction, outputs: Sequence[Output], b: Index, m: Index, n: Index) -> Placed:
+    return place_epilogue(outputs, p.stage.results[0], p.stage.indices(0, p.row(b, m, n)))
+
+
+def oriented(p: Contraction, outputs: Sequence[Output]) -> Contraction:
+    """The way round in which the stores run along `n`."""
+    b, m, n = (loop_index(p.extent(loops)) for loops in (p.batch, p.m, p.n))
+    stores = destinations(_placed(p, outputs, b, m, n))
+    return p.transposed() if distance(stores, m) < distance(stores, n) else p
+
+
 def unextended(factor: Expr) -> Expr:
     is_extension = isinstance(factor, Apply) and factor.name == "arith.extf"
     return factor.operands[0] if is_extension else factor
@@ -47,23 +59,6 @@ class ProductKernel:
     product: Contraction
     outputs: Sequence[Output]
     tf32: bool
-
-    @staticmethod
-    def match(stage: Stage, outputs: Sequence[Output], tf32: bool) -> ProductKernel | None:
-        found = as_product(stage)
-        if not found or not all(is_epilogue(out.value, stage.results[0]) for out in outputs):
-            return None
-        kernel = ProductKernel(found, outputs, tf32)
-        b, m, n = (loop_index(found.extent(loops)) for loops in (found.batch, found.m, found.n))
-        stores = destinations(kernel._placed(b, m, n))
-        if distance(stores, m) < distance(stores, n):
-            return ProductKernel(found.transposed(), outputs, tf32)
-        return kernel
-
-    def _placed(self, b: Index, m: Index, n: Index) -> Placed:
-        stage = self.product.stage
-        indices = stage.indices(0, self.product.row(b, m, n))
-        return place_epilogue(self.outputs, stage.results[0], indices)
 
     def _factors(self, b: Index) -> tuple[Factor, Factor]:
         p, depth = self.product, self.product.stage.depth
@@ -103,6 +98,5 @@ class ProductKernel:
                 add = "arith.addf" if isinstance(sums.element, ir.FloatType) else "arith.addi"
                 return converted(e.apply(add, sums.element, operands), result.element)
 
-            sums.write_out(
-                corner, (rows, columns), result, lambda m, n: self._placed(b, m, n), finish
-            )
+            placed = partial(_placed, p, self.outputs, b)
+            sums.write_out(corner, (rows, columns), result, placed, finish)

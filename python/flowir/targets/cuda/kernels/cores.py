@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from mlir import ir
-from mlir.dialects import llvm, nvvm
+from mlir.dialects import gpu, llvm, nvvm
 
-from flowir.kernel.arithmetic import Values, widened
+from flowir.kernel.arithmetic import Values, lane_of, widened
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.loops import fold, loop
 from flowir.kernel.register_tile import RegisterTile, fma_tile
@@ -67,7 +67,7 @@ class Core:
 
         def step(number: Index, sums: Values) -> Values:
             nvvm.cp_async_wait_group(_SLOTS - 2)
-            e.barrier()
+            gpu.barrier()
             if slots == _SLOTS:
                 fetch(number + (_SLOTS - 1))
             nvvm.cp_async_commit_group()
@@ -82,14 +82,14 @@ class Core:
                 fetch(early)
                 nvvm.cp_async_commit_group()
             sums = fold(e, steps, self.zeros(), step)
-            e.barrier()
+            gpu.barrier()
         return self.spill(sums, self.places(*majors))
 
     def spill(self, sums: Values, places: list[Pair]) -> Tile:
         tile = Tile(self.e, self.shape, self.unit.accumulator)
         for place, value in zip(places, sums, strict=True):
             tile.store(*place, value)
-        self.e.barrier()
+        gpu.barrier()
         return tile
 
 
@@ -120,9 +120,9 @@ class FmaCore(Core):
         with e.vectors(self._lanes if tile.k_major else run) as lane:
             if tile.k_major:
                 vectors = [tile.load(line, k + lane, slot) for line in lines]
-                return [[e.lane_of(vector, at) for vector in vectors] for at in depth]
+                return [[lane_of(vector, at) for vector in vectors] for at in depth]
             runs = [[tile.load(line + lane, k + at, slot) for line in lines[::run]] for at in depth]
-            return [[e.lane_of(v, at) for v in vectors for at in range(run)] for vectors in runs]
+            return [[lane_of(v, at) for v in vectors for at in range(run)] for vectors in runs]
 
     def step(self, left: Tile, right: Tile, slot: Index, sums: Values) -> Values:
         def some(number: Index, sums: Values) -> Values:

@@ -12,7 +12,7 @@ from flowir.targets.cuda.kernels.access import (
     store_outputs,
     vector_width,
 )
-from flowir.targets.cuda.kernels.emitter import DeviceEmitter, is_multiple
+from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.launches import block_size
 
 _WIDEST = 16
@@ -35,8 +35,7 @@ def _emit_launch(e: DeviceEmitter, outputs: Sequence[Output], size: Index) -> No
         lambda at: destinations(placed(at)),
         lambda at: [output.value.at(indices) for output, indices in placed(at)],
     )
-    vectors = size // width
-    left_over = Index.of(0) if is_multiple(size, width) else size - vectors * width
+    vectors, left_over = size // width, size % width
     threads = block_size((vectors + left_over).constant)
     with e.launch((vectors + left_over).ceildiv(threads), threads):
         number = e.block * threads + e.thread

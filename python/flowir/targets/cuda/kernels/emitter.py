@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from mlir import ir
-from mlir.dialects import arith, gpu, llvm, memref, nvvm, scf, vector
+from mlir.dialects import arith, gpu, llvm, memref, nvvm, scf
 
 from flowir.ir import build
-from flowir.kernel.arithmetic import Values, converted, is_vector, same, storage_type
+from flowir.kernel.arithmetic import Values, converted, same, storage_type
 from flowir.kernel.emit import Emitter
 from flowir.kernel.expr import Tensor
 from flowir.kernel.index import ZERO, Index
@@ -25,10 +25,6 @@ _MOST_UNROLLED = 8
 
 def i32() -> ir.Type:
     return ir.IntegerType.get_signless(32)
-
-
-def is_multiple(index: Index, factor: int) -> bool:
-    return all(coefficient % factor == 0 for coefficient in index.terms.values())
 
 
 class DeviceEmitter(Emitter):
@@ -70,9 +66,6 @@ class DeviceEmitter(Emitter):
         yield
         self._shared_used = used
 
-    def barrier(self) -> None:
-        gpu.barrier()
-
     def pointer(self, tensor: Tensor, offset: ir.Value) -> ir.Value:
         """The address of an element, for the NVVM ops that take one."""
         buffer = self.buffers[tensor]
@@ -92,9 +85,7 @@ class DeviceEmitter(Emitter):
     def below(self, *limits: tuple[Index, Index]) -> ir.Value | None:
         """Whether each index is below its limit. None if that is certain."""
         tests = [self.compare("slt", i, n) for i, n in limits if not (n - 1 - i).is_natural()]
-        for other in tests[1:]:
-            tests[0] = same("arith.andi", tests[0], other)
-        return tests[0] if tests else None
+        return self.all_of(tests) if tests else None
 
     @contextmanager
     def where(self, condition: ir.Value | None) -> Iterator[None]:
@@ -109,9 +100,6 @@ class DeviceEmitter(Emitter):
         """Like `lanes`, but a width of 1 means scalars."""
         with self.lanes(width) as lane:
             yield lane if width > 1 else ZERO
-
-    def lane_of(self, value: ir.Value, lane: int) -> ir.Value:
-        return vector.extract(value, [], [lane]) if is_vector(value) else value
 
     def share_out(
         self,
@@ -170,7 +158,7 @@ class DeviceEmitter(Emitter):
         if self.lane is None or self.lane not in offset.variables:
             return True
         start = offset - Index.of(self.lane)
-        return offset.stride(self.lane) == 1 and is_multiple(start, self.width)
+        return offset.stride(self.lane) == 1 and start % self.width == 0
 
     def alignment(self, tensor: Tensor, offset: Index) -> int | None:
         size = min(ACCESS_BYTES, self.width * byte_size(tensor.element))

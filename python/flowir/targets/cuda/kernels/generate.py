@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from mlir import ir
 
 from flowir.ir import Pass
-from flowir.kernel.analysis import stage_reads
+from flowir.kernel.analysis import is_epilogue, stage_reads
 from flowir.kernel.functions import replace_executables
-from flowir.kernel.general import emit_general
 from flowir.kernel.index import Index, product
 from flowir.kernel.splitting import LongRows, Segments
-from flowir.kernel.tensors import Kernel, Reduction, Stage
+from flowir.kernel.tensors import Attention, Kernel, Reduction, Stage
 from flowir.targets.cuda.kernels.access import Output
 from flowir.targets.cuda.kernels.attention import AttentionKernel
-from flowir.targets.cuda.kernels.contraction import ProductKernel, as_product
+from flowir.targets.cuda.kernels.contraction import ProductKernel, as_product, oriented
 from flowir.targets.cuda.kernels.elementwise import emit_elementwise
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.rows import RowKernel
@@ -26,10 +24,7 @@ from flowir.targets.cuda.kernels.transpose import TransposeKernel
 
 _SEGMENT = 8192
 _LONG = LongRows(most_rows=64, shortest=8 * _SEGMENT, most_dynamic_rows=1)
-
-
-class _Generator(Protocol):
-    def emit(self, e: DeviceEmitter) -> None: ...
+_Generator = AttentionKernel | ProductKernel | RowKernel
 
 
 @dataclass(frozen=True)
@@ -44,12 +39,7 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
     tf32: bool = field(default=False, metadata={"help": "let f32 products use tensor cores"})
 
     def run(self, op: ir.Operation) -> None:
-        def emit_lifted(entry: ir.Block, kernel: Kernel) -> None:
-            e = DeviceEmitter(entry)
-            with e.kernel(kernel):
-                self._emit(e, kernel)
-
-        replace_executables(op, emit_lifted, emit_general)
+        replace_executables(op, DeviceEmitter, self._emit)
 
     def _emit(self, e: DeviceEmitter, kernel: Kernel) -> None:
         outputs = list(map(Output, kernel.outputs, kernel.values))
@@ -75,11 +65,15 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
 
     def _fuse(self, stages: Sequence[Stage], outputs: Sequence[Output]) -> _Generator | None:
         """One launch for these stages and the outputs, if there is one."""
-        if len(stages) == 1 and (found := AttentionKernel.match(stages[0], outputs, self.tf32)):
-            return found
-        if any(map(as_product, stages)):
-            return ProductKernel.match(stages[0], outputs, self.tf32) if len(stages) == 1 else None
-        return RowKernel.match(stages, outputs)
+        stage, *others = stages
+        products = list(filter(None, map(as_product, stages)))
+        if not products and not isinstance(stage, Attention):
+            return RowKernel.match(stages, outputs)
+        if others or not all(is_epilogue(output.value, stage.results[0]) for output in outputs):
+            return None
+        if isinstance(stage, Attention):
+            return AttentionKernel(stage, outputs, self.tf32)
+        return ProductKernel(oriented(products[0], outputs), outputs, self.tf32)
 
 
 def _split(stage: Stage) -> Reduction | None:

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from mlir.dialects import gpu
+
 from flowir.kernel.analysis import carried_indices, placed_in, stage_reads
-from flowir.kernel.arithmetic import Values
+from flowir.kernel.arithmetic import Values, lane_of
 from flowir.kernel.expr import Expr, Tensor
 from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.tensors import Reduction, Stage
@@ -185,7 +187,7 @@ class _Group:
         def take(first: Index, state: Values) -> Values:
             terms = [e.value(term) for term in fold.terms(first + lane)]
             for at in range(width):
-                state = fold.add(state, [e.lane_of(term, at) for term in terms], first + at)
+                state = fold.add(state, [lane_of(term, at) for term in terms], first + at)
             return state
 
         state = self._walk(fold.depth, width, take, fold.start())
@@ -201,7 +203,7 @@ class _Group:
         with e.where(e.compare("eq", e.thread % WARP, 0)):
             for slot, value in zip(slots, values):
                 e.store(slot, e.thread // WARP, value)
-        e.barrier()
+        gpu.barrier()
         return e.butterfly([e.load(slot, e.thread % warps) for slot in slots], warps, merge)
 
     def store(self, layouts: Sequence[_Layout]) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlir.dialects import nvvm
+from mlir.dialects import gpu, nvvm
 
 from flowir.kernel.arithmetic import storage_type
 from flowir.kernel.index import Index, Indices, delinearize, product
-from flowir.kernel.tensors import Stage, StageResult
+from flowir.kernel.tensors import Stage
 from flowir.targets.cuda.kernels.access import Output, distance, estimate
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.tiles import Factor, Tile
@@ -59,8 +59,8 @@ class TransposeKernel:
             tile.fill(Factor(lambda row, column: value.at(indices(row, column)), extents), corner)
             nvvm.cp_async_commit_group()
             nvvm.cp_async_wait_group(0)
-            e.barrier()
-            held = StageResult(Stage(), value.shape, value.element)
+            gpu.barrier()
+            (held,) = Stage([value]).results
             output = Output(self.output.buffer, held)
             tile.write_out(
                 corner, extents, held, lambda m, n: [(output, indices(m, n))], lambda m, n, x: x
