@@ -6,7 +6,7 @@ A first reduction takes each segment as a row of its own, and a second merges wh
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 from mlir.dialects import arith
@@ -16,7 +16,7 @@ from flowir.kernel.arithmetic import widened
 from flowir.kernel.expr import Apply, Expr, Load, Tensor, compared, constant, guarded
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.search import Search
-from flowir.kernel.tensors import Reduction, Step
+from flowir.kernel.tensors import Computed, Reduction, Step
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,41 @@ class LongRows:
         return 0 < rows <= self.most_rows and length >= self.shortest
 
     def has_fold(self, stage: Reduction) -> bool:
-        terms = self._includes(stage) and fold_terms(stage, *stage.probe())
-        if not terms:
-            return False
-        # A partial sum in a narrow type would lose what the whole one keeps.
-        return all(name != "arith.addf" or widened(t.type) == t.type for name, t in terms)
+        return self._includes(stage) and fold_terms(stage, *stage.probe()) is not None
 
     def has_search(self, stage: Reduction) -> bool:
         return self._includes(stage) and Search.of(stage, *stage.probe()) is not None
+
+
+def with_wide_sums(stage: Reduction) -> Reduction:
+    """`stage`, or a copy with f32 for its narrower sums, whose parts must not be rounded."""
+    folds = fold_terms(stage, *stage.probe()) or []
+    types = [widened(term.type) if name == "arith.addf" else term.type for name, term in folds]
+    if types == [term.type for _, term in folds]:
+        return stage
+
+    def wide(term: Expr, type: ir.Type) -> Expr:
+        if term.type != type and isinstance(term, Apply) and term.name == "arith.mulf":
+            return _apply("mulf", *(_in_type(factor, type) for factor in term.operands))
+        return _in_type(term, type)
+
+    def step(row: Indices, at: Indices, held: Sequence[Expr]) -> list[Expr]:
+        terms = zip(fold_terms(stage, row, at) or [], held)
+        return [Apply(name, old.type, (old, wide(term, old.type))) for (name, term), old in terms]
+
+    return replace(stage, inits=list(map(tensor_in_type, stage.inits, types)), body=step)
+
+
+def tensor_in_type(tensor: Tensor, type: ir.Type) -> Tensor:
+    if tensor.element == type:
+        return tensor
+    return Computed(tensor.shape, type, lambda at: _in_type(tensor.at(at), type))
+
+
+def _in_type(value: Expr, type: ir.Type) -> Expr:
+    if value.type == type:
+        return value
+    return Apply("arith.extf" if value.type.width < type.width else "arith.truncf", type, (value,))
 
 
 @dataclass(frozen=True)

@@ -156,6 +156,16 @@ def test_a_long_f16_sum_is_rounded_once():
     p.check(p.generic(np.float16(0), "ij->", [x], ADD.replace("f32", "f16")))
 
 
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_shared_f16_sum_keeps_its_start_and_its_remainder(rows):
+    p = Program()
+    halves = np.repeat(np.float16([[64, -64]] * rows), 1 << 17, axis=1)
+    x = p.argument(np.concatenate([halves, whole_numbers(rows, 5, dtype=np.float16)], axis=1))
+    init = p.argument(np.full(rows, 3, np.float16))
+    expected = np.float16(x.array.sum(axis=1, dtype=np.float64) + 3)
+    p.check(p.generic(expected, "ij->i", [x], ADD.replace("f32", "f16"), init), threads=3)
+
+
 def test_softmax_of_masked_and_tiny_weights():
     p = Program()
     scores = np.tile(np.linspace(0, -120, 64, dtype=np.float32), (3, 1))

@@ -9,7 +9,7 @@ from flowir.kernel.analysis import stage_reads
 from flowir.kernel.arithmetic import same
 from flowir.kernel.expr import Apply, Element, Expr, Tensor
 from flowir.kernel.index import ZERO, Index, Indices, loop_index, product
-from flowir.kernel.splitting import LongRows, Segments, any_nan
+from flowir.kernel.splitting import LongRows, Segments, any_nan, tensor_in_type, with_wide_sums
 from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
@@ -37,7 +37,7 @@ class SplitReduction:
         if any(read.tensor not in e.buffers for read in stage_reads(*stage.exprs())):
             return None
         is_flat = mergeable(stage.depth, lambda at: stage.step(row, at)) == len(stage.depth)
-        return SplitReduction(e, stage, is_search) if is_flat else None
+        return SplitReduction(e, with_wide_sums(stage), is_search) if is_flat else None
 
     def emit(self, buffers: Sequence[Tensor]) -> None:
         """Leave the reduction's results in `buffers`."""
@@ -68,7 +68,7 @@ class SplitReduction:
         inits = [init(number) for number in range(len(totals))]
         last = Reduction(inits, stage.rows, (total - done,), stage.placements, rest)
         for result, buffer in zip(last.results, buffers):
-            store_rows(e, [result], [buffer])
+            store_rows(e, [tensor_in_type(result, buffer.element)], [buffer])
 
     def _stored(self, stage: Reduction) -> list[Buffer]:
         buffers = [self.e.new_buffer(result.shape, result.element) for result in stage.results]

@@ -12,7 +12,7 @@ from flowir.ir import Pass
 from flowir.kernel.analysis import is_epilogue, stage_reads
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.index import Index, product
-from flowir.kernel.splitting import LongRows, Segments
+from flowir.kernel.splitting import LongRows, Segments, with_wide_sums
 from flowir.kernel.tensors import Attention, Kernel, Reduction, Stage
 from flowir.targets.cuda.kernels.access import Output
 from flowir.targets.cuda.kernels.attention import AttentionKernel
@@ -79,6 +79,8 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
 def _split(stage: Stage) -> Reduction | None:
     """For long rows, a stage with work for many blocks. `stage` then merges its results."""
     if not isinstance(stage, Reduction) or not _LONG.has_fold(stage):
+        return None
+    if with_wide_sums(stage) is not stage:  # `stage` could only merge parts that were rounded.
         return None
     whole = copy(stage)
     segments = Segments(whole, product(whole.depth).ceildiv(_SEGMENT), Index.of(_SEGMENT))
