@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import Pass, symbols, walk
-from flowir.ir.queries import attribute_names
 
 SOURCE_NAME = "flowir.name"
 REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
@@ -50,6 +49,6 @@ class AssignLinkNames(Pass, flag="host-assign-link-names"):
 
 
 def _keep_attributes(op: ir.Operation, prefixes: tuple[str, ...]) -> None:
-    for name in attribute_names(op):
+    for name in list(op.attributes):
         if not name.startswith(prefixes):
             del op.attributes[name]
