@@ -11,6 +11,7 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.ir import bridge
+from flowir.ir.layers import describe_layers
 
 _LIBRARY_DIRS = (os.path.dirname(__file__), os.path.dirname(ir.__file__))
 _file_position = bridge.bytes_function("flowirFilePosition")
@@ -34,21 +35,22 @@ def _message(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> str:
         return "an error about a name or string that is not valid UTF-8"
 
 
-def _located(location: ir.Location, cause: str) -> str:
-    position = file_position(location)
-    return f"{position}: {cause}" if position else cause
+def located(location: ir.Location, cause: str) -> str:
+    """`file:line:col: in layer: cause`, less what the location does not say."""
+    layers = describe_layers(location)
+    return ": ".join(filter(None, [file_position(location), layers and f"in {layers}", cause]))
 
 
 def error_at(where: ir.Operation | ir.OpView | ir.Value | ir.Location, cause: str) -> CompileError:
-    """An error to raise that reads `file:line:col: cause`, and is a diagnostic in `flowir-opt`.
+    """An error to raise that starts with its place and layer, and is a diagnostic in `flowir-opt`.
 
     An op that was built without a location is reported at the nearest op around it that has one.
     """
     location = where if isinstance(where, ir.Location) else where.location
     op = where.operation if isinstance(where, ir.Operation | ir.OpView) else None
-    while op is not None and file_position(location) is None:
+    while op is not None and not located(location, ""):
         location, op = op.location, op.parent
-    error = CompileError(_located(location, cause))
+    error = CompileError(located(location, cause))
     # The location goes along as text: an error may outlive its context, or be pickled.
     error.__dict__["diagnostic"] = (str(location), cause)
     return error
@@ -75,7 +77,7 @@ def diagnostic_of(error: BaseException) -> tuple[ir.Location | None, str]:
 
 
 def _error_from(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> CompileError:
-    notes = [_located(note.location, f"note: {_message(note)}") for note in diagnostic.notes]
+    notes = [located(note.location, f"note: {_message(note)}") for note in diagnostic.notes]
     return error_at(diagnostic.location, "\n".join([_message(diagnostic), *notes]))
 
 

@@ -72,7 +72,7 @@ def as_table(
                 bandwidth,
                 f"{max(shares):.0%}" if shares else "-",
                 _printable(kernel["name"]),
-                _printable(kernel["location"] or "-"),
+                _printable(_place(kernel)),
             )
         )
     rest = max(total - counters[:, 1].sum() / 1e9, 0)
@@ -87,6 +87,11 @@ def as_table(
         f"{peak.flops / 1e9:.0f} GFLOP/s in f32, {peak.bytes / 1e9:.0f} GB/s in main memory."
     )
     return "\n".join([*lines, summary])
+
+
+def _place(kernel: dict[str, Any]) -> str:
+    layers, position = kernel.get("layers"), kernel["location"]
+    return f"{layers} ({position})" if layers and position else layers or position or "-"
 
 
 def _printable(text: str) -> str:

@@ -143,6 +143,22 @@ void flowirFilePosition(const void *location,
   receive(text.data(), text.size());
 }
 
+/// Passes `receive` each outermost name inside a location, and a zero after it.
+void flowirLocationNames(const void *location,
+                         void (*receive)(const void *, size_t)) {
+  std::string names;
+  Location::getFromOpaquePointer(location)->walk([&](Location part) {
+    auto named = dyn_cast<NameLoc>(part);
+    if (!named)
+      return WalkResult::advance();
+    names += named.getName().getValue();
+    names += '\0';
+    return WalkResult::skip();
+  });
+  if (!names.empty())
+    receive(names.data(), names.size());
+}
+
 void flowirEmitRemark(Operation *op, const char *message) {
   emitRemark(op->getLoc(), message);
 }

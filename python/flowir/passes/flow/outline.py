@@ -7,6 +7,7 @@ from mlir import ir
 
 from flowir.dialects import flow
 from flowir.ir import Pass, error_at, replace, symbols, walk
+from flowir.ir.layers import add_layers
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def _outline(region: flow.DispatchRegionOp, name: str, before: ir.Operation) -> 
         region.body.blocks[0].append_to(executable.body)
         dims, ties = list(region.result_dims), region.tied_operands
         call = flow.DispatchOp(results, name, arguments, dims, ties, ip=ir.InsertionPoint(region))
+    add_layers(executable, [inner.operation for inner in executable.body.blocks[0].operations])
     for key, attribute in region.attributes.items():
         if key not in call.attributes:
             executable.attributes[key] = attribute

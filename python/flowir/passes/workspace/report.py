@@ -10,6 +10,7 @@ from flowir.analysis.calls import CallGraph
 from flowir.ir import users, walk
 from flowir.ir.diagnostics import file_position
 from flowir.ir.functions import callee_name, is_entry
+from flowir.ir.layers import describe_layers
 from flowir.kernel.limit_stack import stack_bytes
 from flowir.passes.workspace.contract import Workspace, workspace_of
 from flowir.passes.workspace.rewrite import HEAP, SLOT
@@ -123,8 +124,6 @@ def _buffers(function: ir.Operation) -> list[dict[str, Any]]:
 
 
 def _describe(location: ir.Location) -> str | None:
-    """`file:line:col`, after the name that the program gave the place, if any."""
-    position = file_position(location)
-    if location.is_a_name():
-        return f"{location.name_str} ({position})" if position else location.name_str
-    return position
+    """`file:line:col`, after the layer, if there is one."""
+    layers, position = describe_layers(location), file_position(location)
+    return f"{layers} ({position})" if layers and position else layers or position

@@ -8,6 +8,7 @@ from mlir.dialects import llvm
 
 from flowir.ir import error_at, reporting_errors, run_pipeline
 from flowir.ir.diagnostics import file_position, verifying_once
+from flowir.ir.layers import describe_layers
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.cpu import thread_count
 from flowir.targets.host import llvm_api
@@ -83,6 +84,7 @@ def _describe_kernel(kernel: ir.Operation) -> dict[str, Any]:
     return {
         "name": source_name(kernel),
         "location": file_position(kernel.location),
+        "layers": describe_layers(kernel),
         "flops": count("flow.flops"),
         "bytes": count("flow.bytes"),
     }

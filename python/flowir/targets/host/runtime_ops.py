@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import arith, llvm
 
 from flowir.ir import Pass, build, error_at, producer, replace, walk
-from flowir.ir.diagnostics import file_position
+from flowir.ir.diagnostics import located
 from flowir.ir.values import element_bytes
 from flowir.targets.host.native_types import (
     Descriptor,
@@ -84,11 +84,11 @@ def _is_unique(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
 
 @contextmanager
 def if_failed(check: ir.Operation) -> Iterator[str]:
-    """Build what happens when a `cf.assert` fails. Yields its message, with its position."""
+    """Build what happens when a `cf.assert` fails. Yields its message, with its place."""
     message = check.attributes["msg"].value_bytes.decode(errors="replace")
-    position, (holds,) = file_position(check.location), check.operands
+    (holds,) = check.operands
     with build.if_then(arith.xori(holds, build.constant(1, holds.type))):
-        yield f"{position}: {message}" if position else message
+        yield located(check.location, message)
 
 
 def _assert(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
