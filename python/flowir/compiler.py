@@ -1,8 +1,10 @@
 """`flowir.compile`: from a source to an executable."""
 
 import gc
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from mlir import ir
@@ -10,10 +12,14 @@ from mlir import ir
 from flowir.backends import take_attachments
 from flowir.errors import CompileError, FlowIRError, LoadError
 from flowir.frontends import load_module
-from flowir.ir import new_context, run_pipeline
+from flowir.ir import Pass, Pipeline, new_context, run_pipeline
 from flowir.ir.diagnostics import verifying_once
+from flowir.ir.dumps import Dumps
+from flowir.ir.passes import name_of
+from flowir.ir.pipeline import observing
 from flowir.kernel.expr import forget_expressions
 from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results
+from flowir.passes.added import added_passes
 from flowir.passes.workspace.report import build_report
 from flowir.pipelines import phases_between
 from flowir.runtime.artifact import Artifact
@@ -40,6 +46,8 @@ def compile(
     tf32: bool = False,
     stack_limit: int = STACK_LIMIT,
     effort: Effort = "fast",
+    passes: Mapping[str, Pipeline] | None = None,
+    dump: str | os.PathLike[str] | None = None,
 ) -> Executable:
     """Compile a program. Anything wrong with it is a `CompileError`.
 
@@ -54,9 +62,22 @@ def compile(
     tf32: whether `f32` products on a GPU may round their operands to use tensor cores.
     stack_limit: the most stack bytes of one kernel; larger tiles move to the workspace.
     effort: "best" searches longer for a small workspace.
+    passes: a pipeline to run after a phase, or on the "source": `{"input": [MyPass(), "cse"]}`.
+    dump: a folder that gets a file of IR after each pass, without the weights.
     """
     options = CompileOptions(
-        target, threads, results, offload, bounds, cpu, arch, tf32, stack_limit, effort
+        target,
+        threads,
+        results,
+        offload,
+        bounds,
+        cpu,
+        arch,
+        tf32,
+        stack_limit,
+        effort,
+        passes=passes,
+        dump=dump,
     )
     with Progress() as progress:
         return Compilation(source, options, progress).executable()
@@ -77,16 +98,32 @@ class Compilation:
         self._phases = phases_between(options, start or "input", "host")
         self._options, self._progress = options, progress
         self.report: dict[str, Any] = {}
+        self.observers: list[Callable[[str, Pass | str, ir.Operation], None]] = []
+        """Each is called after each pass, with the phase, the pass and the module."""
         progress.show("reading")
         self.module = source if start else load_module(source, new_context())
         with self.module.context:
             set_bounds(self.module.operation, options.flat_bounds())
+        if options.dump is not None:
+            dumps = Dumps(options.dump)
+            dumps.write("source", self.module.operation)
+            self.observers.append(lambda at, step, op: dumps.write(f"{at}-{name_of(step)}", op))
+
+    def _observe(self, phase: str, step: Pass | str, op: ir.Operation) -> None:
+        for observer in self.observers:
+            observer(phase, step, op)
 
     @contextmanager
     def _phase(self, name: str) -> Iterator[None]:
         self._progress.show(f"{name} phase")
+        observer = partial(self._observe, name) if self.observers else None
         try:
-            with self.module.context, ir.Location.unknown(), collector_paused():
+            with (
+                self.module.context,
+                ir.Location.unknown(),
+                collector_paused(),
+                observing(observer),
+            ):
                 yield
         except FlowIRError:
             raise
@@ -118,7 +155,11 @@ class Compilation:
                 device = {**take_device_code(op), "target": target}
             attachments = [item.with_byte_blobs() for item in take_attachments(op)]
             fields = {"report": self.report, "attachments": attachments, "device": device}
-            artifact = host.build_artifact(op, output, **fields)
+            added = added_passes((self._options.passes or {}).get("host", ()))
+            is_whole = bool(added or self.observers)
+            artifact = host.build_artifact(
+                op, output, last_passes=added, is_whole=is_whole, **fields
+            )
         del self.module, op
         if artifact.weights.size > _COLLECT_BYTES:
             # The passes leave cycles that hold the context, and its copies of the weights with it.

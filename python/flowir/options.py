@@ -1,6 +1,7 @@
 """The options of `flowir.compile`, checked. Importing this does not load MLIR."""
 
 import operator
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -15,6 +16,8 @@ RESULT_MODES = get_args(Results)
 GPU_ARCHITECTURES = ("sm_80", "sm_90")
 EFFORTS = get_args(Effort)
 STACK_LIMIT = 16384
+PASS_POINTS = ("source", "input", "flow", "buffers", "kernels", "memory", "device", "host")
+"""What a user's passes may follow: the reading of the source, or a phase."""
 
 Bounds = Mapping[str, Mapping[int, Mapping[int, int]]]
 Offload = Sequence[str] | Mapping[str, Mapping[str, Any]]
@@ -34,6 +37,8 @@ class CompileOptions:
     tf32: bool = False
     stack_limit: int = STACK_LIMIT
     effort: Effort = "fast"
+    passes: Mapping[str, Any] | None = None
+    dump: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         _check_choice("target", self.target, TARGETS)
@@ -52,6 +57,12 @@ class CompileOptions:
             raise ValueError("arch and tf32 are for the CUDA targets, but target is 'cpu'")
         if self.target != "cpu" and self.offload:
             raise ValueError(f"offload is for the 'cpu' target, but target is {self.target!r}")
+        if not isinstance(self.passes, Mapping | None):
+            raise TypeError(f"passes must be {{phase: pipeline}}, not {self.passes!r:.80}")
+        for phase in self.passes or ():
+            _check_choice("a phase in passes", phase, PASS_POINTS)
+        if not isinstance(self.dump, str | os.PathLike | None):
+            raise TypeError(f"dump must be the path of a folder, not {self.dump!r:.80}")
         self.flat_bounds()
 
     def flat_bounds(self) -> list[tuple[str, int, int, int]]:

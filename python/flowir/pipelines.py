@@ -9,6 +9,7 @@ from flowir.kernel.limit_stack import LimitStack
 from flowir.options import STACK_LIMIT, CompileOptions, Results
 from flowir.passes import flow
 from flowir.passes import input as input_phase
+from flowir.passes.added import added_passes
 from flowir.passes.buffers.order import OrderDispatches
 from flowir.passes.buffers.place import PlaceBuffers
 from flowir.passes.contracts import CheckPhase
@@ -53,7 +54,7 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
     """The passes of each phase, in order. Any phase's output can be printed and carried on."""
     is_gpu = options.target != "cpu"
     target = _cuda(options) if is_gpu else _cpu(options)
-    return {
+    built_in: dict[str, Pipeline] = {
         "input": [
             Configure(options.cpu, options.threads and thread_count(options.threads)),
             schedule_lowering.pipeline(gpu=is_gpu),
@@ -70,6 +71,21 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
         "device": target.device,
         "host": host.pipeline(),
     }
+    for phase, pipeline in (options.passes or {}).items():
+        if not (added := added_passes(pipeline)):
+            continue
+        if phase == "source":
+            built_in["input"] = [added, built_in["input"]]
+        else:
+            built_in[phase] = [built_in[phase], added, _after_added(phase)]
+    return built_in
+
+
+def _after_added(phase: str) -> Pipeline:
+    """What restores or checks a phase's promise once a user's passes have run."""
+    if phase == "input":
+        return input_phase.restoring_pipeline()
+    return [CheckPhase(phase)] if phase in ("flow", "buffers", "kernels") else []  # type: ignore[arg-type]
 
 
 def phases_between(options: CompileOptions, start: str, stop: str) -> dict[str, Pipeline]:

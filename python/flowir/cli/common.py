@@ -34,15 +34,40 @@ def add_compile_flags(parser: Parser) -> None:
     flag("--tf32", action="store_true", default=None, help="f32 products on tensor cores")
     flag("--stack-limit", type=int, metavar="BYTES", help="the most stack for one kernel")
     flag("--effort", choices=EFFORTS, help="of the search for a small workspace")
+    flag = parser.add_argument_group("seeing into the pipeline").add_argument
+    flag("--load-passes", action="append", metavar="FILE.py", help="with passes, ops or back ends")
+    flag("--passes", action="append", metavar="PHASE:PIPELINE", help="run these after the phase")
+    flag("--dump-ir", dest="dump", metavar="DIR", help="write the IR after each pass")
 
 
 def compile_options(flags: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `flowir.compile` whose flags were given."""
     plain = ("target", "threads", "results", "cpu", "arch", "tf32", "stack_limit", "effort")
     options = {name: getattr(flags, name) for name in plain}
+    options["dump"] = flags.dump
+    load_pass_files(flags.load_passes)
+    options["passes"] = flags.passes and _parse_passes(flags.passes)
     options["offload"] = _parse_offload(flags.offload or [], flags.offload_option) or None
     options["bounds"] = flags.bounds and _parse_bounds(flags.bounds)
     return {name: value for name, value in options.items() if value is not None}
+
+
+def load_pass_files(paths: list[str] | None) -> None:
+    if paths:
+        from flowir.ir.discovery import import_pass_files
+
+        for failure in import_pass_files(paths):
+            raise ImportError(failure)
+
+
+def _parse_passes(texts: list[str]) -> dict[str, list[str]]:
+    passes: dict[str, list[str]] = {}
+    for text in texts:
+        phase, _, pipeline = text.partition(":")
+        if not pipeline.strip():
+            raise ValueError(f"--passes must be like input:my-pass,cse, not {text!r}")
+        passes.setdefault(phase, []).append(pipeline)
+    return passes
 
 
 def _json_bounds(text: str) -> dict[str, Any]:

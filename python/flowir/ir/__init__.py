@@ -6,9 +6,9 @@ from flowir.ir.context import new_context
 from flowir.ir.diagnostics import error_at, remark_at, reporting_errors
 from flowir.ir.editing import clone, erase_dead_ops, replace
 from flowir.ir.erasure import erase
-from flowir.ir.passes import Pass
+from flowir.ir.passes import Pass, Pipeline
 from flowir.ir.patterns import NoMatch, Rewrite, pattern
-from flowir.ir.pipeline import Pipeline, PipelinePass, nested, run_pipeline
+from flowir.ir.pipeline import PipelinePass, nested, run_pipeline
 from flowir.ir.queries import (
     ancestors,
     captured_values,

@@ -141,11 +141,17 @@ def verifies_each_pass() -> bool:
 
 
 @contextmanager
-def verifying_once(op: ir.Operation) -> Iterator[None]:
-    """Verify `op` at the end of the block, and not after each pass: for passes that are trusted."""
-    token = _verifies_each_pass.set(False)
+def verifying_each_pass(is_on: bool = True) -> Iterator[None]:
+    token = _verifies_each_pass.set(is_on)
     try:
         yield
     finally:
         _verifies_each_pass.reset(token)
+
+
+@contextmanager
+def verifying_once(op: ir.Operation) -> Iterator[None]:
+    """Verify `op` at the end of the block, and not after each pass: for passes that are trusted."""
+    with verifying_each_pass(False):
+        yield
     verify_after(op, "internal error: a pass")

@@ -39,8 +39,18 @@ class Option:
             error = ValueError if is_choice else TypeError
             raise error(f"option '{self.field}' must be {self.kind}, not {value!r}")
 
+    def show(self, value: object) -> str:
+        """The text that `parse` reads as `value`."""
+        if isinstance(value, tuple | list):
+            return ",".join(map(self.show, value))
+        if isinstance(value, bool):
+            return str(value).lower()
+        return "" if value is None else str(value)
+
     def parse(self, text: str) -> object:
         """The value that `text` stands for on the command line."""
+        if not text and _fits(None, self.type) and _without_none(self.type) is not bool:
+            return None
         try:
             return _parse(text, self.type)
         except (KeyError, ValueError):

@@ -1,6 +1,7 @@
 """The base class of passes that are written in Python."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from mlir import ir
@@ -39,3 +40,37 @@ class Pass:
     def run(self, op: ir.Operation) -> None:
         """Transform `op`, usually a module. Its context and an unknown location are entered."""
         raise NotImplementedError(f"{type(self).__name__} must define run()")
+
+
+Pipeline = Sequence["Pass | str | Pipeline"]
+"""Python passes, strings in upstream's pipeline syntax, and lists of the same."""
+
+
+class Composite(Pass):
+    """A pass that only runs others, which a pass manager may therefore hold in its place."""
+
+    is_open: ClassVar[bool] = True
+
+    @property
+    def anchor(self) -> str | None:
+        """The name of the child ops that the passes run on, if not on the op itself."""
+        return None
+
+    def passes(self) -> Pipeline:
+        raise NotImplementedError(f"{type(self).__name__} must define passes()")
+
+
+def name_of(step: Pass | str) -> str:
+    """A step of a pipeline, as messages call it."""
+    if isinstance(step, Composite) and step.anchor:
+        return f"{step.anchor}({','.join(map(name_of, steps_of(step.passes())))})"
+    return step if isinstance(step, str) else step.flag or type(step).__name__
+
+
+def steps_of(pipeline: Pass | str | Pipeline) -> list[Pass | str]:
+    """A pipeline without its inner lists."""
+    if isinstance(pipeline, Pass | str):
+        return [pipeline]
+    if not isinstance(pipeline, Sequence) or isinstance(pipeline, bytes):
+        raise TypeError(f"a pipeline holds pass instances, strings and lists, not {pipeline!r}")
+    return [step for inner in pipeline for step in steps_of(inner)]

@@ -1,7 +1,10 @@
 """Pipelines: Python lists that mix Python passes with upstream ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 from mlir import ir
 from mlir.passmanager import PassManager
@@ -9,13 +12,23 @@ from mlir.passmanager import PassManager
 from flowir.ir.context import prepare_context
 from flowir.ir.diagnostics import reporting_errors, verifies_each_pass, verify_after
 from flowir.ir.erasure import check_no_pattern_runs_on, editing
-from flowir.ir.passes import PASSES, Pass
+from flowir.ir.passes import Composite, Pass, Pipeline, name_of, steps_of
 from flowir.ir.queries import AnyOp
 from flowir.ir.recovery import run_native_passes
-from flowir.ir.registry import register_passes, reraising
+from flowir.ir.registry import flags_in, register_passes, reraising
 
-Pipeline = Sequence["Pass | str | Pipeline"]
-"""Python passes, strings in upstream's pipeline syntax, and lists of the same."""
+Observer = Callable[[Pass | str, ir.Operation], None]
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+
+
+@contextmanager
+def observing(observer: Observer | None) -> Iterator[None]:
+    """Call `observer` after each pass inside the block, but not those that a pass runs itself."""
+    token = _observer.set(observer)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
 
 
 def run_pipeline(op: ir.Module | AnyOp, pipeline: Pipeline) -> None:
@@ -30,61 +43,77 @@ def run_pipeline(op: ir.Module | AnyOp, pipeline: Pipeline) -> None:
         _run(op, pipeline)
 
 
-def _run(op: ir.Operation, step: Pass | str | Pipeline) -> None:
-    if isinstance(step, Pass):
-        _run_python(op, step)
-    elif isinstance(step, str):
-        _run_upstream(op, step)
-    elif isinstance(step, Sequence):
-        for inner in step:
-            _run(op, inner)
-    else:
-        raise TypeError(f"a pipeline holds pass instances, strings and lists, not {step!r}")
+def _run(op: ir.Operation, pipeline: Pipeline) -> None:
+    observer = _observer.get()
+    for step in steps_of(pipeline):
+        if observer is None or isinstance(step, PipelinePass):
+            _run_step(op, step)
+            continue
+        with observing(None):
+            _run_step(op, step)
+            verify_after(op, f"pass '{name_of(step)}'")
+            observer(step, op)
 
 
-def _run_python(op: ir.Operation, step: Pass) -> None:
+def _run_step(op: ir.Operation, step: Pass | str) -> None:
+    if isinstance(step, str):
+        return _run_upstream(op, step)
     with editing(op):
         step.run(op)
-    if isinstance(step, PipelinePass | _Nested):
-        return  # Each of its passes was verified.
-    if verifies_each_pass():
-        verify_after(op, f"pass '{step.flag or type(step).__name__}'")
+    if verifies_each_pass() and not isinstance(step, Composite):
+        verify_after(op, f"pass '{name_of(step)}'")
+
+
+def parse_pipeline(text: str, anchor: str) -> PassManager:
+    """Passes in upstream's syntax, for ops called `anchor`. A mistake is a `ValueError`."""
+    register_passes(flags_in(text))
+    manager = PassManager(anchor)
+    manager.add(text)
+    return manager
 
 
 def _run_upstream(op: ir.Operation, text: str) -> None:
-    python_flags = [flag for flag in PASSES if flag in text]
-    register_passes(python_flags)
-    manager = PassManager(op.name)
-    manager.add(text)
+    manager = parse_pipeline(text, op.name)
     manager.enable_verifier(verifies_each_pass())
-    if not python_flags:
+    if not flags_in(text):
         return run_native_passes(manager, op)
     with reraising(), reporting_errors(op.context):
         manager.run(op)
 
 
-class PipelinePass(Pass):
-    """A pass that is a pipeline of other passes, which gives that pipeline a flag and options."""
+class PipelinePass(Composite):
+    """A pass that is a pipeline of other passes, which gives that pipeline a flag and options.
 
-    def passes(self) -> Pipeline:
-        raise NotImplementedError(f"{type(self).__name__} must define passes()")
+    Unless it has a `run` of its own, `flowir-opt` sees each of them as a pass.
+    """
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        cls.is_open = cls.run is PipelinePass.run
 
     def run(self, op: ir.Operation) -> None:
         _run(op, self.passes())
 
 
 @dataclass(frozen=True)
-class _Nested(Pass):
+class Nested(Composite):
     name: str
-    pipeline: object
+    pipeline: Pipeline
+
+    @property
+    def anchor(self) -> str:
+        return self.name
+
+    def passes(self) -> Pipeline:
+        return self.pipeline
 
     def run(self, op: ir.Operation) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
         for child in [child.operation for block in blocks for child in block.operations]:
             if child.name == self.name:
-                _run(child, self.pipeline)  # type: ignore[arg-type]
+                _run(child, self.pipeline)
 
 
 def nested(name: str, pipeline: Pipeline) -> Pass:
     """A step that runs `pipeline` on each op called `name` directly inside the current op."""
-    return _Nested(name, pipeline)
+    return Nested(name, pipeline)

@@ -6,6 +6,7 @@
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Target/LLVMIR/Dialect/All.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -18,10 +19,11 @@ using namespace mlir;
 
 namespace {
 /// Makes the Python pass from one string for each option (null if it was not
-/// given) and runs it on the op. Without an op it only checks the options.
+/// given). A pass then runs on the op `subject`, and a pipeline adds its steps
+/// to the pass manager `subject`. Without one, only the options are checked.
 /// Returns null on success, and otherwise a message, which is empty if a
 /// diagnostic has been emitted.
-using Callback = const char *(*)(Operation *, const char *const *);
+using Callback = const char *(*)(void *subject, const char *const *);
 
 struct OptionSpec {
   std::string flag, help, kind;
@@ -75,6 +77,15 @@ public:
     return message ? errorHandler(message) : success();
   }
 
+  void setOption(size_t number, const char *text) { values[number] = text; }
+
+  const char *call(void *subject) {
+    std::vector<const char *> texts;
+    for (Option<std::string> &value : values)
+      texts.push_back(value.hasValue() ? value.getValue().c_str() : nullptr);
+    return spec.callback(subject, texts.data());
+  }
+
 protected:
   std::unique_ptr<Pass> clonePass() const override {
     return std::make_unique<PythonPass>(spec);
@@ -91,33 +102,79 @@ protected:
   }
 
 private:
-  const char *call(Operation *op) {
-    std::vector<const char *> texts;
-    for (Option<std::string> &value : values)
-      texts.push_back(value.hasValue() ? value.getValue().c_str() : nullptr);
-    return spec.callback(op, texts.data());
-  }
-
   const PassSpec &spec;
   std::deque<Option<std::string>> values;
 };
+
+/// `options` has three strings for each option: its flag, help and kind. The
+/// pass registry is never torn down, so neither is the result.
+PassSpec *newSpec(const char *flag, const char *summary,
+                  const char *const *options, size_t optionCount,
+                  const DialectRegistry *dialects, Callback callback) {
+  auto *spec = new PassSpec{flag, summary, {}, dialects, callback};
+  for (size_t i = 0; i < 3 * optionCount; i += 3)
+    spec->options.push_back({options[i], options[i + 1], options[i + 2]});
+  return spec;
+}
+
+void registerPipeline(const PassSpec *spec) {
+  auto build = [spec](OpPassManager &manager, StringRef options,
+                      function_ref<LogicalResult(const Twine &)> fail) {
+    PythonPass parsed(*spec);
+    if (failed(parsed.initializeOptions(options, fail)))
+      return failure();
+    const char *message = parsed.call(&manager);
+    return message ? fail(message) : success();
+  };
+  auto describe = [spec](function_ref<void(const detail::PassOptions &)> show) {
+    detail::PassOptions options;
+    std::deque<detail::PassOptions::Option<std::string>> values;
+    for (const OptionSpec &option : spec->options)
+      values.emplace_back(options, option.flag, llvm::cl::desc(option.help),
+                          llvm::cl::value_desc(option.kind),
+                          llvm::cl::ValueOptional);
+    show(options);
+  };
+  registerPassPipeline(spec->flag, spec->summary, build, describe);
+}
 } // namespace
 
 extern "C" {
 
-/// `options` has three strings for each option: its flag, help and kind. False
-/// if the flag is taken.
+/// False if the flag is taken.
 bool flowirRegisterPass(const char *flag, const char *summary,
                         const char *const *options, size_t optionCount,
-                        const DialectRegistry *dialects, Callback callback) {
+                        const DialectRegistry *dialects, Callback callback,
+                        bool isPipeline) {
   if (PassInfo::lookup(flag) || PassPipelineInfo::lookup(flag))
     return false;
-  // The pass registry is never torn down, so neither is this.
-  auto *spec = new PassSpec{flag, summary, {}, dialects, callback};
-  for (size_t i = 0; i < 3 * optionCount; i += 3)
-    spec->options.push_back({options[i], options[i + 1], options[i + 2]});
-  registerPass([spec] { return std::make_unique<PythonPass>(*spec); });
+  auto *spec = newSpec(flag, summary, options, optionCount, dialects, callback);
+  if (isPipeline)
+    registerPipeline(spec);
+  else
+    registerPass([spec] { return std::make_unique<PythonPass>(*spec); });
   return true;
+}
+
+/// Adds a pass that Python has made already. `values` are only for printing.
+void flowirAddPythonPass(const char *flag, const char *summary,
+                         const char *const *options, size_t optionCount,
+                         const DialectRegistry *dialects, Callback callback,
+                         OpPassManager *manager, const char *const *values) {
+  auto pass = std::make_unique<PythonPass>(
+      *newSpec(flag, summary, options, optionCount, dialects, callback));
+  for (size_t i = 0; i < optionCount; i++)
+    pass->setOption(i, values[i]);
+  manager->addPass(std::move(pass));
+}
+
+/// Adds passes in upstream's syntax. False, after a message, if it is wrong.
+bool flowirAddPasses(OpPassManager *manager, const char *text) {
+  return succeeded(parsePassPipeline(text, *manager));
+}
+
+OpPassManager *flowirNestPasses(OpPassManager *manager, const char *opName) {
+  return &manager->nest(opName);
 }
 
 /// `accept` is given the name of the input file, and may refuse it.

@@ -42,6 +42,21 @@ def pipeline() -> list[Pass | str]:
     ]
 
 
+def restoring_pipeline() -> list[Pass | str]:
+    """Normalize and guard ops that came after the input phase, and leave the others as they are."""
+    return [
+        CheckInput(),
+        Normalize(),
+        ResolveShapes(),
+        "lower-affine",
+        DefinePoison(),
+        GuardDivision(),
+        "cse",
+        "symbol-dce",
+        VerifyInputPhase(),
+    ]
+
+
 @dataclass(frozen=True)
 class InputPipeline(PipelinePass, flag="flowir-input-pipeline"):
     """Run the whole input phase."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from mlir import ir
 from mlir.dialects import llvm
 
-from flowir.ir import error_at, reporting_errors, run_pipeline
+from flowir.ir import Pipeline, error_at, reporting_errors, run_pipeline
 from flowir.ir.diagnostics import file_position, verifying_once
 from flowir.ir.layers import describe_layers
 from flowir.runtime.artifact import Artifact
@@ -32,10 +32,18 @@ _CLEAN_UP = (
 _MOST_THREADS = 8
 
 
-def build_artifact(module: ir.Operation, output: Output = "object", **fields: Any) -> Artifact:
+def build_artifact(
+    module: ir.Operation,
+    output: Output = "object",
+    *,
+    last_passes: Pipeline = (),
+    is_whole: bool = False,
+    **fields: Any,
+) -> Artifact:
     """Compile `module`, which is used up. `fields` go into the artifact as they are.
 
     With another `output` than "object", the artifact's objects are LLVM IR or assembly, to read.
+    `last_passes` run on the LLVM dialect. With `is_whole`, passes see one module and not its parts.
     """
     machine, entries = Machine.chosen(module), signatures_of(module)
     llvm_api.initialize(machine.architecture)
@@ -47,14 +55,17 @@ def build_artifact(module: ir.Operation, output: Output = "object", **fields: An
         first = next(iter(externals_of(module).values()))
         raise error_at(first, f"no back end provides the external function @{source_name(first)}")
     weights = take_weights(module)
-    parts = split(module) if output == "object" else [Part(module, False)]
+    parts = split(module) if output == "object" and not is_whole else [Part(module, False)]
+    passes = [body_passes(), last_passes]
 
     # LLVM works on the earlier parts, without the GIL, while this thread lowers the later ones.
     pool = ThreadPoolExecutor(min(thread_count(None), _MOST_THREADS), "flowir-llvm")
     try:
         filled = pool.submit(weights.fill)
         jobs = [
-            pool.submit(_generate, _llvm_ir(part.module), part.is_vectorized, machine, output)
+            pool.submit(
+                _generate, _llvm_ir(part.module, passes), part.is_vectorized, machine, output
+            )
             for part in parts
         ]
         objects = [job.result() for job in jobs]
@@ -90,9 +101,9 @@ def _describe_kernel(kernel: ir.Operation) -> dict[str, Any]:
     }
 
 
-def _llvm_ir(module: ir.Operation) -> str:
+def _llvm_ir(module: ir.Operation, passes: Pipeline) -> str:
     with verifying_once(module):
-        run_pipeline(module, body_passes())
+        run_pipeline(module, passes)
     with reporting_errors(module.context):
         return llvm.translate_module_to_llvmir(module)
 
