@@ -83,6 +83,18 @@ def load_onnxruntime(stem: Path, inputs: list[np.ndarray], threads: int) -> tupl
     return lambda: session.run(None, feed)[0], {}
 
 
+def load_openvino(stem: Path, inputs: list[np.ndarray], threads: int) -> tuple[Call, Facts]:
+    # Importing it sends a usage report over the network, unless this package seems to be absent.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    # Without the hint it computes in bf16 where the CPU has it.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    request = openvino.Core().compile_model(f"{stem}.onnx", "CPU", settings).create_infer_request()
+    feed = {f"in{number}": array for number, array in enumerate(inputs)}
+    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0], {}
+
+
 def load_pytorch(stem: Path, inputs: list[np.ndarray], threads: int) -> tuple[Call, Facts]:
     import torch
     from workloads import build
@@ -109,6 +121,7 @@ COMPILERS = {"flowir": compile_flowir, "iree": compile_iree}
 LOADERS = {
     "flowir": load_flowir,
     "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
     "pytorch": load_pytorch,
     "iree": load_iree,
 }

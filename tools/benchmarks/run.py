@@ -1,4 +1,4 @@
-"""Time FlowIR beside ONNX Runtime, PyTorch and IREE, check every result, and print ratios.
+"""Time FlowIR beside ONNX Runtime, OpenVINO, PyTorch and IREE, and check every result.
 
 The exit status is 1 if FlowIR failed or gave a wrong result.
 """
@@ -25,6 +25,7 @@ from worker import TOLERANCE, Worker
 PACKAGES = {
     "flowir": "flowir",
     "onnxruntime": "onnxruntime",
+    "openvino": "openvino",
     "pytorch": "torch",
     "iree": "iree-base-compiler",
 }
@@ -40,7 +41,7 @@ def parse_options() -> argparse.Namespace:
     peers = list(PACKAGES)[1:]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--cache", type=Path, required=True, help="a folder for exports (6 GB) and compiled files")
+    add("--cache", type=Path, required=True, help="a folder for exports (9 GB) and compiled files")
     add("--workloads", nargs="+", choices=[*GROUPS, *every], default=list(GROUPS), metavar="NAME",
         help=f"any of {', '.join([*GROUPS, *every])}; all by default")  # fmt: skip
     add("--peers", nargs="*", choices=peers, default=peers, help="all by default")
@@ -57,7 +58,8 @@ def parse_options() -> argparse.Namespace:
 
 
 def export_missing(options: argparse.Namespace) -> None:
-    formats = [".npz", ".mlir"] + [".onnx"] * ("onnxruntime" in options.peers)
+    reads_onnx = not {"onnxruntime", "openvino"}.isdisjoint(options.peers)
+    formats = [".npz", ".mlir"] + [".onnx"] * reads_onnx
     missing = [
         name
         for name in options.workloads

@@ -4,10 +4,16 @@ import statistics
 from collections.abc import Iterable
 from typing import Any
 
-from catalog import MODELS
+from catalog import EXTRA_MODELS, KINDS, MODELS
 from engines import Facts
 
-TITLES = {"flowir": "FlowIR", "onnxruntime": "ONNX Runtime", "pytorch": "PyTorch", "iree": "IREE"}
+TITLES = {
+    "flowir": "FlowIR",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "pytorch": "PyTorch",
+    "iree": "IREE",
+}
 MEGABYTE = 1e6
 
 
@@ -79,10 +85,11 @@ def _memory(workloads: dict[str, Any]) -> str:
 
 def _summary(results: dict[str, Any]) -> Iterable[str]:
     workloads = {name: result["engines"] for name, result in results["workloads"].items()}
-    ratios = [ratio for name in MODELS if (ratio := speed_ratio(workloads.get(name, {})))]
-    if len(ratios) == len(MODELS):
-        mean = statistics.geometric_mean(ratios)
-        yield f"Geometric mean over the fastest peer, {', '.join(MODELS)}: {mean:.2f}"
+    for models in (MODELS, MODELS + EXTRA_MODELS + KINDS):
+        ratios = [ratio for name in models if (ratio := speed_ratio(workloads.get(name, {})))]
+        if len(ratios) == len(models):
+            mean = statistics.geometric_mean(ratios)
+            yield f"Geometric mean over the fastest peer, {', '.join(models)}: {mean:.2f}"
     if slowdown := results.get("dynamic_over_static"):
         yield f"MiniLM with a dynamic length over the static one: {slowdown:.2f}"
     if "call_seconds" in results:

@@ -8,6 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+_IMAGE = (1, 3, 224, 224)
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -72,9 +74,7 @@ def distilgpt2() -> Workload:
 
 def _classifier(name: str) -> Workload:
     model = _pretrained("AutoModelForImageClassification", name)
-    return Workload(
-        Apply(lambda model, pixels: model(pixels).logits, model), (torch.randn(1, 3, 224, 224),)
-    )
+    return _kernel(Apply(lambda model, pixels: model(pixels).logits, model), _IMAGE)
 
 
 def whisper() -> Workload:
@@ -83,6 +83,65 @@ def whisper() -> Workload:
         Apply(lambda model, features: model(features).last_hidden_state, encoder),
         (torch.randn(1, 80, 3000) * 0.5,),
     )
+
+
+def _seeded(kind: str, shape: tuple[int, ...], **settings: Any) -> Workload:
+    """A transformers model with random weights. Its result is its first output."""
+    import transformers
+
+    model_class = getattr(transformers, kind)
+    model = model_class(model_class.config_class(**settings)).eval()
+    # Without statistics that fit the weights, activations shrink to subnormal numbers.
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.reset_parameters()
+            layer.train().momentum = 1.0
+    with torch.no_grad():
+        model(torch.randn(2, *shape[1:]))
+    return _kernel(Apply(lambda model, x: model(x)[0], model), shape)
+
+
+def efficientnet() -> Workload:
+    """B0. The configuration's defaults are those of B7."""
+    sizes = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280}
+    return _seeded("EfficientNetForImageClassification", _IMAGE, num_labels=1000, **sizes)
+
+
+class UNet(nn.Module):
+    """Three levels with group norm. It goes up once by transposed convolution, once bilinearly."""
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__()
+        self.top = self._block(3, width)
+        self.middle = self._block(width, 2 * width)
+        self.bottom = self._block(2 * width, 4 * width)
+        self.up = nn.ConvTranspose2d(4 * width, 2 * width, 4, stride=2, padding=1)
+        self.middle_again = self._block(4 * width, 2 * width)
+        self.top_again = self._block(3 * width, width)
+        self.head = nn.Conv2d(width, 4, 1)
+
+    @staticmethod
+    def _block(inputs: int, outputs: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for channels in (inputs, outputs):
+            norm = nn.GroupNorm(8, outputs)
+            nn.init.normal_(norm.weight, mean=1.0, std=0.1)
+            nn.init.normal_(norm.bias, std=0.1)
+            layers += [nn.Conv2d(channels, outputs, 3, padding=1), norm, nn.SiLU()]
+        return nn.Sequential(*layers)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        top = self.top(image)
+        middle = self.middle(functional.max_pool2d(top, 2))
+        bottom = self.bottom(functional.max_pool2d(middle, 2))
+        middle = self.middle_again(torch.cat([self.up(bottom), middle], 1))
+        resized = functional.interpolate(middle, scale_factor=2, mode="bilinear")
+        return self.head(self.top_again(torch.cat([resized, top], 1)))
+
+
+def lstm() -> Workload:
+    layers = nn.LSTM(256, 512, num_layers=2, batch_first=True)
+    return _kernel(Apply(lambda layers, x: layers(x)[0], layers), (1, 100, 256))
 
 
 def _kernel(module: nn.Module, *shapes: tuple[int, ...]) -> Workload:
@@ -105,6 +164,16 @@ BUILDERS: dict[str, Callable[[], Workload]] = {
     "resnet50": lambda: _classifier("microsoft/resnet-50"),
     "vit": lambda: _classifier("google/vit-base-patch16-224"),
     "whisper": whisper,
+    "mobilenet_v2": lambda: _seeded("MobileNetV2ForImageClassification", _IMAGE, num_labels=1000),
+    "efficientnet": efficientnet,
+    "convnext": lambda: _seeded("ConvNextForImageClassification", _IMAGE, num_labels=1000),
+    "wav2vec2": lambda: _seeded("Wav2Vec2Model", (1, 32000)),
+    "unet": lambda: _kernel(UNet(), (1, 3, 128, 128)),
+    "lstm": lstm,
+    "segformer": lambda: _seeded(
+        "SegformerForSemanticSegmentation", (1, 3, 256, 256), num_labels=150
+    ),
+    "swin": lambda: _seeded("SwinForImageClassification", _IMAGE, num_labels=1000),
     "matmul": lambda: _kernel(Apply(torch.matmul), (1024, 1024), (1024, 1024)),
     "linear_gelu": lambda: _kernel(nn.Sequential(nn.Linear(768, 3072), nn.GELU()), (128, 768)),
     "softmax": lambda: _kernel(nn.Softmax(-1), (4096, 1024)),
