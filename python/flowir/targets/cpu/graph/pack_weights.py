@@ -24,7 +24,7 @@ from flowir.ir.generics import Generic
 from flowir.kernel.structured import is_liftable
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.runtime.cpu import thread_count
-from flowir.targets.cpu.kernels.tiles import register_tile
+from flowir.targets.cpu.kernels.tiles import fitting_tile, register_tile
 from flowir.targets.host.machine import Machine
 
 _Copy = tuple[np.ndarray, np.ndarray]
@@ -99,8 +99,10 @@ def _pack(
         return
     constant = op.operands[side].owner
     weights = constant_array(constant.attributes["value"]).squeeze()
-    packing = register_tile(machine, op.results[0].type.element_type).packing
-    width, columns = packing.width, weights.shape[loops.index(own[0])]
+    tile = register_tile(machine, op.results[0].type.element_type)
+    columns = weights.shape[loops.index(own[0])]
+    packing = fitting_tile(tile, columns, machine).packing
+    width = packing.width
     if 2 * columns <= width or weights.size == 0:
         return
     # A window's loops go outside, so that the innermost runs along the other factor's channels.

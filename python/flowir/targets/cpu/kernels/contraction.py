@@ -39,7 +39,7 @@ class Product:
         if epilogue.result.element == ir.IntegerType.get_signless(1):
             return None
         tile = register_tile(e.machine, epilogue.result.element)
-        way = Orientation.choose(contraction, tile, epilogue.offset)
+        way = Orientation.choose(contraction, tile, e.machine, epilogue.offset)
         return Product(e, way, epilogue) if way else None
 
     @property

@@ -16,7 +16,8 @@ from flowir.kernel.index import (
     product,
 )
 from flowir.kernel.register_tile import RegisterTile
-from flowir.targets.cpu.kernels.tiles import RowTiles
+from flowir.targets.cpu.kernels.tiles import RowTiles, fitting_tile
+from flowir.targets.host.machine import Machine
 
 
 def plain_load(expr: Expr) -> Load | None:
@@ -44,17 +45,27 @@ class Orientation:
 
     @staticmethod
     def choose(
-        contraction: Contraction, tile: RegisterTile, offset: Callable[[Indices], Index]
+        contraction: Contraction,
+        tile: RegisterTile,
+        machine: Machine,
+        offset: Callable[[Indices], Index],
     ) -> Orientation | None:
         """The better way for results that go to `offset`. None if plain reductions do as well."""
-        ways = [Orientation(way, tile) for way in (contraction, contraction.transposed()) if way.n]
-        best = max(ways, key=lambda way: way._merit(offset))
+        packed = next((factor.packing.width for factor in contraction.stage.packed), None)
+        ways = [
+            Orientation(way, fitting_tile(tile, packed or way.extent(way.n).constant, machine))
+            for way in (contraction, contraction.transposed())
+            if way.n
+        ]
+        best = max(ways, key=lambda way: way._merit(offset, machine))
         return best if best.is_in_place or best.contraction.m else None
 
-    def _merit(self, offset: Callable[[Indices], Index]) -> tuple[bool, bool, bool]:
+    def _merit(
+        self, offset: Callable[[Indices], Index], machine: Machine
+    ) -> tuple[bool, bool, bool]:
         n = Var(self.columns)
         row = self.contraction.row(loop_index(self.batches), loop_index(self.rows), Index.of(n))
-        is_wide = self.columns.constant is None or 2 * self.columns.constant > self.tile.columns
+        is_wide = self.columns.constant is None or self.columns.constant >= machine.lanes
         return self.is_in_place, is_wide, offset(self.stage.indices(0, row)).stride(n) == 1
 
     def _stored_order(self) -> list[int] | None:

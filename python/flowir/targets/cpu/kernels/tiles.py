@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
@@ -18,11 +19,29 @@ from flowir.targets.host.machine import Machine
 
 Panel = Callable[[Indices, Index], Expr]
 
+_FEWEST_COLUMNS, _NARROW_ROWS = 4, 8
+
 
 def register_tile(machine: Machine, result: ir.Type) -> RegisterTile:
     """Six rows of accumulators, which fill three quarters of the registers."""
     row_bytes = machine.vector_registers // 8 * machine.vector_bytes
     return fma_tile(widened(result), 6, row_bytes // max(4, byte_size(result)), machine.has_fma)
+
+
+def fitting_tile(tile: RegisterTile, columns: int | None, machine: Machine) -> RegisterTile:
+    """`tile`, or a narrower and taller one if so many of its columns would be wasted."""
+    if not columns:
+        return tile
+    register = machine.vector_bytes // max(4, byte_size(tile.accumulator))
+
+    def time(width: int) -> float:
+        # A narrower tile loads more for each multiply-add.
+        load = 1 if width == tile.columns else 1.05 if width > register else 1.4
+        return math.ceil(columns / width) * max(width, register) * load
+
+    widths = [tile.columns >> n for n in range(5) if tile.columns >> n >= _FEWEST_COLUMNS]
+    width = min(widths or [tile.columns], key=lambda width: (time(width), width))
+    return tile if width == tile.columns else replace(tile, rows=_NARROW_ROWS, columns=width)
 
 
 def unroll_factor(count: Index) -> int:
