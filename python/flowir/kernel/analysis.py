@@ -74,8 +74,19 @@ def is_epilogue(tensor: Tensor, result: StageResult) -> bool:
     carried = carried_indices(tensor, result, indices)
     if carried is None:
         return False
-    reads = [read for read in stage_reads(tensor.at(carried)) if read.tensor is result]
-    return all(read.indices == indices for read in reads)
+    if all(read.indices == indices for read in _reads_of(result, tensor.at(carried))):
+        return True
+    # The algebra may not cancel a chain of reshapes, though it cancels each of them.
+    for operand, forward in tensor.carries if isinstance(tensor, Computed) else ():
+        at = operand.probe()
+        if carried_indices(operand, result, indices) is not None:
+            reads = _reads_of(result, tensor.at(forward(at)))
+            return reads <= _reads_of(result, operand.at(at)) and is_epilogue(operand, result)
+    return False
+
+
+def _reads_of(result: StageResult, expr: Expr) -> set[Element]:
+    return {read for read in stage_reads(expr) if read.tensor is result}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,19 @@ class Computed(Tensor):
         return self._known[indices]
 
 
+class Assembled(Computed):
+    """A pad or a concatenation. Its `pieces` cover it, each with the map to its own indices."""
+
+    def __init__(
+        self,
+        shape: Sequence[Index],
+        compute: Callable[[Indices], Expr],
+        pieces: Sequence[tuple[Tensor, IndexMap]],
+    ) -> None:
+        super().__init__(shape, pieces[0][0].element, compute)
+        self.pieces = pieces
+
+
 class StageResult(Tensor):
     def __init__(self, stage: Stage, shape: Sequence[Index], element: ir.Type) -> None:
         super().__init__(shape, element)

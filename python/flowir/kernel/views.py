@@ -7,7 +7,7 @@ from functools import partial
 
 from flowir.kernel.expr import Expr, Tensor, guarded
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, linearize
-from flowir.kernel.tensors import Computed
+from flowir.kernel.tensors import Assembled, Computed, IndexMap
 
 Groups = Sequence[Sequence[int]]
 
@@ -52,7 +52,21 @@ def padded(source: Tensor, shape: Indices, low: Indices, high: Indices, padding:
         margins += [n - 1 - i for i, n, after in zip(inner, source.shape, high) if after != 0]
         return guarded(margins, source.at(inner), padding)
 
-    return Computed(shape, source.element, at)
+    if not all(amount.constant is not None and amount.is_natural() for amount in (*low, *high)):
+        return Computed(shape, source.element, at)
+    pieces = [(source, _shifted(low))]
+    for axis, inner in enumerate(source.shape):
+        # A border lies within the source along the axes before its own.
+        for start, extent in ((ZERO, low[axis]), (low[axis] + inner, high[axis])):
+            border = (*source.shape[:axis], extent, *shape[axis + 1 :])
+            corner = (*low[:axis], start, *[ZERO] * (len(shape) - axis - 1))
+            if extent != 0:
+                pieces.append((Computed(border, padding.type, lambda _: padding), _shifted(corner)))
+    return Assembled(shape, at, pieces)
+
+
+def _shifted(corner: Indices) -> IndexMap:
+    return lambda indices: tuple(index + start for index, start in zip(indices, corner))
 
 
 def concatenated(sources: Sequence[Tensor], shape: Indices, axis: int) -> Tensor:
@@ -67,4 +81,10 @@ def concatenated(sources: Sequence[Tensor], shape: Indices, axis: int) -> Tensor
 
     if len(sources) == 1:
         return sources[0]
-    return Computed(shape, sources[0].element, partial(at, sources))
+    pieces, seam = [], ZERO
+    for source in sources:
+        pieces.append(
+            (source, _shifted(tuple(seam if n == axis else ZERO for n in range(len(shape)))))
+        )
+        seam += source.shape[axis]
+    return Assembled(shape, partial(at, sources), pieces)

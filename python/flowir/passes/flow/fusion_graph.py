@@ -9,7 +9,7 @@ from functools import cached_property
 from mlir import ir
 
 from flowir.analysis.contractions import contraction_roles
-from flowir.ir import captured_values, constant_value, defining_op
+from flowir.ir import captured_values, constant_value, defining_op, walk
 from flowir.ir.generics import Generic
 from flowir.ir.slices import RESHAPES
 from flowir.ir.values import is_tensor
@@ -34,6 +34,7 @@ class Access(enum.Flag):
     PARTIAL = enum.auto()
     FACTOR = enum.auto()  # In the inner loop of a register tile.
     WHOLE = enum.auto()  # By an op that needs it in memory.
+    GATHERED = enum.auto()  # At indices that a body computes.
 
 
 @dataclass(eq=False)
@@ -43,13 +44,14 @@ class Node:
     order: int
     generic: Generic | None
     inputs: dict[int, Node] = field(default_factory=dict)
-    """The producer of each operand."""
+    """The producer of each operand. The tensors that a body gathers from are numbered last."""
     users: list[tuple[Node, int]] = field(default_factory=list)
     escapes: bool = False
     """Whether something other than an operand of a node reads a result."""
     epilogue_end: Node | None = None
     """For a heavy op and the consumers that it takes along, the last of them."""
-    groups: dict[Group, Access] = field(default_factory=dict)
+    is_source: bool = False
+    """Whether it is a fill or the like, which reads no memory."""
     reason: str | None = None
     """Why its results are in memory. None if its readers compute it."""
 
@@ -75,21 +77,12 @@ class Node:
         """Whether it takes a dispatch to have its results in memory."""
         return self.kind is not Kind.VIEW or self.epilogue_end is self
 
-    @property
-    def is_source(self) -> bool:
-        """Whether it is a fill or the like, which reads no memory."""
-        if not self.is_light or self.op.name == "tensor.extract_slice":
-            return False
-        return all(
-            (self.generic is not None and not self.generic.reads(number))
-            or (number in self.inputs and self.inputs[number].is_source)
-            for number, operand in enumerate(self.op.operands)
-            if isinstance(operand.type, ir.ShapedType)
-        )
+    def gathers(self, operand: int) -> bool:
+        return operand >= len(self.op.operands)
 
     def ignores(self, operand: int) -> bool:
         """Whether an operand only gives a shape."""
-        if self.kind is Kind.OPAQUE or self.generic is None:
+        if self.kind is Kind.OPAQUE or self.generic is None or self.gathers(operand):
             return False
         is_init = operand >= self.generic.input_count
         return not self.generic.reads(operand) and not (is_init and self.generic.reduced)
@@ -107,15 +100,16 @@ class Group:
     root: Node
     members: list[Node] = field(default_factory=list)
     weight: int = 0
+    size: int = 0
+    """Like `weight`, but it counts a member each time that the kernel evaluates it."""
     rows: list[int] | None = None
+    has_heavy: bool = False
 
-    @property
-    def has_heavy(self) -> bool:
-        return self.root.epilogue_end is self.root
-
-    def add(self, node: Node) -> None:
+    def add(self, node: Node, size: int) -> None:
         self.members.append(node)
         self.weight += node.weight
+        self.size += size
+        self.has_heavy |= node.epilogue_end is node
         if node.kind is Kind.REDUCTION:
             self.rows = extents(node.op.results[0])
 
@@ -135,15 +129,33 @@ def build_graph(ops: list[ir.Operation]) -> list[Node]:
         if kind is None:
             continue
         nodes[op] = node = Node(op, kind, len(nodes), generic)
-        for number, operand in enumerate(op.operands):
+        for number, operand in enumerate([*op.operands, *_gathered_from(node)]):
             source = nodes.get(defining_op(operand))
             if source is not None:
                 node.inputs[number] = source
                 source.users.append((node, number))
+        node.is_source = _is_source(node)
     for op, node in nodes.items():
         uses = sum(1 for result in op.results for _ in result.uses)
         node.escapes = uses != len(node.users)
     return list(nodes.values())
+
+
+def _gathered_from(node: Node) -> list[ir.Value]:
+    if node.kind is not Kind.MAP or not node.asserts:
+        return []
+    return [read.operands[0] for read in walk(node.op, "tensor.extract")]
+
+
+def _is_source(node: Node) -> bool:
+    if not node.is_light or node.op.name == "tensor.extract_slice":
+        return False
+    return all(
+        (node.generic is not None and not node.generic.reads(number))
+        or (number in node.inputs and node.inputs[number].is_source)
+        for number, operand in enumerate(node.op.operands)
+        if isinstance(operand.type, ir.ShapedType)
+    )
 
 
 def _kind_of_generic(generic: Generic) -> Kind:

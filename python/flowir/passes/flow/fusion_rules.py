@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 
 from flowir.analysis.contractions import depthwise_channel
 from flowir.ir.slices import RESHAPES
+from flowir.kernel.structured import is_costly
+from flowir.passes.flow.fusion_costs import Reading, merges_axes
 from flowir.passes.flow.fusion_graph import Access, Group, Kind, Node, extents
+
+# An index's size is exponential in the depth of its divisions, and each guard is a branch.
+_MOST_DIVISIONS, _MOST_GUARDS = 3, 4
+_EVALUATIONS_PER_OP = 4
+_MOST_OVERLAP, _MOST_COSTLY_OVERLAP = 2.5, 1.25
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,10 @@ class Limits:
         default=("linalg_ext.winograd_transform",),
         metadata={"help": "ops that read overlapping windows, and can store in any order"},
     )
+    stores_pieces: bool = field(
+        default=False,
+        metadata={"help": "whether a product can store into its part of a pad or a concatenation"},
+    )
 
 
 def why_stored(node: Node) -> str | None:
@@ -33,10 +44,10 @@ def why_stored(node: Node) -> str | None:
     return None
 
 
-def why_not_inlined(node: Node, readers: Mapping[Group, Access], limits: Limits) -> str | None:
+def why_not_inlined(node: Node, readers: Mapping[Group, Reading], limits: Limits) -> str | None:
     """Why the dispatches that read `node` do not compute it themselves."""
-    for group, access in readers.items():
-        if reason := why_apart(node, group, access, limits):
+    for group, reading in readers.items():
+        if reason := why_apart(node, group, reading, limits):
             return reason
     if node.is_light:
         return None
@@ -49,14 +60,21 @@ def why_not_inlined(node: Node, readers: Mapping[Group, Access], limits: Limits)
     return None
 
 
-def why_apart(node: Node, group: Group, access: Access, limits: Limits) -> str | None:
+def why_apart(node: Node, group: Group, reading: Reading, limits: Limits) -> str | None:
     """Why `node` is not worth computing inside `group`, which reads it."""
-    if Access.WHOLE in access and node.op.name not in ("tensor.empty", "arith.constant"):
+    access = reading.access
+    if node.op.name in ("tensor.empty", "arith.constant"):
+        return None
+    if Access.WHOLE in access:
         return "its reader takes operands only from memory"
+    if reason := _why_too_large(node, group, reading, limits):
+        return reason
     if node.is_source:
         return None
     if node.kind in (Kind.HEAVY, Kind.OPAQUE):
         return "it needs loops of its own"
+    if Access.GATHERED in access and node.op.name in RESHAPES and merges_axes(node.op):
+        return "each index that gathers from it would have to be divided"
     if node.is_light:
         is_full = len(group.members) >= limits.most_scalar_ops
         return "its reader's dispatch has too many ops" if is_full else None
@@ -66,7 +84,21 @@ def why_apart(node: Node, group: Group, access: Access, limits: Limits) -> str |
         return "its reader's dispatch has too many ops"
     if node.kind is Kind.REDUCTION:
         return _why_reduction_apart(node, group, access)
-    return _why_map_apart(node, group, access)
+    return _why_map_apart(node, group, reading)
+
+
+def _why_too_large(node: Node, group: Group, reading: Reading, limits: Limits) -> str | None:
+    """The bounds that keep the time to compile a chain of views linear in its length."""
+    is_repeated = len(reading.paths) > 1
+    most_size = _EVALUATIONS_PER_OP * limits.most_scalar_ops
+    if is_repeated and group.size + reading.size(node) > most_size:
+        return "its reader would evaluate it at too many places"
+    for path in reading.onward(node):
+        if path.divisions > _MOST_DIVISIONS:
+            return "its reader's indices would nest too many divisions"
+        if path.guards > _MOST_GUARDS:
+            return "its reader would nest too many pads and concatenations"
+    return None
 
 
 def _why_reduction_apart(node: Node, group: Group, access: Access) -> str | None:
@@ -79,10 +111,16 @@ def _why_reduction_apart(node: Node, group: Group, access: Access) -> str | None
     return None
 
 
-def _why_map_apart(node: Node, group: Group, access: Access) -> str | None:
+def _why_map_apart(node: Node, group: Group, reading: Reading) -> str | None:
+    access = reading.access
     if node.asserts and Access.PARTIAL in access:
         return "the elements that are not read would go unchecked"
-    if Access.REPEATED not in access or node.op.name == "tensor.pad":
+    if node.op.name == "tensor.pad" and Access.GATHERED not in access:
+        return None
+    is_cheap = node.generic is None or not is_costly(node.generic)
+    if reading.overlap > (_MOST_OVERLAP if is_cheap else _MOST_COSTLY_OVERLAP):
+        return "overlapping slices would each compute it"
+    if Access.REPEATED not in access:
         return None
     if Access.PARTIAL in access or group.has_heavy or not _follows_reduction(node):
         return "each element would be computed many times"
@@ -96,6 +134,15 @@ def _follows_reduction(node: Node, depth: int = 8) -> bool:
         and (source.kind is Kind.REDUCTION or _follows_reduction(source, depth - 1))
         for source in node.inputs.values()
     )
+
+
+def is_stored_as_piece(node: Node, limits: Limits) -> bool:
+    """Whether the end of an epilogue goes straight to its place in a pad or a concatenation."""
+    if not limits.stores_pieces or node.escapes or len(node.users) != 1:
+        return False
+    ((user, _),) = node.users
+    is_assembly = user.op.name in ("tensor.pad", "tensor.concat") and user.kind is Kind.MAP
+    return is_assembly and user.reason is not None and user.op.block == node.op.block
 
 
 def why_not_epilogue(user: Node, chain: list[Node], limits: Limits) -> str | None:
@@ -148,6 +195,8 @@ def access_of(user: Node, operand: int, limits: Limits) -> Access:
     generic = user.generic
     if user.kind is Kind.OPAQUE:
         return Access.WHOLE
+    if user.gathers(operand):
+        return Access.GATHERED | Access.REPEATED | Access.PARTIAL
     if user.op.name in ("tensor.extract_slice", "tensor.pad"):
         return Access.PARTIAL
     if user.op.name in limits.window_ops:

@@ -8,7 +8,11 @@ from mlir import ir
 
 from flowir.ir import defining_op
 from flowir.passes.flow import fusion_rules as rules
-from flowir.passes.flow.fusion_graph import Access, Group, Kind, Node, build_graph
+from flowir.passes.flow.fusion_costs import Reading
+from flowir.passes.flow.fusion_graph import Group, Kind, Node, build_graph
+
+Readings = dict[Node, dict[Group, Reading]]
+"""For each node, the dispatches that compute it."""
 
 
 def group_ops(ops: list[ir.Operation], limits: rules.Limits) -> list[Group]:
@@ -18,16 +22,20 @@ def group_ops(ops: list[ir.Operation], limits: rules.Limits) -> list[Group]:
         if node.kind is Kind.HEAVY:
             _claim_epilogue(node, limits)
     groups = []
+    readings: Readings = {}
     for node in reversed(nodes):
         if node.epilogue_end is not None and node.epilogue_end is not node:
-            node.groups = dict.fromkeys(node.epilogue_end.groups, Access.ONCE)
+            readings[node] = dict.fromkeys(readings[node.epilogue_end], Reading())
+        elif node.epilogue_end is node and rules.is_stored_as_piece(node, limits):
+            node.reason = None
+            readings[node] = dict.fromkeys(readings[node.users[0][0]], Reading())
         else:
-            _join_readers(node, limits)
+            readings[node] = _join_readers(node, readings, limits)
         if node.reason and node.needs_kernel:
             groups.append(Group(node))
-            node.groups[groups[-1]] = Access.ONCE
-        for group in node.groups:
-            group.add(node)
+            readings[node][groups[-1]] = Reading()
+        for group, reading in readings[node].items():
+            group.add(node, reading.size(node))
     for group in groups:
         group.members = _in_operand_order(group)
     return groups[::-1]
@@ -59,21 +67,20 @@ def _epilogue(heavy: Node, limits: rules.Limits) -> tuple[list[Node], str]:
     return chain[:best], "the host program reads it or a consumer"
 
 
-def _join_readers(node: Node, limits: rules.Limits) -> None:
-    """Put `node` in the groups that read it, or give it the reason to be stored."""
-    readers: dict[Group, Access] = {}
+def _join_readers(node: Node, readings: Readings, limits: rules.Limits) -> dict[Group, Reading]:
+    """The groups that read `node` and compute it too. If it must be stored, give it the reason."""
+    readers: dict[Group, Reading] = {}
     for user, operand in node.readers:
         own = rules.access_of(user, operand, limits)
-        for group, access in user.groups.items():
-            if user.kind in (Kind.REDUCTION, Kind.HEAVY):
-                access = Access.ONCE  # Its own loops decide how it reads.
-            readers[group] = readers.get(group, Access.ONCE) | access | own
+        for group, outer in readings[user].items():
+            reading = outer.through(user, operand, own)
+            readers[group] = readers[group] | reading if group in readers else reading
     is_dead = not readers and not node.asserts and node.kind is not Kind.OPAQUE
     apart = None if is_dead else rules.why_not_inlined(node, readers, limits)
     node.reason = node.reason or rules.why_stored(node) or apart
     # A view or a fill costs its readers nothing, even if it is also stored.
-    if apart is None and (node.reason is None or not node.needs_kernel or node.is_source):
-        node.groups = readers
+    is_free = not node.needs_kernel or node.is_source
+    return readers if apart is None and (node.reason is None or is_free) else {}
 
 
 def _in_operand_order(group: Group) -> list[Node]:

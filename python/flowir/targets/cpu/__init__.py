@@ -18,7 +18,10 @@ def graph_passes() -> list[Pass]:
 def fusion() -> FormDispatches:
     """How to form dispatches."""
     return FormDispatches(
-        most_scalar_ops=96, long_row=4096, window_ops=("linalg_ext.winograd_transform",)
+        most_scalar_ops=96,
+        long_row=4096,
+        window_ops=("linalg_ext.winograd_transform",),
+        stores_pieces=True,
     )
 
 

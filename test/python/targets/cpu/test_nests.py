@@ -222,3 +222,20 @@ def test_a_view_that_is_both_gathered_from_and_an_operand():
     flipped = p.generic(grid.array[:, ::-1], "ij->ij", [p.filled(0 * grid.array)], body)
     product = flipped.array * grid.array
     p.check(p.generic(product, "ij,ij->ij", [flipped, grid], "%r = arith.mulf %a, %b : f32"))
+
+
+@both_shapes
+@pytest.mark.parametrize(
+    "shape, subscripts",
+    [
+        ((400_001, 17), "ij->j"),
+        ((17, 400_001), "ij->i"),
+        ((700, 601, 5), "ijk->k"),
+        ((5003, 3, 130), "ijk->j"),
+    ],
+)
+def test_long_sums_do_not_drift(shape, subscripts, dynamic):
+    p = Program(dynamic)
+    x = p.argument(np.full(shape, 0.1, np.float32))
+    exact = np.einsum(subscripts, x.array, dtype=np.float64)
+    p.check(p.generic(exact.astype(np.float32), subscripts, [x], ADD), tolerance=2e-5)

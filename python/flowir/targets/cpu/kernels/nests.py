@@ -13,6 +13,7 @@ from flowir.kernel.arithmetic import Values
 from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, Tensor, find
 from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
+from flowir.kernel.pieces import whole_of
 from flowir.kernel.rows import RowPlan, needed_rows, plan_rows
 from flowir.kernel.tensors import Computed, Reduction, StageResult
 from flowir.support.dtypes import byte_size
@@ -266,6 +267,7 @@ class Nest:
             return None
         point = self._point(known)
         (expr,) = self._exprs(point)
+        shape = whole_of(self.buffers[0]).shape
         terms = stage.step(row, tuple(point[axis] for axis in self.inner_axes))
         for shared in find(Element, expr, skip=(Guarded,)):
             # The result's buffer holds it meanwhile, and may be the buffer of an operand.
@@ -275,9 +277,9 @@ class Nest:
                 and shared.type == expr.type
                 and shared in find(Element, *terms, skip=(Guarded,))
                 and sum(node.tensor is shared.tensor for node in find(Element, expr, *terms)) == 1
-                and all(load.tensor.shape != self.shape for load in others)
+                and all(load.tensor.shape != shape for load in others)
                 and all(
-                    load.tensor.shape != self.shape or load.offset == self._in_output(point).offset
+                    load.tensor.shape != shape or load.offset == self._in_output(point).offset
                     for load in find(Load, shared)
                 )
                 and contiguous_run(stage, row)

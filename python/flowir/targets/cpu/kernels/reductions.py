@@ -11,8 +11,8 @@ from flowir.kernel.analysis import fold_terms, identity
 from flowir.kernel.arithmetic import Values, converted, element_of, same, widened
 from flowir.kernel.expr import Apply, Expr, Load, find
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
-from flowir.kernel.loops import fold_nest
 from flowir.kernel.tensors import Reduction
+from flowir.targets.cpu.kernels.blocked_sums import fold_in_blocks
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.vectors import (
     fold_transposing,
@@ -36,7 +36,8 @@ def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
 
     This keeps the exact meaning of any body: an argmax's ties, NaN and signed zeros too.
     """
-    is_fold = fold_terms(stage, row, tuple(map(loop_index, stage.depth))) is not None
+    combiners = [name for name, _ in fold_terms(stage, row, stage.probe()[1]) or []]
+    is_fold = bool(combiners)
 
     def step(at: Indices, held: Values) -> Values:
         terms = fold_terms(stage, row, at) if is_fold else None
@@ -45,19 +46,19 @@ def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
         with e.scope(dict(zip(stage.accumulators(row), held))):
             return [e.spread(e.value(expr)) for expr in stage.step(row, at)]
 
-    def innermost(outer: Indices, held: Values) -> Values:
+    def innermost(outer: Indices, first: Index, count: Index, held: Values) -> Values:
         return fold_transposing(
             e,
-            stage.depth[-1],
+            count,
             held,
-            lambda last: stage.step(row, (*outer, last)),
-            lambda last, carried: step((*outer, last), carried),
+            lambda last: stage.step(row, (*outer, first + last)),
+            lambda last, carried: step((*outer, first + last), carried),
         )
 
     starts = [e.spread(e.value(start)) for start in stage.starts(row)]
     if is_fold:
         starts = [converted(value, widened(element_of(value.type))) for value in starts]
-    values = fold_nest(e, stage.depth[:-1], starts, innermost)
+    values = fold_in_blocks(e, stage.depth, combiners, starts, innermost)
     return [converted(value, result.element) for value, result in zip(values, stage.results)]
 
 
@@ -98,12 +99,17 @@ def reduce_along(
         e.constant(identity(name, term.type), ir.VectorType.get([width], widened(term.type)))
         for name, term in probe
     ]
-    shares = fold_nest(
-        e,
-        stage.depth[:-merged],
-        identities,
-        lambda outer, held: fold_vectors(e, count, width, held, partial(step, outer)),
-    )
+    vectors = count.ceildiv(width)
+
+    def innermost(outer: Indices, first: Index, steps: Index, held: Values) -> Values:
+        start, length = first * width, count
+        if steps != vectors:
+            is_even = count % width == 0
+            length = steps * width if is_even else e.minimum(count - start, steps * width)
+        return fold_vectors(e, length, width, held, lambda at, held: step(outer, start + at, held))
+
+    loops, combiners = [*stage.depth[:-merged], vectors], [name for name, _ in probe]
+    shares = fold_in_blocks(e, loops, combiners, identities, innermost)
     return [
         converted(_accumulate(e, name, start, reduce_lanes(value, partial(same, name))), start.type)
         for (name, _), start, value in zip(probe, stage.starts(row), shares)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from flowir.kernel.analysis import Contraction, is_epilogue, stage_reads
 from flowir.kernel.expr import Expr, Tensor
+from flowir.kernel.pieces import pieces_of
 from flowir.kernel.rows import RowPlan, plan_rows, stage_of
-from flowir.kernel.tensors import Attention, Reduction, Stage, WinogradTransform
+from flowir.kernel.tensors import Attention, Buffer, Reduction, Stage, WinogradTransform
 from flowir.support.graphs import post_order
 from flowir.targets.cpu.kernels.attention import AttentionKernel
 from flowir.targets.cpu.kernels.contraction import Product
@@ -23,7 +24,11 @@ def store_values(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
     """Compute `values` into `buffers`. Stages that cannot be fused go through scratch first."""
     by_shape: dict[object, list[int]] = {}
     for number, value in enumerate(values):
-        if value.size != 0:
+        if pieces := pieces_of(value, buffers[number]) if len(values) == 1 else []:
+            for piece, window in pieces:
+                e.buffers[window] = e.buffers[window.whole]
+                store_values(e, [piece], [window])
+        elif value.size != 0:
             by_shape.setdefault(value.shape, []).append(number)
     for numbers in by_shape.values():
         _store_alike(e, [values[n] for n in numbers], [buffers[n] for n in numbers])
@@ -45,6 +50,9 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
             scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
             special.emit(scratch)
             _read_from(e, stage, scratch)
+    for stage in _waiting(e, [value.at(value.probe()) for value in values]):
+        if stage.results[0] not in values and _has_tiles(e, stage):
+            _store_stage(e, stage)
     while not isinstance(plan := plan_rows(values, e.buffers), RowPlan):
         _store_stage(e, plan)
     Nest(e, values, buffers, plan).emit()
@@ -66,6 +74,13 @@ def _own_generator(
     assert isinstance(stage, Reduction)
     contraction = Contraction.match(stage)
     return Product.choose(e, contraction, epilogue) if contraction else None
+
+
+def _has_tiles(e: CpuEmitter, stage: Stage) -> bool:
+    """Whether a stage is faster through scratch than a row at a time."""
+    result = stage.results[0]
+    epilogue = Epilogue(result, result, Buffer(result.shape, result.element))
+    return isinstance(stage, Reduction) and _own_generator(e, stage, epilogue) is not None
 
 
 def _store_stage(e: CpuEmitter, stage: Stage) -> None:
