@@ -27,8 +27,8 @@ from flowir.runtime.executable import Executable
 from flowir.support.collector import collector_paused
 from flowir.support.progress import Progress
 from flowir.targets import host
+from flowir.targets.host.bounds import set_bounds
 from flowir.targets.host.codegen import Output
-from flowir.targets.host.configure import set_bounds
 
 _COLLECT_BYTES = 16 << 20
 
@@ -56,7 +56,7 @@ def compile(
     threads: None is the cores that this process may use; code for a named `cpu` is planned for 8.
     results: how buffers leave functions: "out-params", "escape", "refcount" or "auto".
     offload: external back ends, the first with priority: `["blas"]` or `{"blas": {options}}`.
-    bounds: `{"main": {0: {1: 512}}}` bounds dimension 1 of argument 0.
+    bounds: `{"batch": 8}` by name, or `{"main": {0: {1: 512}}}` for dimension 1 of argument 0.
     cpu: another CPU than this one, such as "x86-64-v3" or "aarch64".
     arch: the GPU, "sm_80" or "sm_90".
     tf32: whether `f32` products on a GPU may round their operands to use tensor cores.
@@ -103,7 +103,7 @@ class Compilation:
         progress.show("reading")
         self.module = source if start else load_module(source, new_context())
         with self.module.context:
-            set_bounds(self.module.operation, options.flat_bounds())
+            set_bounds(self.module.operation, options)
         if options.dump is not None:
             dumps = Dumps(options.dump)
             dumps.write("source", self.module.operation)

@@ -19,7 +19,7 @@ STACK_LIMIT = 16384
 PASS_POINTS = ("source", "input", "flow", "buffers", "kernels", "memory", "device", "host")
 """What a user's passes may follow: the reading of the source, or a phase."""
 
-Bounds = Mapping[str, Mapping[int, Mapping[int, int]]]
+Bounds = Mapping[str, int | Mapping[int, Mapping[int, int]]]
 Offload = Sequence[str] | Mapping[str, Mapping[str, Any]]
 
 
@@ -63,10 +63,19 @@ class CompileOptions:
             _check_choice("a phase in passes", phase, PASS_POINTS)
         if not isinstance(self.dump, str | os.PathLike | None):
             raise TypeError(f"dump must be the path of a folder, not {self.dump!r:.80}")
+        self.named_bounds()
         self.flat_bounds()
 
+    def named_bounds(self) -> dict[str, int]:
+        """The bounds that go by the name of a dimension."""
+        return {
+            name: _integer(f"the size of {name!r} in bounds", size)
+            for name, size in _items({} if self.bounds is None else self.bounds)
+            if not isinstance(size, Mapping)
+        }
+
     def flat_bounds(self) -> list[tuple[str, int, int, int]]:
-        """Each bound as (function, argument, dimension, size)."""
+        """Each other bound as (function, argument, dimension, size)."""
         return [
             (
                 function,
@@ -75,6 +84,7 @@ class CompileOptions:
                 _integer("a size in bounds", size),
             )
             for function, arguments in _items({} if self.bounds is None else self.bounds)
+            if isinstance(arguments, Mapping)
             for argument, axes in _items(arguments)
             for axis, size in _items(axes)
         ]
@@ -83,7 +93,8 @@ class CompileOptions:
 def _items(level: object) -> list[tuple[Any, Any]]:
     if not isinstance(level, Mapping):
         raise TypeError(
-            f"bounds must be {{function: {{argument: {{dimension: size}}}}}}, but has {level!r:.80}"
+            "bounds must be {function: {argument: {dimension: size}}} or {name: size}, "
+            f"but has {level!r:.80}"
         )
     return list(level.items())
 

@@ -28,7 +28,7 @@ def add_compile_flags(parser: Parser) -> None:
     flag("--results", choices=RESULT_MODES, help="how buffers leave functions")
     flag("--offload", action="append", metavar="NAME,...", help="back ends, first has priority")
     flag("--offload-option", action="append", metavar="NAME.OPTION=VALUE", help="repeats")
-    flag("--bounds", action="append", metavar="FUNC:ARG:DIM=SIZE", help="repeats; or JSON")
+    flag("--bounds", action="append", metavar="NAME=SIZE", help="or FUNC:ARG:DIM=SIZE, or JSON")
     flag("--cpu", help="another CPU than this one, such as x86-64-v3 or aarch64")
     flag("--arch", choices=GPU_ARCHITECTURES, help="the GPU of a CUDA target")
     flag("--tf32", action="store_true", default=None, help="f32 products on tensor cores")
@@ -97,9 +97,15 @@ def _parse_bounds(texts: list[str]) -> dict[str, Any]:
             bounds |= _json_bounds(text)
         elif match := re.fullmatch(r"(.+):(\d+):(\d+)=(\d+)", text):
             argument, axis, size = map(int, match.groups()[1:])
-            bounds.setdefault(match[1], {}).setdefault(argument, {})[axis] = size
+            if not isinstance(arguments := bounds.setdefault(match[1], {}), dict):
+                raise ValueError(f"--bounds has {match[1]!r} as a dimension and as a function")
+            arguments.setdefault(argument, {})[axis] = size
+        elif match := re.fullmatch(r"(.+)=(\d+)", text):
+            bounds[match[1]] = int(match[2])
         else:
-            raise ValueError(f"--bounds must be like main:0:1=512, or JSON, not {text!r}")
+            raise ValueError(
+                f"--bounds must be like main:0:1=512 or batch=8, or JSON, not {text!r}"
+            )
     return bounds
 
 

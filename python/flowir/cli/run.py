@@ -13,11 +13,11 @@ import numpy as np
 
 import flowir
 from flowir.cli.common import Parser, add_compile_flags, compile_options, run_command, source_named
-from flowir.cli.values import difference, format_value, parse_value
+from flowir.cli.values import difference, format_value, goes_by_name, parse_values
 from flowir.runtime import profile
 from flowir.runtime.container import MAGIC
 from flowir.runtime.files import atomic_write
-from flowir.runtime.signature import Signature
+from flowir.runtime.signature import Signature, Value
 
 _LEAST_RUNS = 5
 
@@ -28,7 +28,8 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     flag("source", metavar="IN", help="a source, an artifact, or - for standard input")
     flag("--function", help="default: main, or the only public function")
     repeated: dict[str, Any] = {"action": "append", "default": []}
-    flag("--input", **repeated, help="each argument: 3.5, 2x2xf32=1,2,3,4, @x.npy or random")
+    flag("--input", **repeated, help="[NAME=] 3.5, 2x2xf32=1,2,3,4, @x.npy or random; or @all.npz")
+    flag("--seed", type=int, help="of the random numbers that the program draws")
     flag("--output", **repeated, help="each result: @y.npy, or - to print it")
     flag("--expected-output", **repeated, metavar="VALUE", help="each result, written as an input")
     flag("--rtol", type=float, default=1e-4, help="relative tolerance (default: %(default)s)")
@@ -64,14 +65,29 @@ def _executable(flags: argparse.Namespace) -> flowir.Executable:
     return flowir.load(flags.source, flags.threads)
 
 
-def _check_counts(flags: argparse.Namespace, signature: Signature) -> None:
-    if len(flags.input) != len(signature.arguments):
-        wanted = len(signature.arguments)
-        raise ValueError(f"{signature} needs {wanted} --input flags, but got {len(flags.input)}")
-    for name, given in (("--output", flags.output), ("--expected-output", flags.expected_output)):
-        if given and len(given) != len(signature.results):
-            wanted = len(signature.results)
-            raise ValueError(f"{signature} needs {wanted} {name} flags, but got {len(given)}")
+def _values(
+    flags: argparse.Namespace, signature: Signature
+) -> tuple[list[np.ndarray], dict[int, np.ndarray]]:
+    """The inputs, and the expected results by position."""
+
+    def check_count(flag: str, count: int, values: tuple[Value, ...], lacking: str = "") -> None:
+        if count != len(values):
+            needs = f"{signature} needs {len(values)} {flag} flags"
+            raise ValueError(f"{needs}, but got {count}{lacking}")
+
+    def parse(flag: str, texts: list[str], values: tuple[Value, ...]) -> dict[int, np.ndarray]:
+        if not any(goes_by_name(text, values) for text in texts):
+            check_count(flag, len(texts), values)
+        return parse_values(flag, texts, values)
+
+    inputs = parse("--input", flags.input, signature.inputs)
+    labels = [value.label for n, value in enumerate(signature.inputs) if n not in inputs]
+    check_count("--input", len(inputs), signature.inputs, f": it lacks {', '.join(labels)}")
+    if flags.output:
+        check_count("--output", len(flags.output), signature.results)
+    texts = flags.expected_output
+    expected = parse("--expected-output", texts, signature.results) if texts else {}
+    return [inputs[n] for n in sorted(inputs)], dict(sorted(expected.items()))
 
 
 def _interruptible(work: Callable[[], Any]) -> Any:
@@ -95,7 +111,7 @@ def _time_calls(call: Callable[[], object], seconds: float) -> list[float]:
 
 def _measure(flags: argparse.Namespace, function: Any, inputs: list[np.ndarray]) -> None:
     def repeat() -> list[float]:
-        return _time_calls(lambda: function(*inputs), flags.seconds)
+        return _time_calls(lambda: function(*inputs, seed=flags.seed), flags.seconds)
 
     if flags.benchmark:
         times = [1e3 * seconds for seconds in _interruptible(repeat)]
@@ -122,12 +138,9 @@ def _run(flags: argparse.Namespace) -> int:
     signature = function.signature
     if flags.profile and hasattr(executable, "ptx"):
         raise ValueError("--profile is for the cpu target")
-    _check_counts(flags, signature)
-    arguments = enumerate(zip(flags.input, signature.arguments, strict=True))
-    inputs = [parse_value(text, value, seed) for seed, (text, value) in arguments]
-    expected = [parse_value(*pair, 0) for pair in zip(flags.expected_output, signature.results)]  # noqa: B905
+    inputs, expected = _values(flags, signature)
 
-    returned = _interruptible(lambda: function(*inputs))
+    returned = _interruptible(lambda: function(*inputs, seed=flags.seed))
     results = list(returned or ()) if len(signature.results) != 1 else [returned]
     is_quiet = flags.benchmark or flags.profile or expected
     for result, output in zip(results, flags.output or ([] if is_quiet else ["-"] * len(results))):  # noqa: B905
@@ -138,12 +151,14 @@ def _run(flags: argparse.Namespace) -> int:
                 np.save(file, result, allow_pickle=False)
 
     status = 0
-    for value, result, wanted in zip(signature.results, results, expected):  # noqa: B905
+    for position, wanted in expected.items():
+        value, result = signature.results[position], results[position]
         if mismatch := difference(result, wanted, flags.rtol, flags.atol):
             print(f"flowir-run: error: {value.label} does not match: {mismatch}", file=sys.stderr)
             status = 1
     if expected and not status:
-        print("all results match", file=sys.stderr)
+        which = "all" if len(expected) == len(results) else f"{len(expected)} of {len(results)}"
+        print(f"{which} results match", file=sys.stderr)
     _measure(flags, function, inputs)
     return status
 

@@ -4,6 +4,10 @@ import math
 import re
 import tokenize
 import warnings
+import zipfile
+import zlib
+from collections.abc import Sequence
+from typing import IO
 
 import numpy as np
 
@@ -15,15 +19,68 @@ _BOOLEANS = {"true": True, "false": False}
 _MOST_PRINTED = 1024
 
 
+def parse_values(flag: str, texts: list[str], values: Sequence[Value]) -> dict[int, np.ndarray]:
+    """The arrays of a repeated flag, by their position in `values`.
+
+    `name=TEXT` and the members of `@all.npz` go by name. The others take the free places in order.
+    """
+    arrays: dict[int, np.ndarray] = {}
+    unnamed = []
+    for text in texts:
+        if places := _named_by(text, values):
+            place = max(places, key=lambda n: len(values[n].name or ""))
+            rest = text.removeprefix(f"{values[place].name}=")
+            found = {place: parse_value(rest, values[place], place)}
+        elif _is_npz(text):
+            found = _read_npz(text[1:], values)
+        else:
+            _refuse_unknown_name(flag, text, values)
+            unnamed.append(text)
+            continue
+        if twice := sorted(found.keys() & arrays.keys()):
+            raise ValueError(f"{flag} gives {values[twice[0]].label} twice")
+        arrays |= found
+    free = [place for place in range(len(values)) if place not in arrays]
+    if len(unnamed) > len(free):
+        raise ValueError(f"{flag} gives {len(arrays) + len(unnamed)} values for {len(values)}")
+    return arrays | {n: parse_value(text, values[n], n) for n, text in zip(free, unnamed)}  # noqa: B905
+
+
+def goes_by_name(text: str, values: Sequence[Value]) -> bool:
+    return bool(_named_by(text, values)) or _is_npz(text)
+
+
+def _named_by(text: str, values: Sequence[Value]) -> list[int]:
+    return [n for n, value in enumerate(values) if value.name and text.startswith(f"{value.name}=")]
+
+
+def _is_npz(text: str) -> bool:
+    return text.startswith("@") and text.lower().endswith(".npz")
+
+
+def _refuse_unknown_name(flag: str, text: str, values: Sequence[Value]) -> None:
+    name, equals, rest = text.partition("=")
+    names = [value.name for value in values if value.name]
+    is_named = rest.startswith("@") or (names and not _type_in(name))
+    if equals and is_named and not text.startswith("@"):
+        known = f"the names are {names}" if names else "the source gives no names"
+        raise ValueError(f"{flag}: {name!r} is no name here, and no type such as 2x3xf32; {known}")
+
+
+def _type_in(text: str) -> re.Match[str] | None:
+    match = _TYPE.fullmatch(text.strip())
+    return match if match and match[2] in DTYPES else None
+
+
 def parse_value(text: str, expected: Value, seed: int) -> np.ndarray:
     """The array that `text` stands for. What the text leaves open comes from `expected`."""
     if text.startswith("@"):
-        return _read_npy(text[1:], expected)
+        with open(text[1:], "rb") as file:
+            return _read_npy(file, text[1:], expected)
     type_text, _, elements = text.rpartition("=")
     shape, element = expected.shape, expected.element
     if type_text:
-        match = _TYPE.fullmatch(type_text.strip())
-        if not match or match[2] not in DTYPES:
+        if not (match := _type_in(type_text)):
             raise ValueError(f"{expected.label}: {type_text!r} is not a type such as 2x3xf32")
         shape, element = tuple(map(int, match[1].split("x")[:-1])), match[2]
     if None in shape:
@@ -63,8 +120,27 @@ def _random(shape: tuple[int, ...], dtype: np.dtype, seed: int) -> np.ndarray:
     return np.asarray(generator.uniform(-1, 1, shape)).astype(dtype)
 
 
-def _read_npy(path: str, expected: Value) -> np.ndarray:
-    with open(path, "rb") as file, warnings.catch_warnings():
+def _read_npz(path: str, values: Sequence[Value]) -> dict[int, np.ndarray]:
+    """The members that have a value's name, or the `arr_N` that `numpy.savez` gives by default."""
+    arrays = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member.removesuffix(".npy") for member in archive.namelist()]
+            for place, value in enumerate(values):
+                name = value.name if value.name in members else f"arr_{place}"
+                if name in members:
+                    with archive.open(archive.namelist()[members.index(name)]) as file:
+                        arrays[place] = _read_npy(file, f"{name!r} in {path}", value)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        raise ValueError(f"{path} is not a whole .npz file: {error}") from None
+    if values and not arrays:
+        wanted = [value.name or f"arr_{place}" for place, value in enumerate(values)]
+        raise ValueError(f"{path} has none of {wanted}: it holds {members}")
+    return arrays
+
+
+def _read_npy(file: IO[bytes], path: str, expected: Value) -> np.ndarray:
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About headers from Python 2, which do load.
         try:
             array = np.lib.format.read_array(file, allow_pickle=False)

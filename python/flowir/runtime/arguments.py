@@ -35,7 +35,6 @@ def scalar_word(value: Value, argument: Any) -> int:
 
 def shape_words(signature: Signature, arguments: tuple[Any, ...]) -> list[int]:
     """The words of a call with null addresses, which is enough to compute sizes from."""
-    signature.check_count(len(arguments))
     words = []
     for value, argument in zip(signature.arguments, arguments, strict=True):
         if value.kind == "scalar":
@@ -48,7 +47,6 @@ def shape_words(signature: Signature, arguments: tuple[Any, ...]) -> list[int]:
 
 def apart_from_memrefs(signature: Signature, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """The arguments, with a copy of each tensor that a write to a memref would change."""
-    signature.check_count(len(arguments))
     pairs = [
         (value.kind, argument if value.kind == "scalar" else checked_array(value, argument))
         for value, argument in zip(signature.arguments, arguments, strict=True)
@@ -67,8 +65,6 @@ class Arguments:
 
     def __init__(self, signature: Signature, arguments: tuple[Any, ...]) -> None:
         values = signature.arguments
-        if len(arguments) != len(values):
-            signature.check_count(len(arguments))
         words: list[int] = []
         self.words = words
         self.sizes: list[object] = []

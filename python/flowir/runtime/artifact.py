@@ -27,7 +27,7 @@ class Artifact:
     externals: dict[str, str] = field(default_factory=dict)
     """The program's name for each external kernel's symbol."""
     kernels: list[dict[str, Any]] = field(default_factory=list)
-    """The name, location, flops and bytes of each kernel, in the order of the profile."""
+    """The name, location, layers, flops and bytes of each kernel, in the order of the profile."""
     report: dict[str, Any] = field(default_factory=dict)
     attachments: list[Attachment] = field(default_factory=list)
     device: dict[str, Any] | None = None

@@ -1,6 +1,5 @@
 """The `.flowir` file format. docs/artifacts.md describes it."""
 
-import dataclasses
 import json
 import mmap
 import os
@@ -19,7 +18,7 @@ from flowir.runtime.buffers import ALIGNMENT, HUGE_PAGE, prefer_huge_pages, zero
 from flowir.runtime.signature import Signature
 
 MAGIC = b"\x89FLOWIR\n"
-VERSION = 1
+VERSION = 2
 _HEAD = struct.Struct("<8sII")  # Magic, version, and the CRC-32 of all that follows.
 _SIZES = struct.Struct("<QQQ")  # Bytes in the file, bytes of JSON, and where the data starts.
 _HEADER_BYTES = _HEAD.size + _SIZES.size
@@ -54,7 +53,7 @@ def encode(artifact: Artifact) -> list[Any]:
     metadata = vars(artifact) | {
         "weights": add(artifact.weights),
         "objects": [add(code) for code in artifact.objects],
-        "entries": {name: dataclasses.asdict(entry) for name, entry in artifact.entries.items()},
+        "entries": {name: entry.to_json() for name, entry in artifact.entries.items()},
         "attachments": [
             vars(item) | {"blobs": {name: add_blob(name, b) for name, b in item.blobs.items()}}
             for item in artifact.attachments
@@ -69,7 +68,12 @@ def encode(artifact: Artifact) -> list[Any]:
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    return [_HEAD.pack(MAGIC, VERSION, checksum), *pieces]
+    return [_HEAD.pack(MAGIC, _version_of(artifact), checksum), *pieces]
+
+
+def _version_of(artifact: Artifact) -> int:
+    """The oldest version that holds `artifact`, so that older readers load what they can."""
+    return max(entry.format_version for entry in artifact.entries.values())
 
 
 def decode(data: np.ndarray, name: str) -> Artifact:

@@ -69,6 +69,7 @@ class NativeEntry:
 
     def out_shapes(self, words: Sequence[int]) -> list[tuple[int, ...]]:
         """The shape of each out-param, given the words of the arguments alone."""
+        self.signature.check_equal_sizes(words)
         if self._shapes is None:
             return self._static_shapes
         dims = self._shapes.call(*words)[:]

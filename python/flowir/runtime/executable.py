@@ -31,7 +31,8 @@ class Executable:
         # A program for another CPU can still be saved.
         if cpu_mismatch(artifact) is None:
             self._functions = self._link(count)
-        self._default = self._functions.get(self._default_name() or "")
+        default = self._functions.get(self._default_name() or "")
+        self._default = default and default.__call__  # A bound method is quicker to call.
 
     def _link(self, threads: int) -> dict[str, Any]:
         if self._artifact.device is not None:
@@ -63,12 +64,17 @@ class Executable:
             raise TypeError(f"there is no @main, so choose a function by name from {list(self)}")
         return self[name]
 
-    def __call__(self, *args: Any, out: Any = None, workspace: Any = None) -> Any:
-        return (self._default or self._default_function())(*args, out=out, workspace=workspace)
+    def __call__(
+        self, *args: Any, out: Any = None, workspace: Any = None, seed: Any = None, **named: Any
+    ) -> Any:
+        call = self._default or self._default_function()
+        if out is None and workspace is None and seed is None:
+            return call(*args, **named)  # Keywords cost a repeated call a tenth of its time.
+        return call(*args, out=out, workspace=workspace, seed=seed, **named)
 
-    def workspace_size(self, *args: Any) -> int:
+    def workspace_size(self, *args: Any, **named: Any) -> int:
         """The bytes of workspace that calling this executable with such arguments needs."""
-        return self._default_function().workspace_size(*args)
+        return self._default_function().workspace_size(*args, **named)
 
     def report(self) -> dict[str, Any]:
         """Kernels, dispatches and memory, for each public function, as JSON values."""

@@ -12,6 +12,7 @@ from flowir.runtime.arguments import Arguments, apart_from_memrefs, is_dense, sh
 from flowir.runtime.arrays import as_array, overlap
 from flowir.runtime.buffers import address_of, checks, new_array, view_memory, zeroed_pages
 from flowir.runtime.entry import NativeEntry, Returned
+from flowir.runtime.names import NamedFunction, bind
 from flowir.runtime.program import Program
 from flowir.runtime.repeat import Repeat
 from flowir.runtime.signature import Signature, Value
@@ -26,26 +27,28 @@ class _Plan(NamedTuple):
     repeat: Repeat | None = None
 
 
-class Function:
+class Function(NamedFunction):
     """Checks a call, provides its results and its workspace, and makes one native call."""
 
     def __init__(self, program: Program, signature: Signature) -> None:
-        self.signature = signature
+        super().__init__(signature)
         self.program = program
         self._entry = NativeEntry(program, signature)
         self._mixes_kinds = {"tensor", "memref"} <= {value.kind for value in signature.arguments}
-        self._has_open_sizes = bool(signature.shape_symbol or signature.workspace_symbol)
+        self._has_open_sizes = bool(
+            signature.shape_symbol or signature.workspace_symbol or signature.equal_sizes
+        )
         self._can_repeat = Repeat.suits(signature)
+        # A call with just this many arguments needs no binding. A seed always does.
+        self._plain_count = len(signature.inputs) if signature.inputs == signature.arguments else -1
         self._latest: tuple[object, _Plan | None] = (None, None)
         # One for each call that has run at once. `pop` and `append` need no lock, so none can be
         # held across a fork.
         self._idle_workspaces: list[np.ndarray] = []
 
-    def __repr__(self) -> str:
-        return f"<flowir function {self.signature}>"
-
-    def workspace_size(self, *args: Any) -> int:
+    def workspace_size(self, /, *args: Any, **named: Any) -> int:
         """The bytes of workspace that a call with arguments of these shapes needs."""
+        (args,) = bind(self.signature, args, named)
         return self._plan(shape_words(self.signature, args)).workspace_bytes
 
     def _plan(self, words: list[int]) -> _Plan:
@@ -58,18 +61,25 @@ class Function:
         all_words = [*words, *(word for shape in shapes for word in (0, *shape))]
         return _Plan(out_params, self._entry.workspace_size(all_words))
 
-    def __call__(self, *args: Any, out: Any = None, workspace: Any = None) -> Any:
+    def __call__(
+        self, /, *args: Any, out: Any = None, workspace: Any = None, seed: Any = None, **named: Any
+    ) -> Any:
         """Run the function. One result comes back as an array, several as a tuple.
 
         `out` is an array for the result, or a sequence with an array or None for each result.
         `workspace` is at least `workspace_size(*args)` writable bytes, aligned to 64.
+        `seed` decides the random numbers; without it, each call draws others.
         """
+        if named or seed is not None or len(args) != self._plain_count:
+            args, out, workspace = bind(
+                self.signature, args, named, out=out, workspace=workspace, seed=seed
+            )
         sizes, plan = self._latest
         if plan and plan.repeat and workspace is None:
             if prepared := plan.repeat.prepare(args, out):
                 words, results = prepared
                 self._invoke_with_own_workspace(words, plan.workspace_bytes)
-                return results[0] if len(results) == 1 else tuple(results) or None
+                return results[0] if len(results) == 1 else self._result_tuple(results) or None
 
         if self._mixes_kinds:
             args = apart_from_memrefs(self.signature, args)
@@ -111,7 +121,7 @@ class Function:
             arguments.write_back()
         if targets is not None:
             results = self._deliver(results, targets, out)
-        return results[0] if len(results) == 1 else tuple(results) or None
+        return results[0] if len(results) == 1 else self._result_tuple(results) or None
 
     def _invoke_with_own_workspace(self, words: list[int], needed: int) -> list[Any]:
         if not needed:

@@ -31,8 +31,6 @@ class Repeat:
 
     def prepare(self, args: tuple[Any, ...], out: Any) -> tuple[list[int], list[Any]] | None:
         """The words and the results of the call, or None if it differs."""
-        if len(args) != len(self._arguments):
-            return None
         words = self._words.copy()
         for array, (at, shape, dtype, _) in zip(args, self._arguments):
             if not _is_like(array, shape, dtype):

@@ -8,15 +8,18 @@ import math
 import numbers
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from itertools import zip_longest
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from flowir.support.dtypes import DTYPES, type_name
 
 Sizes = tuple[int | None, ...]
+
+_FIELDS_OF_VERSION_2 = ("name", "dims", "is_seed")
 
 
 def describe_dtype(dtype: np.dtype) -> str:
@@ -27,9 +30,10 @@ def describe_dtype(dtype: np.dtype) -> str:
         return str(dtype)
 
 
-def describe_shape(shape: Sizes) -> str:
-    """A shape as NumPy prints it, with `?` for a size that may be anything."""
-    return str(tuple(shape)).replace("None", "?")
+def describe_shape(shape: Sequence[int | str | None]) -> str:
+    """A shape as NumPy prints it, with a name or `?` for a size that may be anything."""
+    sizes = ["?" if size is None else str(size) for size in shape]
+    return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Value:
     strides: Sizes | None = None
     """In elements, for a memref whose layout is not the identity."""
     out_param: bool = False
+    name: str | None = None
+    dims: tuple[str, ...] = ()
+    """The name of each dimension, which may be empty, or nothing if none has one."""
+    is_seed: bool = False
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -53,6 +61,15 @@ class Value:
     def word_count(self) -> int:
         """The words that this takes as an argument."""
         return 1 + len(self.shape) + len(self.strides or ())
+
+    @property
+    def named_shape(self) -> tuple[int | str | None, ...]:
+        pairs = zip_longest(self.shape, self.dims)
+        return tuple(name or None if size is None else size for size, name in pairs)
+
+    def describe_axis(self, axis: int) -> str:
+        name = f" ({self.dims[axis]!r})" if self.dims and self.dims[axis] else ""
+        return f"dimension {axis}{name} of {self.label}"
 
     def __str__(self) -> str:
         dims = "".join(f"{'?' if size is None else size}x" for size in self.shape)
@@ -90,12 +107,12 @@ class Value:
         ):
             raise ValueError(
                 f"{self.label} must have rank {len(self.shape)} and shape "
-                f"{describe_shape(self.shape)}, but has shape {tuple(shape)}"
+                f"{describe_shape(self.named_shape)}, but has shape {tuple(shape)}"
             )
         for axis, bound in enumerate(self.bounds or ()):
             if bound is not None and shape[axis] > bound:
                 raise ValueError(
-                    f"dimension {axis} of {self.label} must be at most its bound, {bound}, "
+                    f"{self.describe_axis(axis)} must be at most its bound, {bound}, "
                     f"but is {shape[axis]}"
                 )
 
@@ -171,6 +188,14 @@ class Value:
         return math.prod(shape) * self.dtype.itemsize
 
 
+class Axis(NamedTuple):
+    """A dimension of an argument, and its place among the words of a call."""
+
+    value: Value
+    axis: int
+    word: int
+
+
 @dataclass(frozen=True)
 class Signature:
     """An entry function. Each of its symbols is a `FlowirEntry` of runtime.h."""
@@ -186,14 +211,44 @@ class Signature:
     """Where `workspace_bytes` is None, gives them from the words of arguments and out-params."""
     workspace_alignment: int = 64
 
+    @cached_property
+    def inputs(self) -> tuple[Value, ...]:
+        """The arguments that a caller gives: all but the seed."""
+        return tuple(value for value in self.arguments if not value.is_seed)
+
     def __str__(self) -> str:
-        arguments, results = (", ".join(map(str, side)) for side in (self.arguments, self.results))
-        return f"@{self.name}({arguments}) -> ({results})"
+        inputs, results = (
+            ", ".join(f"{value.name}: {value}" if value.name else str(value) for value in side)
+            for side in (self.inputs, self.results)
+        )
+        return f"@{self.name}({inputs}) -> ({results})"
 
     def check_count(self, count: int) -> None:
         """Refuse a call with too few or too many arguments."""
-        if count != len(self.arguments):
-            raise TypeError(f"{self} takes {len(self.arguments)} arguments, but got {count}")
+        if count != len(self.inputs):
+            raise TypeError(f"{self} takes {len(self.inputs)} arguments, but got {count}")
+
+    @cached_property
+    def equal_sizes(self) -> list[tuple["Axis", "Axis"]]:
+        """Each dimension of an argument whose name an earlier one has, after that one."""
+        first: dict[str, Axis] = {}
+        pairs, start = [], 0
+        for value in self.arguments:
+            for axis, name in enumerate(value.dims):
+                here = Axis(value, axis, start + 1 + axis)
+                if name and first.setdefault(name, here) is not here:
+                    pairs.append((first[name], here))
+            start += value.word_count
+        return pairs
+
+    def check_equal_sizes(self, words: Sequence[int]) -> None:
+        """Refuse a call in which two dimensions of one name differ."""
+        for first, other in self.equal_sizes:
+            if words[first.word] != words[other.word]:
+                raise ValueError(
+                    f"{other.value.describe_axis(other.axis)} is {words[other.word]}, but must "
+                    f"equal {first.value.describe_axis(first.axis)}, which is {words[first.word]}"
+                )
 
     def out_items(self, out: Any) -> Sequence[Any]:
         """What `out` holds for each result."""
@@ -204,9 +259,24 @@ class Signature:
             raise ValueError(f"out must hold {len(self.results)} arrays, but holds {len(items)}")
         return items
 
+    @property
+    def format_version(self) -> int:
+        """The first version of the artifact format that can hold this."""
+        values = [*self.arguments, *self.results]
+        return 2 if any(getattr(v, key) for v in values for key in _FIELDS_OF_VERSION_2) else 1
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields, without the empty ones that a reader of version 1 would refuse."""
+        fields = asdict(self)
+        for item in (*fields["arguments"], *fields["results"]):
+            for key in _FIELDS_OF_VERSION_2:
+                if not item[key]:
+                    del item[key]
+        return fields
+
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Signature":
-        """The inverse of `dataclasses.asdict`."""
+        """The inverse of `to_json`."""
 
         def value(item: dict[str, Any]) -> Value:
             return Value(**{k: tuple(v) if isinstance(v, list) else v for k, v in item.items()})  # type: ignore[arg-type]

@@ -42,6 +42,14 @@ static inline flowir_status check_size(const char *name, int64_t size,
                 name, (long long)bound, (long long)size);
 }
 
+static inline flowir_status check_equal(const char *name, int64_t size,
+                                        const char *other, int64_t other_size) {
+  if (size == other_size)
+    return FLOWIR_OK;
+  return refuse(FLOWIR_INVALID_ARGUMENT, "%s is %lld, but %s is %lld", other,
+                (long long)other_size, name, (long long)size);
+}
+
 // `words` are an address and `rank` sizes. Only an empty buffer may be null.
 static inline flowir_status check_buffer(const char *name, const int64_t *words,
                                          int rank) {

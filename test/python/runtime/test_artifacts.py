@@ -92,7 +92,7 @@ def test_what_is_no_whole_artifact(saved):
     for contents, message in [
         (data + b"\0", "damaged"),
         (MODEL.read_bytes(), "not a FlowIR artifact"),
-        (data[:8] + struct.pack("<I", 2) + data[12:], "version 2, which is newer"),
+        (data[:8] + struct.pack("<I", 99) + data[12:], "version 99, which is newer"),
         (data[:12] + struct.pack("<I", zlib.crc32(garbled)) + garbled, "metadata is invalid"),
     ]:
         saved.write_bytes(contents)

@@ -14,6 +14,7 @@ from flowir.runtime.cuda.call import Array, Call
 from flowir.runtime.cuda.driver import Memory, Resource
 from flowir.runtime.cuda.session import LazySession, Session
 from flowir.runtime.entry import NativeEntry, Returned
+from flowir.runtime.names import NamedFunction, bind
 from flowir.runtime.signature import Signature
 
 _MOST_GRAPHS = 16
@@ -27,29 +28,26 @@ class _Replay:
     graph: Resource | None = None
 
 
-class CudaFunction:
+class CudaFunction(NamedFunction):
     """Results are NumPy arrays, or `DeviceArray`s if any argument is a tensor on the device.
 
     A call returns when its work is complete. The calls of one executable take turns.
     """
 
     def __init__(self, session: LazySession, signature: Signature) -> None:
-        self.signature = signature
+        super().__init__(signature)
         self._session = session
         self._entry: NativeEntry | None = None
         self._kept: dict[str, Memory] = {}
         self._replays: dict[tuple[int, ...], _Replay] = {}
 
-    def __repr__(self) -> str:
-        return f"<flowir function {self.signature}>"
-
     @cached_property
     def _sizes(self) -> NativeEntry:
         return NativeEntry(self._session.sizing_program, self.signature)
 
-    def workspace_size(self, *args: Any) -> int:
+    def workspace_size(self, /, *args: Any, **named: Any) -> int:
         """The bytes of workspace that a call with arguments of these shapes needs."""
-        self.signature.check_count(len(args))
+        (args,) = bind(self.signature, args, named)
         stand_ins = [
             np.broadcast_to(np.zeros((), value.dtype), tuple(item.shape))
             if is_on_device(item) and value.kind != "scalar"
@@ -61,7 +59,12 @@ class CudaFunction:
             words += (0, *shape)
         return self._sizes.workspace_size(words)
 
-    def __call__(self, *args: Any, out: Any = None, workspace: Any = None) -> Any:
+    def __call__(
+        self, /, *args: Any, out: Any = None, workspace: Any = None, seed: Any = None, **named: Any
+    ) -> Any:
+        args, out, workspace = bind(
+            self.signature, args, named, out=out, workspace=workspace, seed=seed
+        )
         return self._call(args, out, workspace, lambda session, enqueue: None)
 
     def milliseconds(self, *args: Any, repeat: int = 20) -> float:
@@ -72,6 +75,7 @@ class CudaFunction:
             enqueue()
             times.append(session.milliseconds(lambda: [enqueue() and None for _ in range(repeat)]))
 
+        (args,) = bind(self.signature, args, {})
         self._call(args, None, None, measure)
         return times[0] / repeat
 
@@ -83,7 +87,6 @@ class CudaFunction:
         also: Callable[[Session, Callable[[], object]], None],
     ) -> Any:
         values = self.signature.results
-        self.signature.check_count(len(args))
         given = self.signature.out_items(out)
         stays = any(map(is_on_device, args))
         with self._session.use() as session:
@@ -122,7 +125,7 @@ class CudaFunction:
                     result = result.download(session.stream)
                 delivered.append(result if target is None else given[number])
             session.driver.call("cuStreamSynchronize", session.stream)
-        return delivered[0] if len(delivered) == 1 else tuple(delivered) or None
+        return delivered[0] if len(delivered) == 1 else self._result_tuple(delivered) or None
 
     def _enqueue(self, session: Session, words: list[int], workspace: int, size: int) -> list[Any]:
         """Run the host program, or from the second time on a graph of what it enqueued."""

@@ -1,10 +1,11 @@
 """The C header of a shared library, and the C source that implements it."""
 
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from flowir.runtime.artifact import Artifact
-from flowir.runtime.signature import Signature, Value
+from flowir.runtime.signature import Signature, Sizes, Value
+from flowir.targets.host.c_names import ParameterNames, identifier
 
 _C_TYPES = {"b1": "uint8_t", "f4": "float", "f8": "double", "f2": "uint16_t", "V2": "uint16_t"}
 # Every C compiler can test these, and no CPU has them without the other features of their level.
@@ -29,7 +30,7 @@ extern "C" {{
 #define FLOWIR_STATUS_DEFINED
 typedef enum {{
   FLOWIR_OK = 0,
-  FLOWIR_INVALID_ARGUMENT = 1, /* A null pointer, or a size that is negative or past its bound. */
+  FLOWIR_INVALID_ARGUMENT = 1, /* A null pointer, or a size that the function does not take. */
   FLOWIR_BAD_WORKSPACE = 2,    /* Too small or misaligned. */
   FLOWIR_EXECUTION_FAILED = 3, /* An assertion, an index out of range, or no memory. */
   FLOWIR_UNSUPPORTED_CPU = 4
@@ -82,11 +83,6 @@ void {prefix}_release({prefix}_buffer *buffer) {{
 """
 
 
-def identifier(text: str) -> str:
-    """`text` as a C identifier, whatever characters it holds."""
-    return re.sub(r"^(?![A-Za-z])", "n", re.sub(r"[^A-Za-z0-9_]", "_", text))
-
-
 def _c_type(value: Value) -> str:
     dtype = value.dtype
     integer = f"{'u' if dtype.kind == 'u' else ''}int{8 * dtype.itemsize}_t"
@@ -107,22 +103,25 @@ class _Function:
 class _Call:
     """C that turns parameters into the words of a call. A query leaves the addresses out."""
 
-    def __init__(self, signature: Signature, is_query: bool) -> None:
-        self.signature, self._is_query = signature, is_query
+    def __init__(self, signature: Signature, names: ParameterNames, is_query: bool) -> None:
+        self._names, self._is_query = names, is_query
         self.parameters: list[str] = []
         self._statements: list[str] = []
         self.count = 0
-        for number, value in enumerate(signature.arguments):
-            self._add_argument(f"arg{number}", value)
+        for value in signature.arguments:
+            self._add_argument(names.of(value), value)
+        for pair in signature.equal_sizes:
+            sides = [f'"{names.of(side.value, side.axis)}", words[{side.word}]' for side in pair]
+            self._try(f"check_equal({', '.join(sides)})")
         dynamic = sum(value.shape.count(None) for value in signature.results if value.out_param)
         self._statements.append(f"int64_t sizes[{dynamic + 1}], needed = 0;")
         if signature.shape_symbol:
             self._try(f"query_sizes({signature.shape_symbol}, words, sizes, {dynamic})")
         sizes = (f"sizes[{n}]" for n in range(dynamic))
-        for number, value in enumerate(signature.results):
+        for value in signature.results:
             if value.out_param:
                 dims = [next(sizes) if size is None else str(size) for size in value.shape]
-                self._add_buffer(f"result{number}", dims)
+                self._add_buffer(names.of(value), dims)
         if signature.workspace_symbol:
             self._try(f"query_sizes({signature.workspace_symbol}, words, &needed, 1)")
         else:
@@ -145,12 +144,15 @@ class _Call:
         if not self._is_query:
             self._try(f'check_buffer("{name}", words + {start}, {len(dims)})')
 
-    def _open_sizes(self, stem: str, sizes: tuple[int | None, ...]) -> list[str]:
-        names = [f"{stem}{axis}" if size is None else str(size) for axis, size in enumerate(sizes)]
-        self.parameters += [f"int64_t {name}" for name in names if name.startswith(stem)]
+    def _open_sizes(self, value: Value, sizes: Sizes, name: Callable[..., str]) -> list[str]:
+        names = [name(value, n) if size is None else str(size) for n, size in enumerate(sizes)]
+        self.parameters += [f"int64_t {names[n]}" for n, size in enumerate(sizes) if size is None]
         return names
 
     def _add_argument(self, name: str, value: Value) -> None:
+        if value.is_seed and self._is_query:
+            self._add_words("0")
+            return
         if value.kind == "scalar":
             self.parameters.append(f"{_c_type(value)} {name}")
             plain = f"{name} != 0" if value.dtype.kind == "b" else name
@@ -160,21 +162,22 @@ class _Call:
             return
         if not self._is_query:
             self.parameters.append(f"{'const ' * (value.kind == 'tensor')}{_c_type(value)} *{name}")
-        dims = self._open_sizes(f"{name}_dim", value.shape)
+        dims = self._open_sizes(value, value.shape, self._names.of)
         for dim, size, bound in zip(
             dims, value.shape, value.bounds or [None] * len(dims), strict=True
         ):
             if size is None:
                 self._try(f'check_size("{dim}", {dim}, {"INT64_MAX" if bound is None else bound})')
         self._add_buffer(name, dims)
-        self._add_words(*self._open_sizes(f"{name}_stride", value.strides or ()))
+        self._add_words(*self._open_sizes(value, value.strides or (), self._names.of_stride))
 
 
 def _main_function(signature: Signature, name: str, prefix: str) -> _Function:
-    call = _Call(signature, is_query=False)
+    names = ParameterNames(signature, prefix)
+    call = _Call(signature, names, is_query=False)
     checks, stores, written = [], [], 0
-    for number, value in enumerate(signature.results):
-        result, rank = f"result{number}", len(value.shape)
+    for value in signature.results:
+        result, rank = names.of(value), len(value.shape)
         is_buffer = value.kind != "scalar" and not value.out_param
         call.parameters.append(f"{f'{prefix}_buffer' if is_buffer else _c_type(value)} *{result}")
         if value.out_param:
@@ -210,8 +213,9 @@ def _main_function(signature: Signature, name: str, prefix: str) -> _Function:
     return _Function(comment, name, parameters, body)
 
 
-def _queries(signature: Signature, name: str) -> list[_Function]:
-    call = _Call(signature, is_query=True)
+def _queries(signature: Signature, name: str, prefix: str) -> list[_Function]:
+    names = ParameterNames(signature, prefix)
+    call = _Call(signature, names, is_query=True)
     parameters = [*call.parameters, "size_t *bytes"]
     body = ['TRY(check_pointer("bytes", bytes));', *call.body(), "*bytes = needed;"]
     queries = [
@@ -219,8 +223,8 @@ def _queries(signature: Signature, name: str) -> list[_Function]:
     ]
     if signature.shape_symbol:
         dims = [
-            f"result{number}_dim{axis}"
-            for number, value in enumerate(signature.results)
+            names.of(value, axis)
+            for value in signature.results
             for axis, size in enumerate(value.shape)
             if value.out_param and size is None
         ]
@@ -254,7 +258,7 @@ def c_interface(artifact: Artifact, prefix: str, threads: int) -> tuple[str, str
         while taken & (names := {name, f"{name}_workspace_size", f"{name}_result_sizes"}):
             name += "_"
         taken |= names
-        functions += [_main_function(signature, name, prefix), *_queries(signature, name)]
+        functions += [_main_function(signature, name, prefix), *_queries(signature, name, prefix)]
         symbols += filter(
             None, (signature.symbol, signature.shape_symbol, signature.workspace_symbol)
         )

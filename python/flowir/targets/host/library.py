@@ -12,7 +12,8 @@ from flowir.runtime.artifact import Artifact
 from flowir.runtime.cpu import host_architecture
 from flowir.runtime.files import atomic_write
 from flowir.support.native import NATIVE_DIR
-from flowir.targets.host.c_interface import c_interface, identifier
+from flowir.targets.host.c_interface import c_interface
+from flowir.targets.host.c_names import identifier
 
 RUNTIME_SOURCES = ("blocks.c", "call.c", "checking.c", "pages.c", "pool.c", "support.c")
 _FLAGS = "-O2 -std=gnu11 -shared -fPIC -fvisibility=hidden -DFLOWIR_API= -pthread"

@@ -5,9 +5,10 @@ from typing import Literal
 from mlir import ir
 
 from flowir.ir import error_at, symbols
+from flowir.ir.boundary import Note, notes_of, source_type
 from flowir.ir.functions import is_entry
 from flowir.passes.workspace.contract import workspace_of
-from flowir.runtime.signature import Signature, Sizes, Value
+from flowir.runtime.signature import Signature, Value
 from flowir.support.dtypes import DTYPES
 from flowir.targets.host.native_types import is_identity, require_default_space, strides_and_offset
 
@@ -19,15 +20,15 @@ def entry_functions(module: ir.Operation) -> dict[str, ir.Operation]:
 
 def check_entry_types(function: ir.Operation) -> None:
     """Refuse an entry function that Python could not call."""
-    type = function.attributes["function_type"].value
-    for side, types in (("argument", type.inputs), ("result", type.results)):
-        for number, value_type in enumerate(types):
-            _value(function, f"{side} {number}", value_type)
+    names = [value.name for value in signature_of(function, 0).inputs if value.name]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise error_at(function, f"two arguments are named {repeated[0]!r}")
 
 
 def _value(
-    function: ir.Operation, role: str, type: ir.Type, bounds: Sizes | None = None, out: bool = False
+    function: ir.Operation, role: str, type: ir.Type, note: Note, out: bool = False
 ) -> Value:
+    role += f" ({note.name!r})" if note.name else ""
     label = f"{role} of @{function.attributes['sym_name'].value}"
     is_buffer = isinstance(type, ir.RankedTensorType | ir.MemRefType)
     element = str(type.element_type if is_buffer else type)
@@ -37,8 +38,10 @@ def _value(
             f"{label} has type {type}, which is not supported: an entry function takes and "
             f"returns ranked tensors, memrefs and scalars of {', '.join(DTYPES)}",
         )
+    if note.is_unsigned:
+        element = "u" + element.removeprefix("u")
     if not is_buffer:
-        return Value(label, "scalar", element)
+        return Value(label, "scalar", element, name=note.name, is_seed=note.is_seed)
     shape = tuple(None if type.is_dynamic_dim(n) else size for n, size in enumerate(type.shape))
     kind: Literal["tensor", "memref"] = "memref" if isinstance(type, ir.MemRefType) else "tensor"
     strides = None
@@ -48,39 +51,28 @@ def _value(
             strides = None if is_identity(type) else tuple(strides_and_offset(type)[0])
         except (RuntimeError, ValueError):
             raise error_at(function, f"{label} has a layout that is not strided") from None
-    return Value(label, kind, element, shape, bounds, strides, out)
-
-
-def _bounds(function: ir.Operation, number: int) -> Sizes | None:
-    if "arg_attrs" not in function.attributes:
-        return None
-    attributes = function.attributes["arg_attrs"][number]
-    if "flowir.bounds" not in attributes:
-        return None
-    return tuple(None if bound < 0 else bound for bound in attributes["flowir.bounds"])
+    return Value(label, kind, element, shape, note.bounds, strides, out, note.name, note.dims)
 
 
 def signature_of(function: ir.Operation, number: int) -> Signature:
     """The signature of the module's entry function `number`, as its source had it."""
     attributes, workspace = function.attributes, workspace_of(function)
+    type, (argument_notes, result_notes) = source_type(function), notes_of(function)
+    inputs, results = list(type.inputs), list(type.results)
     if "flowir.signature" in attributes:
-        source = attributes["flowir.signature"].value
-        inputs, results = list(source.inputs), list(source.results)
         modes = [mode.value for mode in attributes["flowir.results"]]
     else:
-        type = attributes["function_type"].value
-        inputs, results = list(type.inputs)[: -1 if workspace else None], list(type.results)
-        modes = ["memref"] * len(results)
+        inputs, modes = inputs[: -1 if workspace else None], ["memref"] * len(results)
     symbol = f"flowir_entry_{number}"
     return Signature(
         name=attributes["sym_name"].value,
         symbol=symbol,
         arguments=tuple(
-            _value(function, f"argument {n}", type, _bounds(function, n))
+            _value(function, f"argument {n}", type, argument_notes[n])
             for n, type in enumerate(inputs)
         ),
         results=tuple(
-            _value(function, f"result {n}", type, out=mode == "out-param")
+            _value(function, f"result {n}", type, result_notes[n], out=mode == "out-param")
             for n, (type, mode) in enumerate(zip(results, modes, strict=True))
         ),
         shape_symbol=f"{symbol}_shapes" if "flowir.shape_function" in attributes else None,
