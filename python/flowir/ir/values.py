@@ -10,6 +10,9 @@ from flowir.support.dtypes import find_record
 DYNAMIC = -(2**63)
 """What stands for a dynamic entry in a shape, or in a list of offsets or strides."""
 
+MOST_ELEMENTS = 2**48
+"""No tensor has more elements: no machine could hold it, and its byte offsets cannot overflow."""
+
 
 def is_tensor(value: ir.Value) -> bool:
     return isinstance(value.type, ir.RankedTensorType)

@@ -9,11 +9,8 @@ from flowir.errors import CompileError
 from flowir.ir import Pass, constant_array, constant_value, error_at, symbols, walk
 from flowir.ir.functions import is_entry
 from flowir.ir.slices import MEMREF_RESHAPES, RESHAPES, groups_of
-from flowir.ir.values import is_buffer, is_tensor
+from flowir.ir.values import MOST_ELEMENTS, is_buffer, is_tensor
 from flowir.support.dtypes import ELEMENT_TYPES, find_record
-
-MOST_ELEMENTS = 2**48
-"""No tensor has more elements: no machine could hold it, and its byte offsets cannot overflow."""
 
 # Ops of these may not touch tensors. They are host code, or a schedule's GPU kernel.
 _BUFFER_DIALECTS = {"memref", "vector", "gpu", "nvvm", "index", "affine", "sched", "mem"}

@@ -10,6 +10,7 @@ from flowir.analysis.contractions import is_sum_of_products
 from flowir.dialects import linalg_ext
 from flowir.ir import NoMatch, Rewrite, build, constant_value, defining_op, pattern, users
 from flowir.ir.generics import Generic, uniform_value
+from flowir.ir.reshapes import regrouped
 from flowir.ir.slices import RESHAPES
 from flowir.ir.tensor_ops import Operand, cast, empty, filled, generic, pointwise, transposed, whole
 from flowir.ir.values import element_type
@@ -23,7 +24,6 @@ from flowir.passes.input.idioms.softmax import (
     require,
 )
 from flowir.passes.input.normalize.decompose_ext import converted
-from flowir.passes.input.normalize.reshapes import regrouped
 
 
 @dataclass

@@ -9,10 +9,10 @@ from mlir.dialects import tensor
 
 from flowir.ir import Pass, build, defining_op, erase, has_uses, walk
 from flowir.ir.generics import Generic
+from flowir.ir.reshapes import finest_grouping, regrouped
 from flowir.ir.slices import before_reshapes, tensor_type
 from flowir.ir.tensor_ops import Operand, cast, empty, index_cast, with_inputs
 from flowir.passes.input.checks import MOST_ELEMENTS, WITH_SCALAR_BODY
-from flowir.passes.input.normalize.reshapes import finest_grouping, regrouped
 from flowir.passes.input.shapes.guards import Guards
 from flowir.passes.input.shapes.integers import Integers
 from flowir.passes.input.shapes.sizes import Sizes, is_size
