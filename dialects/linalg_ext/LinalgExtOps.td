@@ -42,7 +42,9 @@ def LinalgExt_AttentionOp : LinalgExt_Op<"attention", [
     round the softmax's result to the type of `value`.
 
     A row whose scores are all `-inf` gives NaN, or zeros with
-    `zero_masked_rows`. With no keys the result is zero.
+    `zero_masked_rows`. With no keys the result is zero. A target need not read
+    a key or a value that the mask hides with `-inf`, so a NaN there may or may
+    not reach the result.
 
     ```mlir
     %r = linalg_ext.attention

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import vector
 
-from flowir.kernel.arithmetic import Values
+from flowir.kernel.arithmetic import Values, same
 from flowir.kernel.expr import Checked, Expr, Guarded, Load, Position, find
 from flowir.kernel.index import Index, Indices, Var, delinearize, loop_index, product
 from flowir.kernel.loops import branch, fold, loop
@@ -91,14 +91,26 @@ def transpose(rows: Values) -> list[ir.Value]:
     vectors, width = list(rows), len(rows)
     block = width // 2
     while block:
-        low = [lane if not lane & block else width + lane - block for lane in range(width)]
-        high = [lane + block for lane in low]
         for row in range(width):
             if not row & block:
-                pair = vectors[row], vectors[row + block]
-                vectors[row], vectors[row + block] = (vector.shuffle(*pair, m) for m in (low, high))
+                pair = _exchanged(vectors[row], vectors[row + block], block)
+                vectors[row], vectors[row + block] = pair
         block //= 2
     return vectors
+
+
+def sum_each(rows: Values) -> ir.Value:
+    """The vector of the sums of a square of float vectors: a transpose that adds as it goes."""
+    while len(rows) > 1:
+        block = len(rows) // 2
+        rows = [same("arith.addf", *_exchanged(*pair, block)) for pair in zip(rows, rows[block:])]
+    return rows[0]
+
+
+def _exchanged(first: ir.Value, second: ir.Value, block: int) -> Values:
+    (width,) = first.type.shape
+    low = [lane if not lane & block else width + lane - block for lane in range(width)]
+    return [vector.shuffle(first, second, [at + shift for at in low]) for shift in (0, block)]
 
 
 def crosswise_loads(exprs: Sequence[Expr], lane: Var, step: Var) -> list[Load]:
