@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flowir import released, runtime  # noqa: F401  (importing `released` keeps old paths working)
 from flowir.errors import CompileError, ExecutionError, LoadError, ScheduleError
 from flowir.runtime.executable import Executable, load
+from flowir.runtime.state import State
 
 if TYPE_CHECKING:
     from flowir import memory
@@ -20,6 +21,7 @@ __all__ = [
     "LoadError",
     "Schedule",
     "ScheduleError",
+    "State",
     "compile",
     "from_torch",
     "load",

@@ -11,6 +11,7 @@ from flowir.passes import flow
 from flowir.passes import input as input_phase
 from flowir.passes.added import added_passes
 from flowir.passes.buffers.order import OrderDispatches
+from flowir.passes.buffers.order_state import OrderStateUpdates
 from flowir.passes.buffers.place import PlaceBuffers
 from flowir.passes.contracts import CheckPhase
 from flowir.passes.workspace.allocate import AllocateWorkspace
@@ -63,6 +64,7 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
         "flow": [backends.pipeline(options.offload), target.flow, CheckPhase("flow")],
         "buffers": [
             OrderDispatches(),
+            OrderStateUpdates(),
             PlaceBuffers(results=options.results),
             CheckPhase("buffers"),
         ],

@@ -81,10 +81,16 @@ def _scatter(op: ir.OpView, updates: _Elements, indices: _Elements, result: _Ele
     index = ir.IndexType.get()
     slice_sizes = updates.sizes[1:]
     leading = len(result.sizes) - len(slice_sizes)
-    with build.for_range(0, updates.sizes[0]) as number:
+
+    def start_of(number: ir.Value) -> list[ir.Value]:
         start = [build.index(0)] * len(result.sizes)
         for column, axis in enumerate(op.dimension_map):
             start[axis] = index_cast(indices[number, build.index(column)], index)
+        return start
+
+    # All are checked first, since the result may be state that outlives a failure.
+    with build.for_range(0, updates.sizes[0]) as number:
+        start = start_of(number)
         for offset, extent, size in zip(
             start, [1] * leading + slice_sizes, result.sizes, strict=True
         ):
@@ -93,6 +99,8 @@ def _scatter(op: ir.OpView, updates: _Elements, indices: _Elements, result: _Ele
             starts_inside = arith.cmpi(_Predicate.ule, offset, size)
             fits = arith.cmpi(_Predicate.ule, build.index(extent), arith.subi(size, offset))
             cf.AssertOp(arith.andi(starts_inside, fits), "scatter index is out of range")
+    with build.for_range(0, updates.sizes[0]) as number:
+        start = start_of(number)
         with _nest(slice_sizes, parallel=False) as within:
             position = start[:leading] + list(map(arith.addi, start[leading:], within))
             result[position] = _apply(op, updates[[number, *within]], result[position])

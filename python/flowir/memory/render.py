@@ -49,9 +49,9 @@ def as_json(report: Report) -> str:
 
 def as_table(report: Report) -> str:
     """Plain text: each entry's figures, then what makes up its peak and what uses the heap."""
-    functions = report["functions"]
+    functions, state = report["functions"], report.get("state_bytes")
     parts = [
-        f"kernels: {report['kernels']}",
+        f"kernels: {report['kernels']}" + (f"\nstate: {state:,} bytes" if state else ""),
         _text_table(_SUMMARY, [_summary_row(*item) for item in functions.items()]),
     ]
     for name, function in functions.items():

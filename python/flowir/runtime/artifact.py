@@ -7,6 +7,7 @@ import numpy as np
 
 from flowir.runtime.attachments import Attachment
 from flowir.runtime.signature import Signature
+from flowir.runtime.state import StateTensor
 
 
 @dataclass(frozen=True)
@@ -30,5 +31,6 @@ class Artifact:
     """The name, location, layers, flops and bytes of each kernel, in the order of the profile."""
     report: dict[str, Any] = field(default_factory=dict)
     attachments: list[Attachment] = field(default_factory=list)
+    state: list[StateTensor] = field(default_factory=list)
     device: dict[str, Any] | None = None
     """What a GPU target adds: its name under "target", and its kernels under "ptx"."""

@@ -16,6 +16,7 @@ from flowir.runtime.artifact import Artifact
 from flowir.runtime.attachments import Attachment
 from flowir.runtime.buffers import ALIGNMENT, HUGE_PAGE, prefer_huge_pages, zeroed_pages
 from flowir.runtime.signature import Signature
+from flowir.runtime.state import StateTensor
 
 MAGIC = b"\x89FLOWIR\n"
 VERSION = 2
@@ -59,6 +60,8 @@ def encode(artifact: Artifact) -> list[Any]:
             for item in artifact.attachments
         ],
     }
+    if metadata.pop("state"):  # A reader of version 1 refuses the key, even if it is empty.
+        metadata["state"] = list(map(vars, artifact.state))
     text = json.dumps(metadata, separators=(",", ":")).encode()
     # A file's pages can only be mapped as huge ones where their offset is aligned like them.
     alignment = HUGE_PAGE if artifact.weights.size >= 16 * HUGE_PAGE else ALIGNMENT
@@ -73,7 +76,7 @@ def encode(artifact: Artifact) -> list[Any]:
 
 def _version_of(artifact: Artifact) -> int:
     """The oldest version that holds `artifact`, so that older readers load what they can."""
-    return max(entry.format_version for entry in artifact.entries.values())
+    return 2 if artifact.state else max(each.format_version for each in artifact.entries.values())
 
 
 def decode(data: np.ndarray, name: str) -> Artifact:
@@ -118,6 +121,7 @@ def _artifact_from(metadata: dict[str, Any], data: np.ndarray) -> Artifact:
         "objects": [section(place).tobytes() for place in metadata["objects"]],
         "entries": {name: Signature.from_json(e) for name, e in metadata["entries"].items()},
         "attachments": list(attachments()),
+        "state": [StateTensor(**item) for item in metadata.get("state", ())],
     }
     return Artifact(**metadata | decoded)
 

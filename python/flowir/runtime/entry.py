@@ -13,6 +13,7 @@ from flowir.runtime.attachments import error_for
 from flowir.runtime.buffers import Block
 from flowir.runtime.program import Program
 from flowir.runtime.signature import Signature
+from flowir.runtime.state import Held, State
 
 
 class Returned(NamedTuple):
@@ -44,8 +45,9 @@ class _NativeFunction:
 class NativeEntry:
     """One entry function. `words` are those of the arguments, and then of the out-params.
 
-    The entry also reads the workspace's address and size. It writes one word for a scalar result,
-    and for a returned buffer its block, its address, its dimensions and its strides.
+    The entry also reads the workspace's address and size, and that of a state if it takes one. It
+    writes one word for a scalar result, and for a returned buffer its block, its address, its
+    dimensions and its strides.
     """
 
     def __init__(self, program: Program, signature: Signature) -> None:
@@ -62,7 +64,8 @@ class NativeEntry:
         def link(symbol: str | None, reads: int, writes: int) -> _NativeFunction | None:
             return _NativeFunction(program, symbol, reads, writes) if symbol else None
 
-        self._run = _NativeFunction(program, signature.symbol, all_words + 2, result_words).call
+        read_words = all_words + 2 + signature.takes_state
+        self._run = _NativeFunction(program, signature.symbol, read_words, result_words).call
         self._shapes = link(signature.shape_symbol, argument_words, dynamic_dims)
         self._workspace = link(signature.workspace_symbol, all_words, 1)
         self._static_shapes: list[Any] = [value.shape for value in self.out_params]
@@ -91,9 +94,15 @@ class NativeEntry:
             raise ExecutionError("out of memory: the size of the workspace overflows 64 bits")
         return size
 
-    def invoke(self, words: Sequence[int], workspace: int, workspace_bytes: int) -> list[Any]:
+    def invoke(
+        self, words: Sequence[int], workspace: int, workspace_bytes: int, state: State | None = None
+    ) -> list[Any]:
         """Run the function. Each result but the out-params is a `Returned`, or a scalar's array."""
-        written = self._run(*words, workspace, workspace_bytes)
+        if state is None:
+            written = self._run(*words, workspace, workspace_bytes)
+        else:
+            with Held(state) as address:
+                written = self._run(*words, workspace, workspace_bytes, address)
         results: list[Any] = []
         at = 0
         for value in self._returned:

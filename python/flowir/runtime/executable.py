@@ -14,13 +14,15 @@ from flowir.runtime.cpu import thread_count
 from flowir.runtime.files import atomic_write
 from flowir.runtime.function import Function
 from flowir.runtime.program import Program, cpu_mismatch
+from flowir.runtime.state import State
 
 
 class Executable:
     """What `flowir.compile` and `flowir.load` give.
 
     Calling it calls `@main`, or the only public function; `exe["name"]` is any of them. Calls
-    release the GIL and are safe from many threads. It survives `fork`, and pickles.
+    release the GIL and are safe from many threads, each with a state of its own if the program has
+    any. It survives `fork`, and pickles, without its state.
     """
 
     def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
@@ -71,6 +73,13 @@ class Executable:
         if out is None and workspace is None and seed is None:
             return call(*args, **named)  # Keywords cost a repeated call a tenth of its time.
         return call(*args, out=out, workspace=workspace, seed=seed, **named)
+
+    def new_state(self) -> State:
+        """What the program changes, at its initial values, to give to calls as `state=`."""
+        if self._program is None:
+            cause = cpu_mismatch(self._artifact) or "state is not supported on the CUDA targets"
+            raise ExecutionError(f"the program cannot have a state here: {cause}")
+        return self._program.new_state()
 
     def workspace_size(self, *args: Any, **named: Any) -> int:
         """The bytes of workspace that calling this executable with such arguments needs."""

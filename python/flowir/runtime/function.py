@@ -16,6 +16,7 @@ from flowir.runtime.names import NamedFunction, bind
 from flowir.runtime.program import Program
 from flowir.runtime.repeat import Repeat
 from flowir.runtime.signature import Signature, Value
+from flowir.runtime.state import State, checked_state
 
 
 class _Plan(NamedTuple):
@@ -38,6 +39,7 @@ class Function(NamedFunction):
         self._has_open_sizes = bool(
             signature.shape_symbol or signature.workspace_symbol or signature.equal_sizes
         )
+        self._own_state = program.own_state if signature.takes_state else None
         self._can_repeat = Repeat.suits(signature)
         # A call with just this many arguments needs no binding. A seed always does.
         self._plain_count = len(signature.inputs) if signature.inputs == signature.arguments else -1
@@ -62,23 +64,32 @@ class Function(NamedFunction):
         return _Plan(out_params, self._entry.workspace_size(all_words))
 
     def __call__(
-        self, /, *args: Any, out: Any = None, workspace: Any = None, seed: Any = None, **named: Any
+        self,
+        /,
+        *args: Any,
+        out: Any = None,
+        workspace: Any = None,
+        seed: Any = None,
+        state: Any = None,
+        **named: Any,
     ) -> Any:
         """Run the function. One result comes back as an array, several as a tuple.
 
         `out` is an array for the result, or a sequence with an array or None for each result.
         `workspace` is at least `workspace_size(*args)` writable bytes, aligned to 64.
         `seed` decides the random numbers; without it, each call draws others.
+        `state` is from `new_state()`; without it, the executable's own is used.
         """
         if named or seed is not None or len(args) != self._plain_count:
-            args, out, workspace = bind(
-                self.signature, args, named, out=out, workspace=workspace, seed=seed
+            args, out, workspace, state = bind(
+                self.signature, args, named, out=out, workspace=workspace, seed=seed, state=state
             )
+        state = self._own_state if state is None else self._state_to_pass(state)
         sizes, plan = self._latest
         if plan and plan.repeat and workspace is None:
             if prepared := plan.repeat.prepare(args, out):
                 words, results = prepared
-                self._invoke_with_own_workspace(words, plan.workspace_bytes)
+                self._invoke_with_own_workspace(words, plan.workspace_bytes, state)
                 return results[0] if len(results) == 1 else self._result_tuple(results) or None
 
         if self._mixes_kinds:
@@ -111,9 +122,9 @@ class Function(NamedFunction):
 
         if workspace is not None:
             memory = self._checked_workspace(workspace, needed, arguments, targets or ())
-            returned = self._invoke(words, memory)
+            returned = self._invoke(words, memory, state)
         else:
-            returned = self._invoke_with_own_workspace(words, needed)
+            returned = self._invoke_with_own_workspace(words, needed, state)
 
         if returned:
             results = self._in_source_order(results, returned, arguments)
@@ -123,20 +134,26 @@ class Function(NamedFunction):
             results = self._deliver(results, targets, out)
         return results[0] if len(results) == 1 else self._result_tuple(results) or None
 
-    def _invoke_with_own_workspace(self, words: list[int], needed: int) -> list[Any]:
+    def _state_to_pass(self, given: object) -> State | None:
+        state = checked_state(given, self.program.store)
+        return state if self.signature.takes_state else None
+
+    def _invoke_with_own_workspace(
+        self, words: list[int], needed: int, state: State | None
+    ) -> list[Any]:
         if not needed:
-            return self._entry.invoke(words, 0, 0)
+            return self._entry.invoke(words, 0, 0, state)
         memory = self._take_workspace(needed)
         try:
-            return self._invoke(words, memory)
+            return self._invoke(words, memory, state)
         finally:
             self._idle_workspaces.append(memory)
 
-    def _invoke(self, words: list[int], workspace: np.ndarray) -> list[Any]:
+    def _invoke(self, words: list[int], workspace: np.ndarray, state: State | None) -> list[Any]:
         address = address_of(workspace)
         if checks:
             native.poison(address, workspace.nbytes)
-        return self._entry.invoke(words, address, workspace.nbytes)
+        return self._entry.invoke(words, address, workspace.nbytes, state)
 
     def _take_workspace(self, needed: int) -> np.ndarray:
         try:
@@ -224,7 +241,7 @@ class Function(NamedFunction):
             (buffer, value.kind == "memref")
             for (value, _), buffer in zip(arguments.given, arguments.buffers, strict=True)
         ]
-        lenders += [(self.program.state, True), (self.program.artifact.weights, False)]
+        lenders += [(self.program.globals, True), (self.program.artifact.weights, False)]
         for array, may_write in lenders:
             low, high = np.lib.array_utils.byte_bounds(array)
             if low <= address < high:

@@ -13,6 +13,7 @@ from flowir.runtime.artifact import Artifact
 from flowir.runtime.buffers import address_of, zeroed_pages
 from flowir.runtime.cpu import host_architecture, host_features
 from flowir.runtime.loader.linker import Image
+from flowir.runtime.state import HostStore, State, Store
 
 CONTEXT_SUFFIX = "_context"
 """After an external kernel's symbol, names the pointer that the kernel gets first."""
@@ -56,17 +57,24 @@ class Program:
         self.artifact = artifact
         self.options = native.Options(threads, *allocator)
         self._bindings = [attachment.bind() for attachment in artifact.attachments]
-        self.state = zeroed_pages(artifact.mutable_bytes)
-        """This program's own copy of the mutable globals."""
-        self.state[:] = artifact.weights[: artifact.mutable_bytes]
+        self.globals = zeroed_pages(artifact.mutable_bytes)
+        """This program's own copy of each mutable `memref.global`."""
+        self.globals[:] = artifact.weights[: artifact.mutable_bytes]
+        initial = filter(None, (tensor.initial for tensor in artifact.state))
+        constants = {symbol: artifact.weights[artifact.globals[symbol] :] for symbol in initial}
+        self.store: Store = HostStore(artifact.state, constants)
+        self.own_state = self.new_state() if artifact.state else None
         self._symbols = {**symbols, **self._external_symbols(), **self._globals(weights_address)}
         self._image = Image(artifact.objects, artifact.architecture, self._resolve)
 
+    def new_state(self) -> State:
+        return State(self.store, self.store.initial())
+
     def _globals(self, device_address: int | None) -> dict[str, int]:
-        state = device_address or address_of(self.state)
+        mutable = device_address or address_of(self.globals)
         weights = device_address or address_of(self.artifact.weights)
         return {
-            name: offset + (state if offset < self.state.size else weights)
+            name: offset + (mutable if offset < self.globals.size else weights)
             for name, offset in self.artifact.globals.items()
         }
 

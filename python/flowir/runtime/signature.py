@@ -210,6 +210,8 @@ class Signature:
     workspace_symbol: str | None = None
     """Where `workspace_bytes` is None, gives them from the words of arguments and out-params."""
     workspace_alignment: int = 64
+    takes_state: bool = False
+    """Whether the address of a state follows the words of the workspace."""
 
     @cached_property
     def inputs(self) -> tuple[Value, ...]:
@@ -268,6 +270,8 @@ class Signature:
     def to_json(self) -> dict[str, Any]:
         """The fields, without the empty ones that a reader of version 1 would refuse."""
         fields = asdict(self)
+        if not self.takes_state:
+            del fields["takes_state"]
         for item in (*fields["arguments"], *fields["results"]):
             for key in _FIELDS_OF_VERSION_2:
                 if not item[key]:

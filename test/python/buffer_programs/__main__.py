@@ -13,6 +13,7 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the seed of the first program")
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--whole-pipeline", action="store_true", help="not only buffer placement")
+    parser.add_argument("--stateful", action="store_true", help="with mutable globals")
     options = parser.parse_args()
     make = whole_pipeline if options.whole_pipeline else place_only
     if not options.whole_pipeline:  # It halves the time, and no bad access is optimized away.
@@ -20,7 +21,7 @@ def main() -> int:
         patch.object(llvm_api.Module, "optimize", lambda self, passes: None).start()
     refused = failed = 0
     for done, seed in enumerate(range(options.first, options.first + options.count), 1):
-        program = generate(seed)
+        program = generate(seed, options.stateful)
         for mode in MODES:
             try:
                 refused += not check(program, mode, make)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from mlir import ir
@@ -13,6 +14,7 @@ from flowir.compiler import build
 from flowir.ir import new_context, run_pipeline
 from flowir.options import CompileOptions
 from flowir.passes.buffers.place import PlaceBuffers
+from flowir.passes.input.thread_state import ThreadState
 from flowir.runtime import allocation_stats, checking
 
 MODES = ("auto", "out-params", "escape", "refcount")
@@ -22,7 +24,9 @@ _CONTEXT = new_context()
 def place_only(source: str, results: Any) -> Any:
     """An executable made with no other optimization, so each buffer comes from the allocator."""
     module = ir.Module.parse(source, _CONTEXT)
-    run_pipeline(module, [PlaceBuffers(results=results)])
+    # Every global counts as large: a counter would be copied, and hide faults of updates in place.
+    with patch("flowir.ir.state._COUNTER_BYTES", 0):
+        run_pipeline(module, [ThreadState(), PlaceBuffers(results=results)])
     return build(module, CompileOptions(threads=1), start="host")
 
 
@@ -58,8 +62,9 @@ def check(program: Program, mode: str, make: Callable[[str, str], Any] = place_o
         if mode == "out-params" and program.sizes_may_be_data and "depends on data" in str(error):
             return False
         raise
+    reference = program.reference()
     for seed in range(5):
         (log, *inputs), (expected_log, *_) = program.inputs(seed), program.inputs(seed)
-        check_call(partial(executable, log), inputs, program.reference(expected_log, *inputs))
+        check_call(partial(executable, log), inputs, reference(expected_log, *inputs))
         np.testing.assert_array_equal(log, expected_log, "a tensor was wrong on the way")
     return True

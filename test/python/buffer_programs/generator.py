@@ -18,8 +18,10 @@ from buffer_programs.writer import (
 
 
 class _Generator(Statements):
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, stateful: bool) -> None:
         super().__init__(seed)
+        for number in range(self.rng.randint(1, 3) if stateful else 0):
+            self.declare_global(f"g{number}")
         self.functions: list[Signature] = []
 
     def program(self) -> Program:
@@ -47,6 +49,9 @@ class _Generator(Statements):
         self.signature, self.fuel = signature, arguments[1]
         self.may_recurse = self.rng.random() < 0.25
         with self.inside(*arguments):
+            for name in self.globals if signature.name == "main" else ():
+                if self.rng.random() < 0.7:  # What the call before has left.
+                    self.observe(self.load(name))
             self.statements(6 if signature.name == "main" else 3, blocks=self.rng.random() < 0.3)
             self.leave()
         self.write("}")
@@ -59,6 +64,7 @@ class _Generator(Statements):
     def statements(self, most: int, blocks: bool = False) -> None:
         """`blocks` is whether `cf` branches may be used, which is so outside `scf` regions."""
         plain = [self.add, self.add, self.update, self.update, self.view, self.reshape, self.other]
+        plain += [self.load, self.store, self.store, self.update_global] * bool(self.globals)
         calls = [self.call] * 2 * bool(self.functions) + [self.recurse] * self.may_recurse
         nested = [self.branch, self.for_loop] * 2 + [self.while_loop, self.branch_without_results]
         jumps = [self.diamond, self.jump_loop, self.early_return] * 2 * blocks
@@ -208,5 +214,5 @@ class _Generator(Statements):
         self.write(f"{on}:")
 
 
-def generate(seed: int) -> Program:
-    return _Generator(seed).program()
+def generate(seed: int, stateful: bool = False) -> Program:
+    return _Generator(seed, stateful).program()

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from buffer_programs.writer import (
     FLAT,
     LOG,
@@ -47,6 +49,32 @@ class Statements(Writer):
         choices = [[SQUARE], [OPEN], [SQUARE, FLAT, ROW], [SQUARE, FLAT, ROW, OPEN, OPEN]]
         self.types = self.rng.choice(choices)
         self.observers: dict[str, str] = {}
+        self.globals: dict[str, str] = {}
+
+    def declare_global(self, name: str) -> None:
+        type = self.rng.choice([each for each in self.types if each != OPEN] or [ROW])
+        values = np.random.default_rng(self.rng.randrange(99)).integers(-9, 10, SHAPES[type])
+        initial = f"dense<{values.tolist()}> : {type}"
+        self.write(
+            f"ml_program.global private mutable @{name}({initial}) : {type}",
+            f"state['{name}'] = np.int32({values.tolist()})",
+        )
+        self.globals[name] = type
+
+    def load(self, name: str | None = None) -> Var:
+        name = name or self.rng.choice(list(self.globals))
+        type = self.globals[name]
+        return self.let(type, f"ml_program.global_load @{name} : {type}", f"state['{name}']")
+
+    def store(self, name: str | None = None, value: Var | None = None) -> None:
+        name = name or self.rng.choice(list(self.globals))
+        value = value or self.pick(self.globals[name])
+        mlir = f"ml_program.global_store @{name} = {value} : {value.type}"
+        self.write(mlir, f"state['{name}'] = {value.name}")
+
+    def update_global(self) -> None:
+        old = self.load(name := self.rng.choice(list(self.globals)))
+        self.store(name, self.insert(old, [self.below(size) for size in SHAPES[old.type]]))
 
     def observe(self, tensor: Var) -> None:
         name, log = f"observe{tensor.type[7:-5].replace('?', 'n')}", self.scope[0]

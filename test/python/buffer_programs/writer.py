@@ -1,7 +1,7 @@
 """Write each statement twice, as MLIR and as Python on NumPy arrays."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,8 @@ SHAPES = {SQUARE: (4, 4), FLAT: (16,), ROW: (4,)}
 LOG = "memref<1xi32>"
 
 _PRELUDE = """
+state = {}
+
 def put(x, where, part):
     x = x.copy()
     x[where] = part
@@ -79,10 +81,11 @@ class Program:
         tensors = [rng.integers(-9, 10, shape, dtype=np.int32) for shape in shapes]
         return [np.zeros(1, np.int32), int(rng.integers(0, 3)), int(rng.integers(0, 12)), *tensors]
 
-    def reference(self, *inputs: Any) -> tuple[np.ndarray, ...]:
+    def reference(self) -> Callable[..., tuple[np.ndarray, ...]]:
+        """`@main` in NumPy, with a state of its own."""
         scope: dict[str, Any] = {"np": np}
         exec(_PRELUDE + self.python, scope)
-        return scope["main"](*inputs)
+        return scope["main"]
 
 
 class Writer:

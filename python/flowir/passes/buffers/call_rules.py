@@ -13,14 +13,19 @@ from flowir.passes.buffers.structure import dynamic_axes
 from flowir.passes.buffers.terms import SCALAR, Input
 
 _RECEIVED_AS = {Leaves.ESCAPE: Kind.OWNED, Leaves.REFCOUNT: Kind.COUNTED}
+_IN_PLACE = (Leaves.OUT_PARAM, Leaves.TIED)
 
 
 @rule("func.call")
 def _call(placer: Placer, op: ir.Operation, step: Step) -> None:
     callee, given, results = placer.program.callee(op), list(op.operands), list(op.results)
     convention, operands = placer.conventions[callee], list(given)
+    for result, number in callee.ties.items():
+        tensor = step.writable(placer.tensors[given[number]], placer.goal(results[result]))
+        placer.bind(results[result], tensor)
+        operands[number] = tensor.buffer
     for number, value in enumerate(given):
-        if value in placer.tensors:
+        if value in placer.tensors and number not in callee.ties.values():
             tensor = step.dense(placer.tensors[value])
             if number in convention.returned_arguments:
                 tensor = step.countable(tensor, f"@{callee.name} may return it")
@@ -42,7 +47,7 @@ def _call(placer: Placer, op: ir.Operation, step: Step) -> None:
         result = step.allocate(type, with_values(type.shape, dims), placer.goal(results[number]))
         placer.bind(results[number], result)
         operands.append(result.buffer)
-    returned = [n for n, leaves in enumerate(convention.results) if leaves is not Leaves.OUT_PARAM]
+    returned = [n for n, leaves in enumerate(convention.results) if leaves not in _IN_PLACE]
     values = placer.rebuild(op, operands, [results[number] for number in returned]).results
     for number, value in zip(returned, values, strict=True):
         if (kind := _RECEIVED_AS.get(convention.results[number])) is not None:
@@ -53,9 +58,10 @@ def finish_return(placer: Placer, op: ir.Operation, step: Step) -> None:
     """Hand each result to the caller, and free all else."""
     values, moves = [], []
     leaves = placer.conventions[placer.function].results
+    goals = placer.routes.out_params | placer.routes.tied
     for number, value in enumerate(op.operands):
-        if leaves[number] is Leaves.OUT_PARAM:
-            goal = placer.routes.out_params[number].place
+        if leaves[number] in _IN_PLACE:
+            goal = goals[number].place
             assert goal is not None
             moves.append((placer.tensors[value], goal))
         elif leaves[number] is Leaves.ESCAPE:
@@ -64,5 +70,8 @@ def finish_return(placer: Placer, op: ir.Operation, step: Step) -> None:
             values.append(step.share(placer.tensors[value], "it is returned"))
         else:
             values.append(value)
-    step.deliver(moves, "it is returned in an out-parameter")
+    for storage in placer.frozen:
+        placer.ledger.drop(storage)
+    where = "an out-parameter or as state" if placer.routes.tied else "an out-parameter"
+    step.deliver(moves, f"it is returned in {where}")
     placer.end_block(op, values, step)

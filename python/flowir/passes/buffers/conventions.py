@@ -24,6 +24,7 @@ class Leaves(Enum):
     OUT_PARAM = "out-param"
     ESCAPE = "escape"
     REFCOUNT = "refcount"
+    TIED = "tied"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def _leaves(
     type, origin = function.type.results[number], origins.results[function][number]
     if not is_tensor_type(type):
         return Leaves.MEMREF if is_memref_type(type) else Leaves.SCALAR
+    if number in function.ties:
+        return Leaves.TIED
     if mode in ("escape", "refcount"):
         return Leaves(mode)
     if mode == "auto" and origin.may_be_borrowed and not origin.fresh:
@@ -122,7 +125,7 @@ def rewrite_signature(function: Function, convention: Convention) -> None:
             marker = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), number)
             inputs.append(source.results[number])
             input_notes.append(note | {"flowir.out_param": marker})
-        else:
+        elif convention.results[number] is not Leaves.TIED:
             results.append(source.results[number])
             result_notes.append(note)
     type = ir.FunctionType.get(list(map(buffer_type, inputs)), list(map(buffer_type, results)))

@@ -4,6 +4,8 @@ from mlir import ir
 
 from flowir.analysis.control import blocks_after, handoff
 from flowir.ir import error_at, symbols, walk
+from flowir.ir.functions import is_public
+from flowir.ir.state import is_counter
 from flowir.ir.values import is_tensor
 
 # Importing these registers their rules.
@@ -61,6 +63,8 @@ def rewrite_body(placer: Placer) -> None:
             _receive_arguments(placer, block)
         else:
             receive(placer, block)
+        for storage in placer.frozen:
+            placer.ledger.hold(storage)
         end, step = uses[block].steps[-1], placer.run_block(block, inherited)
         with ir.InsertionPoint(end), end.location:
             if end.name == "func.return":
@@ -75,11 +79,25 @@ def rewrite_body(placer: Placer) -> None:
     placer.erase_retired()
 
 
+def _receive_state(placer: Placer, number: int, argument: ir.Value) -> None:
+    argument.set_type(buffer_type(argument.type))
+    place = placed(argument, Kind.LENT)
+    placer.bind(argument, place)
+    result = next((r for r, tied in placer.function.ties.items() if tied == number), None)
+    if result is not None:
+        placer.routes.tied[result].place = place
+    # A counter is written last, so that a call that fails has not moved it.
+    if result is None or (is_counter(argument.type) and is_public(placer.function.op)):
+        placer.frozen.append(place.storage)
+
+
 def _receive_arguments(placer: Placer, block: ir.Block) -> None:
     function = placer.function
     with ir.InsertionPoint.at_block_begin(block), function.op.location:
-        for argument in list(block.arguments):
-            if is_tensor(argument):
+        for number, argument in enumerate(list(block.arguments)):
+            if number in function.state:
+                _receive_state(placer, number, argument)
+            elif is_tensor(argument):
                 argument.set_type(buffer_type(argument.type))
                 placer.bind(argument, placed(argument, Kind.BORROWED, "an argument"))
         for number, goal in placer.routes.out_params.items():

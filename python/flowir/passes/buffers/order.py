@@ -32,7 +32,7 @@ class OrderDispatches(Pass, flag="order-dispatches"):
             *body, last = operations(block)
             run: list[ir.Operation] = []
             for inner in body:
-                if _is_movable(inner):
+                if is_movable(inner):
                     run.append(inner)
                 else:
                     _reorder(run, inner, callees)
@@ -40,7 +40,7 @@ class OrderDispatches(Pass, flag="order-dispatches"):
             _reorder(run, last, callees)
 
 
-def _is_movable(op: ir.Operation) -> bool:
+def is_movable(op: ir.Operation) -> bool:
     # A dispatch may fail an assertion, but then the call fails in whichever order.
     on_values = not any(
         isinstance(value.type, ir.MemRefType) for value in (*op.operands, *op.results)

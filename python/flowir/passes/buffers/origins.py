@@ -67,12 +67,14 @@ class Origins:
             updated = results
             for op in function.returns:
                 updated = [old | self.of(v) for old, v in zip(updated, op.operands, strict=True)]
+        updated = [_FRESH if n in function.ties else each for n, each in enumerate(updated)]
         self.results[function] = updated
         return updated != results
 
     def _propagate(self, function: Function) -> None:
+        # State changes later, so nothing may go on referring to it as it could to an argument.
         work = [
-            (argument, Origin(frozenset({number})))
+            (argument, _FRESH if number in function.state else Origin(frozenset({number})))
             for number, argument in enumerate(function.blocks[0].arguments)
         ]
         flows: dict[ir.Value, list[ir.Value]] = {}

@@ -22,7 +22,7 @@ class Kind(Enum):
     BORROWED = auto()
     """An argument or a constant: never written, never freed."""
     LENT = auto()
-    """An out-parameter, or the buffer that a loop updates: written, but not ours to free."""
+    """An out-parameter, state, or the buffer that a loop updates: written, but not ours to free."""
     OWNED = auto()
     """A heap buffer that nobody else refers to."""
     COUNTED = auto()

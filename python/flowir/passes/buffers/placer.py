@@ -59,6 +59,8 @@ class Placer:
     """Buffers that were handed to code on memrefs, and still need a free."""
     bequests: dict[ir.Operation, list[ir.Value]] = field(default_factory=dict)
     """For each branching op, the tensors from outside that nothing reads after it."""
+    frozen: list[Storage] = field(default_factory=list)
+    """State that nothing may write before the function returns."""
     _replaced: list[ir.Operation] = field(default_factory=list)
     unused_arguments: list[ir.BlockArgument] = field(default_factory=list)
 

@@ -10,6 +10,7 @@ from flowir.analysis.calls import CallGraph
 from flowir.analysis.control import blocks_after, blocks_of, successors
 from flowir.ir import error_at, symbols, terminator, walk
 from flowir.ir.functions import callee_name
+from flowir.ir.state import state_arguments, tied_results
 from flowir.passes.buffers.structure import is_tensor_type
 from flowir.support.graphs import post_order
 
@@ -26,6 +27,10 @@ class Function:
     ops: list[ir.Operation]
     """All that are inside, in pre-order."""
     has_tensors: bool
+    state: dict[int, str]
+    """The globals that it takes, by argument."""
+    ties: dict[int, int]
+    """For each result that is state, the argument in whose buffer it is left."""
 
     @property
     def returns(self) -> list[ir.Operation]:
@@ -93,7 +98,9 @@ class Program:
                 cause = "a tensor needs a rank, and no encoding, to be given a buffer"
                 raise error_at(where, f"{cause}: {each}")
             self.has_dynamic_shapes |= not each.has_static_shape
-        return Function(op, name, type, blocks, ops, bool(tensors))
+        return Function(
+            op, name, type, blocks, ops, bool(tensors), state_arguments(op), tied_results(op)
+        )
 
     def _refuse_addresses(self, function: Function) -> None:
         for op in self.graph.ops(function.name, "func.constant"):

@@ -61,6 +61,7 @@ class Routes:
         convention = conventions[function]
         self.counts = convention.counts
         self.out_params = {number: Goal() for number in convention.out_params}
+        self.tied = {number: Goal() for number in function.ties}
         self.pins: dict[ir.Value, Pin] = {}
         """By the block arguments and the result of the loop."""
         self.goals: dict[ir.Value, Goal] = {}
@@ -79,7 +80,7 @@ class Routes:
         loops = [op for op in function.ops if op.name in LOOPS and op in liveness.reads]
         for loop in reversed(loops):
             self._pin(loop)
-        for number, goal in self.out_params.items():
+        for number, goal in (self.tied | self.out_params).items():
             self._steer([(op.operands[number], op) for op in function.returns], goal)
         for end in (terminator(block) for loop in loops for block in blocks_of(loop)):
             for value, receiver in handed_over(end):
@@ -146,6 +147,10 @@ class Routes:
         elif value in self.pins:
             if self._is_last_holder(self.pins[value].initial, op):
                 yield (self.pins[value].initial, op), True
+        elif op.name == "func.call":
+            if (argument := self._program.callee(op).ties.get(number)) is not None:
+                if self._is_last_holder(op.operands[argument], op):
+                    yield (op.operands[argument], op), True
         elif op in self.outputs:
             output, operands = self.outputs[op][number], op.operands
             allowed = [operands[n] for n in output.donors]
@@ -227,12 +232,14 @@ class Routes:
         if op.name != "func.call":
             return False
         results = self._conventions[self._program.callee(op)].results
-        return results[ir.OpResult(result).result_number] is not Leaves.OUT_PARAM
+        return results[ir.OpResult(result).result_number] not in (Leaves.OUT_PARAM, Leaves.TIED)
 
     def _consumed(self, function: Function) -> Iterator[ir.Value]:
         for op in self._liveness.reads:
             if op in self.outputs:
                 yield from (op.operands[each.tied] for each in self.outputs[op] if each.keeps)
+            elif op.name == "func.call":
+                yield from (op.operands[n] for n in self._program.callee(op).ties.values())
             elif op.name == "func.return":
                 leaves = self._conventions[function].results
                 yield from (v for n, v in enumerate(op.operands) if leaves[n] is Leaves.ESCAPE)

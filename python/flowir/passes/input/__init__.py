@@ -12,6 +12,7 @@ from flowir.passes.input.normalize.guard_division import GuardDivision
 from flowir.passes.input.normalize.ops import DefinePoison, Normalize
 from flowir.passes.input.normalize.simplify import Simplify
 from flowir.passes.input.shapes.resolve import ResolveShapes
+from flowir.passes.input.thread_state import ThreadState
 
 
 def pipeline() -> list[Pass | str]:
@@ -19,6 +20,7 @@ def pipeline() -> list[Pass | str]:
     return [
         CheckInput(),
         Normalize(),
+        ThreadState(),
         "cse",
         # Before any canonicalization, which takes for granted what the guards check.
         ResolveShapes(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.errors import CompileError
-from flowir.ir import Pass, constant_array, constant_value, error_at, symbols, walk
+from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
 from flowir.ir.functions import is_entry
 from flowir.ir.slices import MEMREF_RESHAPES, RESHAPES, groups_of
 from flowir.ir.values import MOST_ELEMENTS, is_buffer, is_tensor
@@ -17,7 +17,10 @@ _BUFFER_DIALECTS = {"memref", "vector", "gpu", "nvvm", "index", "affine", "sched
 _DIALECTS = _BUFFER_DIALECTS | {
     *("func", "arith", "math", "scf", "cf", "tensor", "linalg", "linalg_ext", "tosa", "flow"),
 }
+GLOBAL, GLOBAL_STORE = "ml_program.global", "ml_program.global_store"
+GLOBAL_LOADS = ("ml_program.global_load", "ml_program.global_load_const")
 _OTHER_OPS = {
+    *(GLOBAL, *GLOBAL_LOADS, GLOBAL_STORE),
     *("bufferization.to_tensor", "bufferization.to_buffer", "bufferization.alloc_tensor"),
     *("bufferization.materialize_in_destination", "ub.poison", "llvm.extractvalue"),
 }
@@ -119,9 +122,26 @@ def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
         callee = named.get(op.opview.callee.value)
         if callee and callee.opview.is_external and not _is_from_backend(callee):
             raise error_at(op, f"call to {op.opview.callee}, which has no body")
+    if name == GLOBAL:
+        _check_global(op)
     if key := _DATA_ATTRIBUTES.get(name):
         if key in op.attributes and not isinstance(op.attributes[key], ir.UnitAttr):
             _check_data(op, op.attributes[key])
+
+
+def _check_global(op: ir.Operation) -> None:
+    type, value = op.attributes["type"].value, op.attributes.get("value")
+    is_tensor = isinstance(type, ir.RankedTensorType)
+    problem = _problem_with(type)
+    if not (type.has_static_shape if is_tensor else find_record(type)):
+        problem = "a global is a number, or a tensor whose shape is static"
+    if problem:
+        raise error_at(op, f"type {type} is not supported: {problem}")
+    if value is not None:
+        is_data = has_data(value) if is_tensor else isinstance(value, _NUMBERS)
+        if not is_data or value.type != type:
+            raise error_at(op, f"the global's initial value must be a constant of type {type}")
+        _check_data(op, value)
 
 
 def _check_axes(root: ir.Operation) -> None:
@@ -136,6 +156,7 @@ def _check_axes(root: ir.Operation) -> None:
             raise error_at(op, f"the reassociation must name each dimension in order, not {axes}")
 
 
+_NUMBERS = ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr
 _DATA_ATTRIBUTES = {
     "arith.constant": "value",
     "tosa.const": "values",

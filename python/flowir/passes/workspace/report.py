@@ -11,9 +11,11 @@ from flowir.ir import users, walk
 from flowir.ir.diagnostics import file_position
 from flowir.ir.functions import callee_name, is_entry
 from flowir.ir.layers import describe_layers
+from flowir.ir.state import state_layout
 from flowir.kernel.limit_stack import stack_bytes
 from flowir.passes.workspace.contract import Workspace, workspace_of
 from flowir.passes.workspace.rewrite import HEAP, SLOT
+from flowir.runtime.state import StateTensor, state_bytes
 
 
 def build_report(module: ir.Module | ir.Operation) -> dict[str, Any]:
@@ -21,15 +23,24 @@ def build_report(module: ir.Module | ir.Operation) -> dict[str, Any]:
     with module.context, ir.Location.unknown():
         graph = CallGraph(module.operation)
         aliasing = Aliasing(graph)
-        functions = graph.functions
+        functions, state = graph.functions, state_layout(module.operation)
         return {
             "kernels": sum("flow.kernel" in op.attributes for op in functions.values()),
+            "state_bytes": state_bytes(state),
+            "state": [
+                {"name": each.name, "type": _tensor_type(each), "bytes": each.bytes}
+                for each in state
+            ],
             "functions": {
                 name: _entry(name, graph, aliasing)
                 for name, op in functions.items()
                 if is_entry(op)
             },
         }
+
+
+def _tensor_type(tensor: StateTensor) -> str:
+    return f"tensor<{''.join(f'{size}x' for size in tensor.shape)}{tensor.element}>"
 
 
 def _entry(name: str, graph: CallGraph, aliasing: Aliasing) -> dict[str, Any]:

@@ -60,11 +60,20 @@ class CudaFunction(NamedFunction):
         return self._sizes.workspace_size(words)
 
     def __call__(
-        self, /, *args: Any, out: Any = None, workspace: Any = None, seed: Any = None, **named: Any
+        self,
+        /,
+        *args: Any,
+        out: Any = None,
+        workspace: Any = None,
+        seed: Any = None,
+        state: Any = None,
+        **named: Any,
     ) -> Any:
-        args, out, workspace = bind(
-            self.signature, args, named, out=out, workspace=workspace, seed=seed
+        args, out, workspace, state = bind(
+            self.signature, args, named, out=out, workspace=workspace, seed=seed, state=state
         )
+        if state is not None:
+            raise ValueError("state is not supported on the CUDA targets")
         return self._call(args, out, workspace, lambda session, enqueue: None)
 
     def milliseconds(self, *args: Any, repeat: int = 20) -> float:

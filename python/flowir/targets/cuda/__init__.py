@@ -4,6 +4,7 @@ from flowir.ir import Pass, Pipeline
 from flowir.passes.flow.form_dispatches import FormDispatches
 from flowir.passes.workspace.lowering import LowerWorkspace
 from flowir.targets.cuda.graph.pads import InlinePads
+from flowir.targets.cuda.graph.state import RefuseState
 from flowir.targets.cuda.host_calls import LowerDeviceAccesses
 from flowir.targets.cuda.kernels.generate import GenerateCudaKernels
 from flowir.targets.cuda.nvvm import ConvertToNVVM, EmitPTX, take_device_code
@@ -23,7 +24,7 @@ __all__ = [
 
 def graph_passes() -> list[Pass]:
     """What to run before dispatches are formed."""
-    return [InlinePads()]
+    return [RefuseState(), InlinePads()]
 
 
 def fusion() -> FormDispatches:

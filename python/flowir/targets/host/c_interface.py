@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.signature import Signature, Sizes, Value
+from flowir.targets.host import c_state
 from flowir.targets.host.c_names import ParameterNames, identifier
 
 _C_TYPES = {"b1": "uint8_t", "f4": "float", "f8": "double", "f2": "uint16_t", "V2": "uint16_t"}
@@ -53,7 +54,7 @@ void {prefix}_set_threads(int threads);
 /* Gives up a result that the library provided. */
 void {prefix}_release({prefix}_buffer *buffer);
 
-{functions}
+{state}{functions}
 #pragma GCC visibility pop
 
 #ifdef __cplusplus
@@ -79,7 +80,7 @@ void {prefix}_release({prefix}_buffer *buffer) {{
   buffer->data = buffer->owner = NULL;
 }}
 
-{functions}
+{state}{functions}
 """
 
 
@@ -128,7 +129,7 @@ class _Call:
             self._statements.append(f"needed = {signature.workspace_bytes};")
 
     def body(self) -> list[str]:
-        return [f"int64_t words[{self.count + 2}] = {{0}};", *self._statements]
+        return [f"int64_t words[{self.count + 3}] = {{0}};", *self._statements]
 
     def _try(self, step: str) -> None:
         self._statements.append(f"TRY({step});")
@@ -195,13 +196,18 @@ def _main_function(signature: Signature, name: str, prefix: str) -> _Function:
         written += 2 + 2 * rank if is_buffer else 1
     last, alignment = call.count, signature.workspace_alignment
     invoke = f"{signature.symbol}, words, words + {last}, needed, {alignment}, results"
+    invoke = (
+        f"invoke_with_state((State *)state, {invoke})"
+        if signature.takes_state
+        else f"invoke_with_workspace({invoke})"
+    )
     body = [
         *checks,
         *call.body(),
         f"words[{last}] = (intptr_t)workspace;",
         f"words[{last + 1}] = workspace_bytes;",
         f"int64_t results[{written + 1}];",
-        f"TRY(invoke_with_workspace({invoke}));",
+        f"TRY({invoke});",
         *stores,
     ]
     types = [", ".join(map(str, side)) for side in (signature.arguments, signature.results)]
@@ -210,6 +216,8 @@ def _main_function(signature: Signature, name: str, prefix: str) -> _Function:
         f"   The workspace is aligned to {alignment}, or null for the call to allocate one."
     )
     parameters = [*call.parameters, "void *workspace", "size_t workspace_bytes"]
+    if signature.takes_state:
+        parameters.insert(0, f"{prefix}_state *state")
     return _Function(comment, name, parameters, body)
 
 
@@ -251,6 +259,8 @@ def _cpu_test(artifact: Artifact) -> str:
 def c_interface(artifact: Artifact, prefix: str, threads: int) -> tuple[str, str]:
     """The header and the source, whose names all start with `prefix`."""
     taken = {f"{prefix}_{name}" for name in ("last_error", "set_threads", "release", "buffer")}
+    taken |= {f"{prefix}_{name}" for name in c_state.NAMES if artifact.state}
+    state_header, state_source = c_state.state_interface(artifact.state, prefix)
     functions: list[_Function] = []
     symbols: list[str] = []
     for signature in artifact.entries.values():
@@ -266,6 +276,7 @@ def c_interface(artifact: Artifact, prefix: str, threads: int) -> tuple[str, str
     header = _HEADER.format(
         guard=f"FLOWIR_LIBRARY_{prefix}_H",
         prefix=prefix,
+        state=state_header,
         rank=max([1, *ranks]),
         functions="\n".join(f"/* {f.comment} */\n{f.head()};\n" for f in functions),
     )
@@ -276,6 +287,7 @@ def c_interface(artifact: Artifact, prefix: str, threads: int) -> tuple[str, str
     source = _SOURCE.format(
         prefix=prefix,
         threads=threads,
+        state=state_source,
         features=", ".join(artifact.features),
         supported=_cpu_test(artifact),
         functions="\n".join(definitions),

@@ -15,7 +15,7 @@ class ParameterNames:
     """The parameters for a signature's values. A prefix keeps a source's names off C's keywords."""
 
     def __init__(self, signature: Signature, prefix: str) -> None:
-        self._taken = {f"{prefix}_buffer"}
+        self._taken = {f"{prefix}_buffer", f"{prefix}_state"}
         self._names: dict[tuple[str, int | None], str] = {}
         sides = (("arg", "in", signature.arguments), ("result", "out", signature.results))
         for plain, marker, values in sides:

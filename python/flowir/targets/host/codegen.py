@@ -1,14 +1,16 @@
 """From a host program on buffers to an artifact."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, Literal
 
 from mlir import ir
 from mlir.dialects import llvm
 
-from flowir.ir import Pipeline, error_at, reporting_errors, run_pipeline
+from flowir.ir import Pipeline, error_at, reporting_errors, run_pipeline, symbols
 from flowir.ir.diagnostics import file_position, verifying_once
 from flowir.ir.layers import describe_layers
+from flowir.ir.state import state_layout
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.cpu import thread_count
 from flowir.targets.host import llvm_api
@@ -46,6 +48,7 @@ def build_artifact(
     `last_passes` run on the LLVM dialect. With `is_whole`, passes see one module and not its parts.
     """
     machine, entries = Machine.chosen(module), signatures_of(module)
+    layout = state_layout(module)
     llvm_api.initialize(machine.architecture)
     with verifying_once(module):
         run_pipeline(module, interface_passes())
@@ -55,6 +58,10 @@ def build_artifact(
         first = next(iter(externals_of(module).values()))
         raise error_at(first, f"no back end provides the external function @{source_name(first)}")
     weights = take_weights(module)
+    initial = {
+        source_name(op): name for name, op in symbols(module).items() if name in weights.offsets
+    }
+    state = [replace(tensor, initial=initial.get(tensor.name)) for tensor in layout]
     parts = split(module) if output == "object" and not is_whole else [Part(module, False)]
     passes = [body_passes(), last_passes]
 
@@ -82,6 +89,7 @@ def build_artifact(
         entries=entries,
         externals=externals,
         kernels=kernels,
+        state=state,
         **fields,
     )
 

@@ -7,6 +7,7 @@ from mlir import ir
 from flowir.ir import error_at, symbols
 from flowir.ir.boundary import Note, notes_of, source_type
 from flowir.ir.functions import is_entry
+from flowir.ir.state import state_arguments, tied_results
 from flowir.passes.workspace.contract import workspace_of
 from flowir.runtime.signature import Signature, Value
 from flowir.support.dtypes import DTYPES
@@ -63,6 +64,9 @@ def signature_of(function: ir.Operation, number: int) -> Signature:
         modes = [mode.value for mode in attributes["flowir.results"]]
     else:
         inputs, modes = inputs[: -1 if workspace else None], ["memref"] * len(results)
+    state = state_arguments(function)
+    inputs = inputs[: len(inputs) - len(state)]
+    results = results[: len(results) - len(tied_results(function)) - modes.count("tied")]
     symbol = f"flowir_entry_{number}"
     return Signature(
         name=attributes["sym_name"].value,
@@ -73,12 +77,13 @@ def signature_of(function: ir.Operation, number: int) -> Signature:
         ),
         results=tuple(
             _value(function, f"result {n}", type, result_notes[n], out=mode == "out-param")
-            for n, (type, mode) in enumerate(zip(results, modes, strict=True))
+            for n, (type, mode) in enumerate(zip(results, modes[: len(results)], strict=True))
         ),
         shape_symbol=f"{symbol}_shapes" if "flowir.shape_function" in attributes else None,
         workspace_bytes=(None if workspace.size_function else workspace.bytes) if workspace else 0,
         workspace_symbol=f"{symbol}_workspace" if workspace and workspace.size_function else None,
         workspace_alignment=max(64, workspace.alignment if workspace else 0),
+        takes_state=bool(state),
     )
 
 

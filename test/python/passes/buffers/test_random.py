@@ -20,6 +20,18 @@ def test_whole_pipeline(seed):
     assert check(program, MODES[seed % len(MODES)], whole_pipeline) or program.sizes_may_be_data
 
 
+@pytest.mark.parametrize("seed", range(200, 208))
+def test_state_with_placement_alone(seed):
+    program = generate(seed, stateful=True)
+    assert sum(check(program, mode) for mode in MODES) >= len(MODES) - 1
+
+
+@pytest.mark.parametrize("seed", range(300, 304))
+def test_state_with_whole_pipeline(seed):
+    program = generate(seed, stateful=True)
+    assert check(program, MODES[seed % len(MODES)], whole_pipeline) or program.sizes_may_be_data
+
+
 def write_what_is_still_read(monkeypatch):
     sound = Step.writable
 
