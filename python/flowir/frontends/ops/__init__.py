@@ -41,6 +41,8 @@ from flowir.frontends.ops.arithmetic import (
     truncated_divide,
     where,
 )
+from flowir.frontends.ops.complex import Complex
+from flowir.frontends.ops.control import cond, custom_op, for_loop, while_loop
 from flowir.frontends.ops.dtypes import (
     BF16,
     BOOL,
@@ -141,7 +143,7 @@ from flowir.frontends.ops.movement import (
     with_shape,
 )
 from flowir.frontends.ops.products import contract, matmul
-from flowir.frontends.ops.program import Function, Input, function, location, new_module, seed
+from flowir.frontends.ops.program import Function, Input, function, new_module, seed
 from flowir.frontends.ops.reductions import (
     Axes,
     arg_extreme,
@@ -162,6 +164,16 @@ from flowir.frontends.ops.reductions import (
 )
 from flowir.frontends.ops.refusals import Refusals, Unsupported
 from flowir.frontends.ops.scalars import Number
+from flowir.frontends.ops.selection import (
+    Runs,
+    compress,
+    coordinates,
+    nonzero,
+    runs,
+    search_sorted,
+    true_positions,
+    unique,
+)
 from flowir.frontends.ops.sizes import (
     Shape,
     at_most,
@@ -199,4 +211,5 @@ from flowir.frontends.ops.tensors import (
     position,
     whole,
 )
+from flowir.ir.layers import layer_location as location
 from flowir.symbolic.polynomial import Size

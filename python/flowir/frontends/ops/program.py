@@ -24,12 +24,6 @@ class Input:
     """A dynamic size is None or has a name. Sizes with one name are checked to be equal."""
 
 
-def location(layer: str | None, file: str | None = None, line: int = 0) -> ir.Location:
-    """Where an op comes from. Build under it: `with location(...):`."""
-    place = ir.Location.file(file, line, 0) if file else ir.Location.unknown()
-    return ir.Location.name(layer, place) if layer else place
-
-
 class Function:
     """An entry function that is being built."""
 

@@ -1,0 +1,7 @@
+"""Rules for PyTorch's operators. Each module here is imported, and registers its own."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
