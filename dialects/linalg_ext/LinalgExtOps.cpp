@@ -90,6 +90,9 @@ LogicalResult AttentionOp::verify() {
   int64_t rank = shaped(getQuery()).getRank();
   if (rank < 2)
     return emitOpError("expects a query of rank 2 or more");
+  if (auto cap = getSoftcap();
+      cap && (!cap->isFiniteNonZero() || cap->isNegative()))
+    return emitOpError("expects a positive, finite softcap");
 
   // Each operand ends in two of the sizes M, N, D and E, after the batch sizes.
   // The first static size seen for each is what later operands must match.

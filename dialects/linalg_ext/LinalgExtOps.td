@@ -41,6 +41,9 @@ def LinalgExt_AttentionOp : LinalgExt_Op<"attention", [
     `query`, `key` and `value` may all be `f16` or all be `bf16`. A target may
     round the softmax's result to the type of `value`.
 
+    With a positive `softcap`, each scaled score `s` becomes
+    `softcap * tanh(s / softcap)` before the mask is added.
+
     A row whose scores are all `-inf` gives NaN, or zeros with
     `zero_masked_rows`. With no keys the result is zero. A target need not read
     a key or a value that the mask hides with `-inf`, so a NaN there may or may
@@ -57,7 +60,8 @@ def LinalgExt_AttentionOp : LinalgExt_Op<"attention", [
                        LinalgExt_FloatTensor:$value, AnyFloat:$scale,
                        Optional<LinalgExt_FloatTensor>:$mask,
                        LinalgExt_FloatTensor:$output,
-                       UnitAttr:$zero_masked_rows);
+                       UnitAttr:$zero_masked_rows,
+                       OptionalAttr<F64Attr>:$softcap);
   let results = (outs LinalgExt_FloatTensor:$result);
   let assemblyFormat = [{
     `ins` `(` $query `,` $key `,` $value `:`

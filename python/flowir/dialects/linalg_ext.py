@@ -43,10 +43,19 @@ def attention(
     output: ir.Value,
     mask: ir.Value | None = None,
     zero_masked_rows: bool = False,
+    softcap: float | None = None,
 ) -> ir.Value:
     """`softmax(scale * query @ key.T + mask) @ value`."""
     op = AttentionOp(
-        output.type, query, key, value, scale, output, mask=mask, zero_masked_rows=zero_masked_rows
+        output.type,
+        query,
+        key,
+        value,
+        scale,
+        output,
+        mask=mask,
+        zero_masked_rows=zero_masked_rows,
+        softcap=softcap,
     )
     return op.result
 

@@ -172,6 +172,14 @@ class Emitter:
     def multiply_add(self, left: ir.Value, right: ir.Value, addend: ir.Value) -> ir.Value:
         return multiply_add(left, right, addend, self.has_fma)
 
+    def capped(self, score: ir.Value, cap: float | None) -> ir.Value:
+        """An attention's score under its `softcap`, if it has one."""
+        if cap is None:
+            return score
+        ratio = same("arith.mulf", score, self.constant(1 / cap, score.type))
+        bounded = self.create("math.tanh", score.type, [ratio], {})
+        return same("arith.mulf", bounded, self.constant(cap, score.type))
+
     def compare(self, predicate: str, left: Index, right: Index | int) -> ir.Value:
         code = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), arith.CmpIPredicate[predicate])
         operands = [self.index(left), self.index(Index.of(right))]

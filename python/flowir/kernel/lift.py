@@ -259,7 +259,8 @@ class _Lifter:
             for expected, extent in zip((*batch, *tail), tensor.shape if tensor else ()):
                 self.sizes.equate(expected, extent)
         zero = "zero_masked_rows" in op.attributes
-        return self.add(Attention([out], query, key, value, self.scalars[view.scale], mask, zero))
+        scale, cap = self.scalars[view.scale], None if view.softcap is None else view.softcap.value
+        return self.add(Attention([out], query, key, value, scale, mask, zero, cap))
 
     def winograd(self, op: ir.Operation) -> list[Tensor]:
         source, *direct, out = (self.tensors[operand] for operand in op.operands)

@@ -160,6 +160,7 @@ class Attention(Stage):
     scale: Expr
     mask: Tensor | None
     zero_masked_rows: bool
+    softcap: float | None = None
 
 
 @dataclass(eq=False)

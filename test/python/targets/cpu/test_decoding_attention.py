@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from cpu_programs import normal
+from cpu_programs import Program, ins, normal, outs
 
 import flowir
+from flowir.passes import DecomposeLinalgExt
 from flowir.support.dtypes import type_name
 
 SOURCE = """
@@ -88,6 +89,21 @@ def test_any_number_of_queries_on_a_cache_that_is_partly_filled(sizes, dtype, op
     ]:
         sizes = groups, members, m, n, d, e
         check(executable, sizes, dtype, filled, window, "transposed" in options)
+
+
+@pytest.mark.parametrize("way", ["cpu", "cuda-sim", "decomposed"])
+@pytest.mark.parametrize("queries", [1, 7])
+def test_softcap(queries, way):
+    p = Program()
+    q, k, v = (p.argument(normal(2, n, 8, seed=i)) for i, n in enumerate([queries, 20, 20]))
+    weights = np.exp(1.5 * np.tanh(q.array @ k.array.swapaxes(1, 2) / 1.5))
+    expected = weights / weights.sum(2, keepdims=True) @ v.array
+    scale, out = p.scalar(1.0, "f32"), p.empty(expected)
+    text = f"linalg_ext.attention {ins(q, k, v)} scale({scale} : f32) {outs(out)} {{softcap = 1.5}}"
+    options = (
+        {"passes": {"input": [DecomposeLinalgExt()]}} if way == "decomposed" else {"target": way}
+    )
+    p.check(p.op(expected, f"{text} -> TYPE"), tolerance=1e-5, **options)
 
 
 @pytest.mark.parametrize("zeros", [False, True])

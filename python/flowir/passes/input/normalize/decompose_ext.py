@@ -87,6 +87,11 @@ def _attention(op: ir.OpView) -> list[ir.Value]:
     factors = [(query, (*batch, i, k)), (key, (*batch, j, k))]
     (scores,) = generic(factors, [whole(filled(square, 0))], _multiply_add)
     scores = pointwise([whole(scores)], square, lambda score: arith.mulf(score, scale))
+    if op.softcap is not None:
+        cap = build.constant(op.softcap.value, element)
+        scores = pointwise(
+            [whole(scores)], square, lambda s: arith.mulf(math_ops.tanh(arith.divf(s, cap)), cap)
+        )
     if op.mask is not None:
         scores = pointwise([whole(scores), whole(_widened(op.mask))], square, arith.addf)
     weights = softmax(scores, j, "zero_masked_rows" in op.attributes)

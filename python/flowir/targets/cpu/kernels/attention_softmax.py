@@ -52,11 +52,12 @@ class ScoreRow:
     width: int
 
     def bias(self, query: Indices) -> ir.Value:
-        """Apply the scale and the mask. Gives the maximum, which loses a NaN."""
+        """Apply the scale, the cap and the mask. Gives the maximum, which loses a NaN."""
         e, stage, element = self.e, self.stage, self.scores.element
 
         def step(key: Index, score: ir.Value) -> ir.Value:
             score = same("arith.mulf", score, e.spread(e.value_as(stage.scale, element)))
+            score = e.capped(score, stage.softcap)
             if stage.mask is None:
                 return score
             mask = e.value_as(stage.mask.at((*query, self.first + key)), element)

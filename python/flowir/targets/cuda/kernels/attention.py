@@ -161,6 +161,7 @@ class _Block:
 
         def inside() -> Values:
             value = arith.mulf(dot, converted(e.value(stage.scale), self.type))
+            value = e.capped(value, stage.softcap)
             if stage.mask is None:
                 return [value]
             mask = stage.mask.at((*self.head, *(e.named(*limit) for limit in limits)))
