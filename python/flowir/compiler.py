@@ -15,6 +15,7 @@ from flowir.frontends import load_module
 from flowir.ir import Pass, Pipeline, new_context, run_pipeline
 from flowir.ir.diagnostics import verifying_once
 from flowir.ir.dumps import Dumps
+from flowir.ir.interrupts import interruptible, raise_if_interrupted
 from flowir.ir.passes import name_of
 from flowir.ir.pipeline import observing
 from flowir.kernel.expr import forget_expressions
@@ -79,7 +80,7 @@ def compile(
         passes=passes,
         dump=dump,
     )
-    with Progress() as progress:
+    with interruptible(), Progress() as progress:
         return Compilation(source, options, progress).executable()
 
 
@@ -115,6 +116,7 @@ class Compilation:
 
     @contextmanager
     def _phase(self, name: str) -> Iterator[None]:
+        raise_if_interrupted()
         self._progress.show(f"{name} phase")
         observer = partial(self._observe, name) if self.observers else None
         try:

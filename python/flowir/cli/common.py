@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 
 from flowir.errors import FlowIRError
 from flowir.options import EFFORTS, GPU_ARCHITECTURES, RESULT_MODES, TARGETS
+from flowir.runtime.artifact import Artifact
+from flowir.runtime.container import MAGIC, artifact_from_bytes, read_artifact
 
 
 class Parser(argparse.ArgumentParser):
@@ -114,6 +116,31 @@ def source_named(name: str) -> Path | bytes:
     return sys.stdin.buffer.read() if name == "-" else Path(name)
 
 
+def artifact_in(source: Path | bytes, options: dict[str, Any]) -> Artifact | None:
+    """What `source` holds if it is compiled already, in which case `options` must be empty."""
+    if isinstance(source, bytes):
+        name, is_artifact = "standard input", source.startswith(MAGIC)
+    else:
+        name, is_artifact = str(source), source.suffix == ".flowir"
+        if not is_artifact and source.is_file():
+            with source.open("rb") as file:
+                is_artifact = file.read(len(MAGIC)) == MAGIC
+    if not is_artifact:
+        return None
+    if options:
+        flag = min(options).replace("_", "-")
+        raise ValueError(f"--{flag} is for sources, and {name} is compiled")
+    return artifact_from_bytes(source, name) if isinstance(source, bytes) else read_artifact(source)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try again as it exits, and end with a second message and another status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def run_command(name: str, command: Callable[[], int]) -> int:
     """Run a command, and turn whatever stops it into one message and status 1."""
     try:
@@ -124,10 +151,11 @@ def run_command(name: str, command: Callable[[], int]) -> int:
         print(f"{name}: interrupted", file=sys.stderr, flush=True)
         os._exit(1)  # An orderly exit would wait for the threads that are inside LLVM.
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritten_output()
         return 1
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        _drop_unwritten_output()
     except (FlowIRError, TypeError, ValueError, ImportError) as error:
         message = str(error)
     except MemoryError:

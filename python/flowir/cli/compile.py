@@ -10,7 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from flowir.cli.common import Parser, add_compile_flags, compile_options, run_command, source_named
+from flowir.cli.common import (
+    Parser,
+    add_compile_flags,
+    artifact_in,
+    compile_options,
+    run_command,
+    source_named,
+)
 from flowir.memory import render
 from flowir.options import CompileOptions
 from flowir.runtime.container import encode
@@ -105,12 +112,20 @@ def _emit(compilation: "Compilation", flags: argparse.Namespace) -> list[Any]:
 
 
 def _compile(flags: argparse.Namespace) -> int:
-    from flowir.compiler import Compilation
+    source, given = source_named(flags.input), compile_options(flags)
+    options = CompileOptions(**given)
+    only_reports = flags.output is None and not _is_text(flags)
+    if artifact := artifact_in(source, given):
+        if not only_reports:
+            raise ValueError(f"{flags.input} is compiled already, so only --report works on it")
+        _write_reports(flags, artifact.report, uses_stdout=False)
+        return 0
 
-    options = CompileOptions(**compile_options(flags))
-    with Progress(delay=0) as progress:
-        compilation = Compilation(source_named(flags.input), options, progress)
-        only_reports = flags.output is None and not _is_text(flags)
+    from flowir.compiler import Compilation
+    from flowir.ir.interrupts import interruptible
+
+    with interruptible(), Progress(delay=0) as progress:
+        compilation = Compilation(source, options, progress)
         pieces = [] if only_reports else _emit(compilation, flags)
         if flags.report:
             compilation.run_through("memory")
@@ -118,13 +133,17 @@ def _compile(flags: argparse.Namespace) -> int:
     if not only_reports and flags.emit != "library":
         with _opened(flags.output) as file:
             file.writelines(pieces)
+    _write_reports(flags, compilation.report, uses_stdout)
+    return 0
+
+
+def _write_reports(flags: argparse.Namespace, report: dict[str, Any], uses_stdout: bool) -> None:
     for name in flags.report:
         if name:
             with atomic_write(name) as file:
-                file.write(_REPORT_FILES[Path(name).suffix.lower()](compilation.report).encode())
+                file.write(_REPORT_FILES[Path(name).suffix.lower()](report).encode())
         else:
-            print(render.as_table(compilation.report), file=sys.stderr if uses_stdout else None)
-    return 0
+            print(render.as_table(report), file=sys.stderr if uses_stdout else None)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -6,16 +6,22 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import flowir
-from flowir.cli.common import Parser, add_compile_flags, compile_options, run_command, source_named
+from flowir.cli.common import (
+    Parser,
+    add_compile_flags,
+    artifact_in,
+    compile_options,
+    run_command,
+    source_named,
+)
 from flowir.cli.values import difference, format_value, goes_by_name, parse_values
 from flowir.runtime import profile
-from flowir.runtime.container import MAGIC
+from flowir.runtime.executable import runnable
 from flowir.runtime.files import atomic_write
 from flowir.runtime.signature import Signature, Value
 
@@ -45,24 +51,12 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     return flags
 
 
-def _is_artifact(source: Path | bytes) -> bool:
-    if isinstance(source, bytes) or source.suffix == ".flowir":
-        return isinstance(source, Path)
-    if not source.is_file():
-        return False
-    with source.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
-
-
 def _executable(flags: argparse.Namespace) -> flowir.Executable:
     source, options = source_named(flags.source), compile_options(flags)
-    if not _is_artifact(source):
-        return flowir.compile(source, **options)
-    if unused := sorted(options.keys() - {"threads"}):
-        raise ValueError(
-            f"--{unused[0].replace('_', '-')} is for sources, and {source!s} is compiled"
-        )
-    return flowir.load(flags.source, flags.threads)
+    for_sources = {name: value for name, value in options.items() if name != "threads"}
+    if artifact := artifact_in(source, for_sources):
+        return runnable(artifact, flags.source, flags.threads)
+    return flowir.compile(source, **options)
 
 
 def _values(
@@ -91,7 +85,7 @@ def _values(
 
 
 def _interruptible(work: Callable[[], Any]) -> Any:
-    """Python only sees Ctrl-C between native calls, unless they run on another thread."""
+    """A call only sees Ctrl-C between its kernels, unless it runs on another thread."""
     pool = ThreadPoolExecutor(1)
     try:
         return pool.submit(work).result()

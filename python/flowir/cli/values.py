@@ -77,6 +77,8 @@ def parse_value(text: str, expected: Value, seed: int) -> np.ndarray:
     if text.startswith("@"):
         with open(text[1:], "rb") as file:
             return _read_npy(file, text[1:], expected)
+    if text.lower().endswith((".npy", ".npz")):
+        raise ValueError(f"{expected.label}: to read a file, put @ before its name: @{text}")
     type_text, _, elements = text.rpartition("=")
     shape, element = expected.shape, expected.element
     if type_text:

@@ -12,6 +12,7 @@ from mlir.passmanager import PassManager
 from flowir.ir.context import prepare_context
 from flowir.ir.diagnostics import reporting_errors, verifies_each_pass, verify_after
 from flowir.ir.erasure import check_no_pattern_runs_on, editing
+from flowir.ir.interrupts import interruptible, raise_if_interrupted
 from flowir.ir.passes import Composite, Pass, Pipeline, name_of, steps_of
 from flowir.ir.queries import AnyOp
 from flowir.ir.recovery import run_native_passes
@@ -39,13 +40,14 @@ def run_pipeline(op: ir.Module | AnyOp, pipeline: Pipeline) -> None:
     op = op.operation
     check_no_pattern_runs_on(op)
     prepare_context(op.context)
-    with op.context, ir.Location.unknown():
+    with interruptible(), op.context, ir.Location.unknown():
         _run(op, pipeline)
 
 
 def _run(op: ir.Operation, pipeline: Pipeline) -> None:
     observer = _observer.get()
     for step in steps_of(pipeline):
+        raise_if_interrupted()
         if observer is None or isinstance(step, PipelinePass):
             _run_step(op, step)
             continue

@@ -94,11 +94,10 @@ def _scatter(op: ir.OpView, updates: _Elements, indices: _Elements, result: _Ele
         for offset, extent, size in zip(
             start, [1] * leading + slice_sizes, result.sizes, strict=True
         ):
-            size = build.index(size)
+            spare = arith.subi(build.index(size), build.index(extent))
+            starts = arith.maxsi(arith.addi(spare, build.index(1)), build.index(0))
             # As unsigned, a negative offset is too large.
-            starts_inside = arith.cmpi(_Predicate.ule, offset, size)
-            fits = arith.cmpi(_Predicate.ule, build.index(extent), arith.subi(size, offset))
-            cf.AssertOp(arith.andi(starts_inside, fits), "scatter index is out of range")
+            cf.AssertOp(arith.cmpi(_Predicate.ult, offset, starts), "scatter index is out of range")
     with build.for_range(0, updates.sizes[0]) as number:
         start = start_of(number)
         with _nest(slice_sizes, parallel=False) as within:

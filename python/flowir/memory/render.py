@@ -55,6 +55,8 @@ def as_table(report: Report) -> str:
         _text_table(_SUMMARY, [_summary_row(*item) for item in functions.items()]),
     ]
     for name, function in functions.items():
+        if advice := _bounds_advice(function):
+            parts.append(_printable(f"@{name}: the workspace depends on the shapes. {advice}"))
         for title, header, rows in _details(function):
             parts.append(f"@{_printable(name)}: {title.lower()}\n{_text_table(header, rows)}")
     return "\n\n".join(parts) + "\n"
@@ -116,6 +118,12 @@ def _details(function: Report) -> list[tuple[str, Sequence[str], list[list[str]]
     return [table for table in tables if table[2]]
 
 
+def _bounds_advice(function: Report) -> str:
+    names = function.get("unbounded_dimensions")  # The report of an older artifact has none.
+    flags = " ".join(f"--bounds={name}=SIZE" for name in names or ())
+    return flags and f"Compile with bounds for a static plan: {flags}"
+
+
 def _printable(text: object) -> str:
     """Names come from the program: keep control characters from acting on a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
@@ -156,7 +164,7 @@ def _arena(function: Report) -> str:
     if not size or buffers[0]["offset"] is None:
         return (
             f"<p>The offsets of its {len(buffers)} buffers are computed from the shapes at each "
-            "call. Compile with bounds for a static plan.</p>"
+            f"call. {_html(_bounds_advice(function))}</p>"
         )
     steps = max(1, *(buffer["end"] for buffer in buffers))
     right, floor = _WIDTH - 12, _HEIGHT - _BOTTOM

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,8 +40,19 @@ def _openblas() -> ctypes.CDLL:
     return library
 
 
+@cache
+def _driver() -> ctypes.CDLL:
+    """FlowIR's side, which lets no more callers into OpenBLAS than it was built for."""
+    describe = _openblas().scipy_openblas_get_config
+    describe.restype = ctypes.c_char_p
+    limit = re.search(rb"MAX_THREADS=(\d+)", describe())
+    driver = ctypes.PyDLL(str(library_path("flowir_blas")))  # The GIL keeps two threads apart.
+    driver.flowir_blas_limit(int(limit[1]) if limit else 1)
+    return driver
+
+
 def bind(attachment: Attachment) -> Bindings:
-    run = native.address("flowir_blas_run", ctypes.CDLL(str(library_path("flowir_blas"))))
+    run = native.address("flowir_blas_run", _driver())
     header = [
         native.address("scipy_cblas_sgemm", _openblas()),
         native.address("scipy_cblas_dgemm", _openblas()),

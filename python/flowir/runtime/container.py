@@ -15,6 +15,7 @@ from flowir.errors import LoadError
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.attachments import Attachment
 from flowir.runtime.buffers import ALIGNMENT, HUGE_PAGE, prefer_huge_pages, zeroed_pages
+from flowir.runtime.native import FAIL_WITH
 from flowir.runtime.signature import Signature
 from flowir.runtime.state import StateTensor
 
@@ -76,7 +77,9 @@ def encode(artifact: Artifact) -> list[Any]:
 
 def _version_of(artifact: Artifact) -> int:
     """The oldest version that holds `artifact`, so that older readers load what they can."""
-    return 2 if artifact.state else max(each.format_version for each in artifact.entries.values())
+    if artifact.state or any(FAIL_WITH.encode() in code for code in artifact.objects):
+        return 2
+    return max(entry.format_version for entry in artifact.entries.values())
 
 
 def decode(data: np.ndarray, name: str) -> Artifact:
@@ -142,9 +145,9 @@ def read_artifact(path: str | os.PathLike[str]) -> Artifact:
     return decode(np.frombuffer(pages, np.uint8), name)
 
 
-def artifact_from_bytes(data: bytes) -> Artifact:
+def artifact_from_bytes(data: bytes, name: str = "the pickled executable") -> Artifact:
     """Decode a copy of `data`, which need not be aligned."""
     aligned = zeroed_pages(len(data))
     aligned[:] = np.frombuffer(data, np.uint8)
     aligned.flags.writeable = False
-    return decode(aligned, "the pickled executable")
+    return decode(aligned, name)

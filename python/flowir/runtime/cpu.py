@@ -5,6 +5,8 @@ import platform
 from functools import cache
 from pathlib import Path
 
+from flowir.runtime.quota import quota_cores
+
 # LLVM's name for each feature, with Linux's. Code never uses a feature that is not here, so an
 # artifact runs on any vendor's CPU that has those it lists.
 FEATURES: dict[str, dict[str, str]] = {
@@ -63,8 +65,4 @@ def thread_count(threads: object) -> int:
 
 def _usable_cores() -> int:
     cores = min(len(os.sched_getaffinity(0)), 512)
-    try:  # A container's CPU quota does not show in the affinity mask.
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):
-        return cores
-    return min(cores, -(-quota // period))
+    return min(cores, quota_cores() or cores)

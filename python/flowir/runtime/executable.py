@@ -135,7 +135,11 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> Executable
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a string or a path, not {type(path).__name__}")
-    artifact = read_artifact(path)
+    return runnable(read_artifact(path), os.fsdecode(path), threads)
+
+
+def runnable(artifact: Artifact, name: str, threads: int | None) -> Executable:
+    """The executable of an artifact that this machine must be able to run."""
     if reason := cpu_mismatch(artifact):
-        raise LoadError(f"{os.fsdecode(path)} is for another CPU: {reason}")
+        raise LoadError(f"{name} is for another CPU: {reason}")
     return Executable(artifact, threads)

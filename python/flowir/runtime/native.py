@@ -8,6 +8,9 @@ from flowir.support.native import library_path
 
 library = ctypes.CDLL(str(library_path("flowir_runtime")))
 
+FAIL_WITH = "flowir_fail_with"
+"""The runtime that read only version 1 of the artifact format lacks this function."""
+
 
 class Options(ctypes.Structure):
     """`FlowirOptions` of runtime.h."""
@@ -26,7 +29,10 @@ def _declare(name: str, result: Any, *arguments: Any) -> Any:
     return function
 
 
-invoke = _declare("flowir_invoke", c_char_p, c_void_p, c_void_p, c_char_p, c_void_p)
+# This one releases the GIL itself, and raises what a signal's handler raised meanwhile.
+invoke = ctypes.PYFUNCTYPE(c_char_p, c_void_p, c_void_p, c_char_p, c_void_p)(
+    ("flowir_invoke_from_python", library)
+)
 block_new = _declare("flowir_block_new", c_void_p, c_int64)
 release = _declare("flowir_release", None, c_void_p)
 allocation_stats = _declare("flowir_allocation_stats", None, c_void_p)

@@ -2,6 +2,8 @@
 // threads, and each piece is one single-threaded call of OpenBLAS.
 
 #include <limits.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -36,6 +38,22 @@ typedef struct {
   int splitLoop;
   int64_t pieces, pieceSize;
 } Product;
+
+// Each call of OpenBLAS takes a buffer from a table whose size is fixed when it
+// is built, and it may crash when that runs out. So callers take turns.
+static sem_t turns;
+static int mostCallers;
+
+static void resetTurns(void) { sem_init(&turns, 0, mostCallers); }
+
+// Must come before the first product. Only the first call counts.
+__attribute__((visibility("default"))) void flowir_blas_limit(int callers) {
+  if (mostCallers)
+    return;
+  mostCallers = callers;
+  resetTurns();
+  pthread_atfork(NULL, NULL, resetTurns);
+}
 
 static int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 static int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -135,6 +153,8 @@ static void runPiece(void *closure, int64_t index, int64_t worker) {
   char *left = elementAt(p, &p->left, position);
   char *right = elementAt(p, &p->right, position);
   char *result = elementAt(p, &p->result, position);
+  while (sem_wait(&turns)) // A signal came.
+    ;
   if (isFloat)
     p->plan->sgemm(ROW_MAJOR, a.order, b.order, sizes[M], sizes[N], sizes[K], 1,
                    left, a.leadingDimension, right, b.leadingDimension,
@@ -143,6 +163,7 @@ static void runPiece(void *closure, int64_t index, int64_t worker) {
     p->plan->dgemm(ROW_MAJOR, a.order, b.order, sizes[M], sizes[N], sizes[K], 1,
                    left, a.leadingDimension, right, b.leadingDimension,
                    hasStart, result, resultStride);
+  sem_post(&turns);
 }
 
 static const char *runProduct(Product *p) {
@@ -158,6 +179,7 @@ static const char *runProduct(Product *p) {
 
   double flops = 2.0 * batches * p->sizes[M] * p->sizes[N] * p->sizes[K];
   int64_t threads = flops < LEAST_FLOPS_TO_SHARE ? 1 : p->plan->threadCount();
+  threads = min(threads, mostCallers);
   p->splitLoop = p->sizes[M] > p->sizes[N] ? M : N;
   int64_t size = p->sizes[p->splitLoop];
   p->pieceSize = divideUp(size, divideUp(threads, batches));

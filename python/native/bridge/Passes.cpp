@@ -197,6 +197,12 @@ int flowirOptDriver(int argc, char **argv, const char *overview,
     llvm::errs() << argv[0] << ": error: MLIR crashed on this input\n";
     std::_Exit(EXIT_FAILURE);
   }
+  if (llvm::outs().has_error()) {
+    llvm::errs() << argv[0] << ": error: cannot write the output: "
+                 << llvm::outs().error().message() << "\n";
+    llvm::outs().clear_error();
+    return EXIT_FAILURE;
+  }
   return asMainReturnCode(result);
 }
 

@@ -1,5 +1,5 @@
 set(sources blocks.c call.c checking.c pages.c pool.c support.c)
-flowir_add_library(flowir_runtime ${sources})
+flowir_add_library(flowir_runtime ${sources} python.c)
 # The pool's threads outlive any handle to the library.
 target_link_options(flowir_runtime PRIVATE -Wl,-z,nodelete)
 # `flowir-compile --emit=library` compiles the runtime into each library.

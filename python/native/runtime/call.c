@@ -14,6 +14,9 @@
 
 // Room that a frame, a kernel below it and the C library may still need.
 #define STACK_RESERVE (256 * 1024)
+// A question may have to wait 5 ms for Python's GIL.
+#define POLL_NANOSECONDS 200000000
+#define FUNCTIONS_PER_POLL 256
 
 _Thread_local ThreadState flowir_thread;
 static _Thread_local char message_of_thread[MESSAGE_BYTES];
@@ -33,6 +36,13 @@ void flowir_failf(const char *format, ...) {
 
 void flowir_fail(const char *message) { flowir_failf("%s", message); }
 
+void flowir_fail_with(const char *message, const char *format, long long first,
+                      long long second) {
+  char numbers[96];
+  snprintf(numbers, sizeof numbers, format, first, second);
+  flowir_failf("%s (%s)", message, numbers);
+}
+
 static __attribute__((noinline)) void
 run_guarded(FlowirEntry entry, const int64_t *arguments, int64_t *results) {
   jmp_buf on_failure;
@@ -44,7 +54,14 @@ run_guarded(FlowirEntry entry, const int64_t *arguments, int64_t *results) {
 
 const char *flowir_invoke(const FlowirOptions *options, FlowirEntry entry,
                           const int64_t *arguments, int64_t *results) {
+  return flowir_invoke_watched(options, entry, arguments, results, (Watch){0});
+}
+
+const char *flowir_invoke_watched(const FlowirOptions *options,
+                                  FlowirEntry entry, const int64_t *arguments,
+                                  int64_t *results, Watch watch) {
   Call call = {.options = options,
+               .watch = watch,
                .lock = PTHREAD_MUTEX_INITIALIZER,
                .message = message_of_thread};
   // An external kernel may call another program, so calls nest.
@@ -66,6 +83,20 @@ const char *flowir_invoke(const FlowirOptions *options, FlowirEntry entry,
   return call.failed ? call.message : NULL;
 }
 
+static void poll_embedder(Watch *watch) {
+  if (!watch->must_stop || flowir_thread.in_task)
+    return;
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  int64_t now = time.tv_sec * 1000000000LL + time.tv_nsec;
+  if (now < watch->next)
+    return;
+  bool is_first = !watch->next;
+  watch->next = now + POLL_NANOSECONDS;
+  if (!is_first && watch->must_stop(watch->context))
+    flowir_fail("the call was interrupted");
+}
+
 static uintptr_t find_stack_floor(void) {
   pthread_attr_t attributes;
   void *lowest;
@@ -85,9 +116,14 @@ void flowir_check_stack(void) {
   // A frame far below the floor is on another stack, such as a fiber's.
   if (here < stack_floor && stack_floor - here < 2 * STACK_RESERVE)
     flowir_fail("the recursion is too deep for this thread's stack");
+  // Recursion can take as long as a loop.
+  Watch *watch = &flowir_thread.call->watch;
+  if (!flowir_thread.in_task && ++watch->functions % FUNCTIONS_PER_POLL == 0)
+    poll_embedder(watch);
 }
 
 int64_t flowir_kernel_begin(void) {
+  poll_embedder(&flowir_thread.call->watch);
   return flowir_thread.call->options->profile ? nanoseconds_now() : 0;
 }
 

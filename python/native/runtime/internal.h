@@ -13,8 +13,17 @@
 
 #define MESSAGE_BYTES 1024
 
+// Asks the embedder now and then, on the calling thread, whether to give up.
+typedef struct {
+  bool (*must_stop)(void *context); // Or null.
+  void *context;
+  int64_t next; // The time of the next question; 0 before the first kernel.
+  unsigned functions; // Entered so far.
+} Watch;
+
 typedef struct Call {
   const FlowirOptions *options;
+  Watch watch;
   pthread_mutex_t lock; // Guards `blocks`: tasks may allocate.
   FlowirBlock *blocks;
   atomic_bool failed;
@@ -65,6 +74,9 @@ static inline size_t round_up(size_t value, size_t step) {
 // call.c
 __attribute__((noreturn, format(printf, 1, 2))) void
 flowir_failf(const char *format, ...);
+const char *flowir_invoke_watched(const FlowirOptions *options,
+                                  FlowirEntry entry, const int64_t *arguments,
+                                  int64_t *results, Watch watch);
 
 // blocks.c: frees what `call` still owns. Returns the bytes that it leaked.
 int64_t flowir_settle_blocks(Call *call, int64_t *leaked_blocks);

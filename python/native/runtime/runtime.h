@@ -57,6 +57,11 @@ FLOWIR_API int flowir_seal_code(void *code, size_t bytes);
 // Called by generated code, on any thread of a call.
 
 FLOWIR_API __attribute__((noreturn)) void flowir_fail(const char *message);
+// The cause is `message`, and in parentheses `format` with the two numbers.
+FLOWIR_API __attribute__((noreturn)) void flowir_fail_with(const char *message,
+                                                           const char *format,
+                                                           long long first,
+                                                           long long second);
 FLOWIR_API void flowir_check_stack(void);
 // Multiplies a byte count by a dimension; fails if it is negative or too big.
 FLOWIR_API int64_t flowir_scale_size(int64_t bytes, int64_t dimension);
@@ -78,6 +83,7 @@ FLOWIR_API int64_t flowir_thread_count(void);
 FLOWIR_API void *flowir_push_closure(int64_t bytes);
 FLOWIR_API void flowir_pop_closure(void *closure);
 
+// This is also where a call ends if its embedder was interrupted.
 FLOWIR_API int64_t flowir_kernel_begin(void);
 FLOWIR_API void flowir_kernel_end(int64_t kernel, int64_t began);
 

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -126,3 +128,24 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy_openblas32", None)
     with pytest.raises(flowir.CompileError, match=r"flowir\[blas\]"):
         flowir.compile(SQUARE, offload=["blas"])
+
+
+def test_more_callers_than_openblas_has_buffers_for(capfd):
+    sizes = dict.fromkeys("mnk", 384)
+    a, b, c = (tensor(loops, sizes) for loops in ("mk", "kn", "mn"))
+    source = f"""func.func @main(%a: {a}, %b: {b}) -> {c} {{
+      %zero = arith.constant dense<0.0> : {c}
+      %c = linalg.matmul ins(%a, %b : {a}, {b}) outs(%zero : {c}) -> {c}
+      return %c : {c}
+    }}"""
+    exe, (x, y) = flowir.compile(source, threads=1, offload=["blas"]), arrays(sizes, "mk", "kn")
+    assert offloaded(exe) == {"blas": 1}
+    start, expected = threading.Barrier(300), x @ y
+
+    def call(_):
+        start.wait()
+        return np.array_equal(exe(x, y), expected)
+
+    with ThreadPoolExecutor(start.parties) as pool:
+        assert all(pool.map(call, range(start.parties)))
+    assert capfd.readouterr().err == ""

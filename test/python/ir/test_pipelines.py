@@ -137,7 +137,7 @@ def test_flag_cannot_be_taken_twice():
             pass
 
 
-def test_an_assertion_in_an_upstream_pass_is_an_error(module):
+def test_an_assertion_in_an_upstream_pass_is_an_error(module, capfd):
     # The pinned MLIR asserts when it lowers a load of a boolean.
     source = """func.func @f(%flag: memref<i1>) -> i1 {
       %value = memref.load %flag[] : memref<i1>
@@ -145,5 +145,8 @@ def test_an_assertion_in_an_upstream_pass_is_an_error(module):
     }"""
     with pytest.raises(CompileError, match="crashed on this program.*finalize-memref-to-llvm"):
         run_pipeline(ir.Module.parse(source, ir.Context()), ["finalize-memref-to-llvm"])
+    assert capfd.readouterr().err == ""
+    run_pipeline(module, ["print-op-stats"])
+    assert "arith.addi" in capfd.readouterr().err
     run_pipeline(module, ["cse"])
     assert len(walk(module, "arith.addi")) == 1

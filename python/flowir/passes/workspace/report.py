@@ -8,6 +8,7 @@ from mlir import ir
 from flowir.analysis.aliases import Aliasing, is_memory
 from flowir.analysis.calls import CallGraph
 from flowir.ir import users, walk
+from flowir.ir.boundary import notes_of, source_type
 from flowir.ir.diagnostics import file_position
 from flowir.ir.functions import callee_name, is_entry
 from flowir.ir.layers import describe_layers
@@ -15,6 +16,7 @@ from flowir.ir.state import state_layout
 from flowir.kernel.limit_stack import stack_bytes
 from flowir.passes.workspace.contract import Workspace, workspace_of
 from flowir.passes.workspace.rewrite import HEAP, SLOT
+from flowir.passes.workspace.shapes import is_ranked
 from flowir.runtime.state import StateTensor, state_bytes
 
 
@@ -62,11 +64,30 @@ def _entry(name: str, graph: CallGraph, aliasing: Aliasing) -> dict[str, Any]:
         ),
         "workspace_bytes": workspace.bytes,
         "workspace_lower_bound_bytes": workspace.lower_bound,
+        "unbounded_dimensions": _unbounded(name, graph.functions[name], workspace),
         "stack_bytes": max((stack_bytes(graph.functions[k]) for k in kernels), default=0),
         "heap_allocations": len(heap),
         "buffers": _buffers(graph.functions[name]),
         "heap": heap,
     }
+
+
+def _unbounded(name: str, function: ir.Operation, workspace: Workspace) -> list[str]:
+    """The dimensions that keep the workspace's size open, as `--bounds` spells them."""
+    if workspace.bytes is not None:
+        return []
+    types, (notes, _) = source_type(function).inputs, notes_of(function)
+    # The size of an out-param may follow from any of the arguments' sizes.
+    needs_all = any(number >= len(types) for number, _ in workspace.inputs)
+    found = [
+        (note.dims and note.dims[axis]) or f"{name}:{number}:{axis}"
+        for number, (type, note) in enumerate(zip(types, notes, strict=True))
+        if is_ranked(type)
+        for axis in range(type.rank)
+        if type.is_dynamic_dim(axis) and (note.bounds is None or note.bounds[axis] is None)
+        if needs_all or (number, axis) in workspace.inputs
+    ]
+    return list(dict.fromkeys(found))
 
 
 def _heap_sites(

@@ -13,6 +13,7 @@ from flowir.targets.host.calls import LowerKernelCalls
 from flowir.targets.host.entry_points import AddEntryPoints
 from flowir.targets.host.link_names import AssignLinkNames
 from flowir.targets.host.parallel import OutlineParallelLoops
+from flowir.targets.host.polling import PollInLoops
 from flowir.targets.host.runtime_ops import LowerRuntimeOps
 
 _VIEWS = "subview collapse_shape expand_shape extract_strided_metadata"
@@ -109,6 +110,7 @@ def body_passes() -> Pipeline:
     """The passes that work on any part of a program, and leave the LLVM dialect."""
     return [
         ExpandHostOps(),
+        PollInLoops(),
         OutlineParallelLoops(),
         StoreBooleansAsBytes(),
         LowerArithmetic(),

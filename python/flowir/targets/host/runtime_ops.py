@@ -11,6 +11,8 @@ from mlir.dialects import arith, llvm
 from flowir.ir import Pass, build, error_at, producer, replace, walk
 from flowir.ir.diagnostics import located
 from flowir.ir.values import element_bytes
+from flowir.runtime.native import FAIL_WITH
+from flowir.targets.host.failures import denial
 from flowir.targets.host.native_types import (
     Descriptor,
     cast,
@@ -29,7 +31,8 @@ class LowerRuntimeOps(Pass, flag="host-lower-runtime-ops"):
     """Turn `memref.alloc`, `memref.dealloc`, `mem`'s counting and `cf.assert` into runtime calls.
 
     An allocation's descriptor holds the runtime's record of it as the allocated pointer, so that
-    any view can free it. A failed assertion ends the call, not the process.
+    any view can free it. A failed assertion ends the call, not the process. One that compares sizes
+    or indices gives them in its message.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -93,7 +96,12 @@ def if_failed(check: ir.Operation) -> Iterator[str]:
 
 def _assert(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
     with if_failed(op) as message:
-        runtime.fail(runtime.string(message))
+        if found := denial(op.operands[0]):
+            texts = [runtime.string(message), runtime.string(found.format)]
+            numbers = [cast(value, i64()) for value in found.values]
+            runtime.call(FAIL_WITH, [*texts, *numbers], attributes=("noreturn", "cold"))
+        else:
+            runtime.fail(runtime.string(message))
     return []
 
 
