@@ -6,6 +6,7 @@ import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from mlir import ir
 
@@ -22,6 +23,8 @@ from flowir.support.extras import require
 _BYTECODE_MAGIC = b"ML\xefR"
 _BYTECODE_PRODUCER = re.compile(rb"MLIR(\d+)\.[\w.]*")
 _MLIR_VERSION = 22
+# ONNX has no magic number, but a model's first field is the version of the format.
+_ONNX_START = re.compile(rb"\x08[\x01-\x1f]")
 _TORCH_DIALECT = re.compile(rb'[!#"]?(tm_tensor|torch)\.')
 _HEAD_BYTES = 4096
 _NAME_BYTES = 24
@@ -36,7 +39,7 @@ def load_module(source: object, context: ir.Context) -> ir.Module:
     """Read `source` as a new, verified module in `context`. The source is left unchanged.
 
     A source is a path, MLIR text, text or bytecode as bytes, an `mlir.ir.Module`, a torch-mlir
-    module, or the path of an `.onnx` file.
+    module, or an ONNX model: a path, bytes or a `ModelProto`.
     """
     prepare_context(context)
     if isinstance(source, ir.Module):
@@ -47,14 +50,16 @@ def load_module(source: object, context: ir.Context) -> ir.Module:
         return _load_mlir(source.encode(errors="replace"), "<string>", context)
     if isinstance(source, bytes | bytearray | memoryview):
         return _load_mlir(bytes(source), "<bytes>", context)
+    if type(source).__name__ == "ModelProto":
+        return _load_onnx(source, "<ModelProto>", context)
     if type(source).__module__.startswith("torch_mlir.") and hasattr(source, "operation"):
         from flowir.frontends.torch_mlir.transfer import adopt_copy
 
         return adopt_copy(source, context)
     hint = "; give a PyTorch model to flowir.from_torch first" if hasattr(source, "forward") else ""
     raise TypeError(
-        "source must be a path, MLIR text, bytes, an mlir.ir.Module or a torch-mlir module, "
-        f"not {type(source).__name__}{hint}"
+        "source must be a path, MLIR text, bytes, an mlir.ir.Module, an onnx.ModelProto or a "
+        f"torch-mlir module, not {type(source).__name__}{hint}"
     )
 
 
@@ -83,10 +88,19 @@ def _load_file(path: Path, context: ir.Context) -> ir.Module:
         raise CompileError(f"{name}: cannot read the file: {error.strerror}") from None
 
 
+def _load_onnx(source: Any, name: str, context: ir.Context) -> ir.Module:
+    require("onnx", "reading an ONNX model", "onnx")
+    from flowir.frontends.onnx.importer import import_onnx
+
+    return import_onnx(source, name, context)
+
+
 def _load_mlir(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
     head = contents[:_HEAD_BYTES]
     if head.startswith(_BYTECODE_MAGIC):
         return _load_bytecode(contents, name, context)
+    if _ONNX_START.match(head):
+        return _load_onnx(_path_or_bytes(contents, name), name, context)
     for mark, encoding in _ENCODINGS.items():
         if head.startswith(mark):
             return _load_mlir(contents[:].decode(encoding, "replace").encode(), name, context)
