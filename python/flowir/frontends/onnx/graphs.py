@@ -15,11 +15,12 @@ from flowir.frontends import ops
 from flowir.frontends.onnx import declared, nodes
 from flowir.frontends.onnx.model import Damaged, Model, domain_of, opsets_of
 from flowir.frontends.onnx.registry import FOLDS, RULES, Node
-from flowir.frontends.onnx.values import Known, Value
+from flowir.frontends.onnx.values import MOST_FOLLOWED, Known, Value, as_tensor
 from flowir.frontends.ops import Refusals, Unsupported
+from flowir.frontends.ops.control import custom_op
 
-_MOST_FOLDED_ELEMENTS = 64
 _DEEPEST_CALL = 64
+_NO_RULE = "FlowIR has no rule for it"
 
 
 class Refused(Exception):
@@ -87,6 +88,7 @@ class Scope:
         except (Unsupported, Damaged) as error:
             reasons.append(str(error))
         except Refused:
+            reasons += [_NO_RULE] * self._is_custom(node)
             for graph in nodes.subgraphs_of(node):
                 self._check_only(graph)
         except (CompileError, MemoryError, RecursionError):
@@ -102,9 +104,8 @@ class Scope:
         return [Refused() if x is None else x for x in map(declared.stand_in, types)]
 
     def _refuse(self, node: onnx.NodeProto, reasons: Iterable[str]) -> None:
-        op = "::".join(map(str, filter(None, [domain_of(node.domain), node.op_type])))
         for reason in reasons:
-            self.refusals.add(self.definition_of or op, self._layer(node), reason)
+            self.refusals.add(self.definition_of or _name_of(node), self._layer(node), reason)
 
     def _check_only(self, graph: onnx.GraphProto) -> None:
         for node in nodes.needed_in_order(graph.node, [each.name for each in graph.output]):
@@ -126,6 +127,11 @@ class Scope:
             if not each.ref_attr_name or each.ref_attr_name in self.attributes
         }
 
+    def _is_custom(self, node: onnx.NodeProto) -> bool:
+        key = domain_of(node.domain), node.op_type
+        is_defined = key in RULES or (*key, node.overload) in self.model.functions
+        return bool(key[0]) and not is_defined and not nodes.has_body(self._schema(node))
+
     def _problems(self, node: onnx.NodeProto) -> list[str]:
         """What is wrong with a node whatever its inputs are."""
         key, schema = (domain_of(node.domain), node.op_type), self._schema(node)
@@ -133,8 +139,10 @@ class Scope:
         if function := self.model.functions.get((*key, node.overload)):
             read = {*function.attribute, *(each.name for each in function.attribute_proto)}
             return [f"its function has no attribute '{n}'" for n in attributes if n not in read]
+        if self._is_custom(node):
+            return []
         if key not in RULES and not nodes.has_body(schema):
-            return ["FlowIR has no rule for it"]
+            return [_NO_RULE]
         found = declared.attribute_problems(schema, attributes) if schema and attributes else []
         return found or (RULES[key].problems(node.input, list(attributes)) if key in RULES else [])
 
@@ -143,6 +151,8 @@ class Scope:
         opset = self.opsets.get(key[0], 1)
         if function := self.model.functions.get((*key, node.overload)):
             return self._call(function, node, inputs, self.definition_of)
+        if self._is_custom(node):
+            return self._custom(node, inputs)
         if key not in RULES:
             body = nodes.body_of(
                 self._schema(node), opset, _with(node, attributes), declared.types_of(inputs)
@@ -160,6 +170,19 @@ class Scope:
             if name and results[number] is None:
                 raise Unsupported(f"result {number} is not supported")
         return results
+
+    def _custom(self, node: onnx.NodeProto, inputs: list[Value | None]) -> Sequence[Value]:
+        """A call that a pass or a back end may take. If none does, the input phase refuses it."""
+        types = declared.result_types(node, self._schema(node), inputs, self.types)
+        given = {name: self._decoded(each) for name, each in self._attributes(node).items()}
+        try:
+            results = [declared.described("", type) for type in types]
+            operands = [as_tensor(x) for x in inputs]
+            shapes = [[n if isinstance(n, int) else None for n in x.shape] for x in results]
+            typed = [(shape, x.dtype) for shape, x in zip(shapes, results)]
+            return custom_op(_name_of(node), operands, typed, given)
+        except Unsupported:
+            raise Unsupported(_NO_RULE) from None
 
     def _call(
         self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list, definition_of: str
@@ -204,10 +227,14 @@ class _Subgraph:
         return self.scope.graph(self.proto, arguments)
 
 
+def _name_of(node: onnx.NodeProto) -> str:
+    return "::".join(map(str, filter(None, [domain_of(node.domain), node.op_type])))
+
+
 def _is_small_and_known(value: Value | None) -> bool:
     if not isinstance(value, Known):
         return value is None
-    return value.array.size <= _MOST_FOLDED_ELEMENTS and value.numpy_type.kind in "biuf"
+    return value.array.size <= MOST_FOLLOWED and value.numpy_type.kind in "biuf"
 
 
 def _with(node: onnx.NodeProto, attributes: Mapping[str, AttributeProto]) -> onnx.NodeProto:

@@ -19,6 +19,8 @@ from flowir.ir.slices import tensor_type
 from flowir.symbolic.facts import ANY
 
 Sizes = list[Size]
+MOST_FOLLOWED = 64
+"""The most elements of a tensor that is computed while importing."""
 _MOST_SIZES = 4096
 
 

@@ -33,6 +33,8 @@ class Builder:
         """Whether a size that is 1 only at run time broadcasts, or has to equal the other."""
         self.facts = Facts()
         self.dimension_names: dict[Size, str] = {}
+        self.clamped_from: dict[Size, Size] = {}
+        """For `min(n, limit)`, with a limit of 2 or more, `n`: either is 1 only if both are."""
         self._recipes: dict[int, Recipe] = {}
         self._derived: ChainMap[object, Size] = ChainMap()
         self._values: ChainMap[Size, ir.Value] = ChainMap()

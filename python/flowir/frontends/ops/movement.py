@@ -102,6 +102,9 @@ def extract_slice(
         if all(isinstance(n, int) for n in (start, count, step, size)):
             require_at_most(0, start, "a slice is out of range")
             require_at_most(start + (count - 1) * step + 1, size, "a slice is out of range")
+        elif sizes.at_most(size, start):  # MLIR refuses to start there, even for no elements.
+            require_equal(count, 0, "a slice is out of range")
+            return empty(shape, x.dtype)
     lists = [mixed(starts), mixed(shape), mixed(steps)]
     type = tensor_type(shape, x.value.type.element_type)
     value = tensor.extract_slice(type, x.value, *map(dynamic_part, lists), *map(static_part, lists))

@@ -98,7 +98,9 @@ def _extreme(a: Size, b: Size, is_minimum: bool) -> Size:
     result = builder.derived_size(
         (choose, frozenset((a, b))), lambda: choose(builder.value(a), builder.value(b)), (low, high)
     )
-    for operand in (a, b):
+    for operand, other in ((a, b), (b, a)):
+        if is_minimum and isinstance(other, int) and other >= 2:
+            builder.clamped_from[result] = operand
         builder.facts.learn_at_most(*((result, operand) if is_minimum else (operand, result)))
     return result
 

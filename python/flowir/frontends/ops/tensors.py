@@ -182,9 +182,10 @@ def _broadcast_size(a: Size, b: Size) -> Size:
     if sizes.same_size(a, b):
         return a
     message = "shapes do not agree, and do not broadcast"
-    if not (_may_be_one(a) or _may_be_one(b)):
+    first, second = (sizes.simplified(current().clamped_from.get(n, n)) for n in (a, b))
+    if first == second or not (_may_be_one(a) or _may_be_one(b)):
         sizes.require_equal(a, b, message)
-        return a
+        return a if isinstance(a, int) or first != second else first
     check(equal(a, b) | equal(a, 1) | equal(b, 1), message)
     if not _may_be_one(a) or not _may_be_one(b):
         return b if _may_be_one(a) else a

@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from flowir.frontends import ops
+from flowir.frontends.onnx.axes import static
 from flowir.frontends.onnx.registry import rule
 from flowir.frontends.onnx.values import (
+    MOST_FOLLOWED,
     Array,
     Known,
     Sizes,
@@ -66,11 +68,14 @@ def checked_shape(shape: Sizes) -> Sizes:
 
 
 @rule("ConstantOfShape")
-def constant_of_shape(shape: Sizes, *, value: np.ndarray | None = None) -> Tensor:
+def constant_of_shape(shape: Sizes, *, value: np.ndarray | None = None) -> Array:
     value = np.float32(0) if value is None else value
     if value.size != 1:
         raise Unsupported("its value must have one element")
-    return ops.full(checked_shape(shape), value.item(), element_type(value.dtype))
+    numbers = static(checked_shape(shape))
+    if numbers is not None and value.dtype.kind in "ib" and math.prod(numbers) <= MOST_FOLLOWED:
+        return Known.of(np.full(numbers, value.item(), value.dtype))
+    return ops.full(shape, value.item(), element_type(value.dtype))
 
 
 @rule("EyeLike")
@@ -89,12 +94,18 @@ def range_(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> 
         first, step = (ops.item(as_tensor(x)).to(wide) for x in (start, delta))
         count = _count_of_floats(start, limit, delta)
         return ops.generate([count], lambda i: (first + i.to(wide) * step).to(dtype))
+    begin, length, stride = range_of_integers(start, limit, delta)
+    return ops.generate([length], lambda i: (i * stride + begin).to(dtype))
+
+
+def range_of_integers(start: Array, limit: Array, delta: Array) -> tuple[Size, Size, Size]:
+    """The first element, the count and the step."""
     begin, end, stride = map(as_size, (start, limit, delta))
     length = ops.size_if_less(stride, 0, begin - end, end - begin)
     forward = ops.size_if_less(stride, 0, -stride, stride)
     ops.require_at_most(1, forward, "the step of a range is zero")
-    shape = checked_shape([ops.size_ceil_div(ops.size_max(length, 0), forward)])
-    return ops.generate(shape, lambda i: (i * stride + begin).to(dtype))
+    (count,) = checked_shape([ops.size_ceil_div(ops.size_max(length, 0), forward)])
+    return begin, count, stride
 
 
 def _count_of_floats(*ends: Array) -> Size:
