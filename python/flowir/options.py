@@ -39,6 +39,7 @@ class CompileOptions:
     effort: Effort = "fast"
     passes: Mapping[str, Any] | None = None
     dump: str | os.PathLike[str] | None = None
+    cache: bool | str | os.PathLike[str] = False
 
     def __post_init__(self) -> None:
         _check_choice("target", self.target, TARGETS)
@@ -63,6 +64,8 @@ class CompileOptions:
             _check_choice("a phase in passes", phase, PASS_POINTS)
         if not isinstance(self.dump, str | os.PathLike | None):
             raise TypeError(f"dump must be the path of a folder, not {self.dump!r:.80}")
+        if not isinstance(self.cache, bool | str | os.PathLike):
+            raise TypeError(f"cache must be True, False or a folder, not {self.cache!r:.80}")
         self.named_bounds()
         self.flat_bounds()
 

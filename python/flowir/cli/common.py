@@ -18,6 +18,12 @@ from flowir.runtime.container import MAGIC, artifact_from_bytes, read_artifact
 class Parser(argparse.ArgumentParser):
     """Exits with status 1 on a mistake, as every other failure does."""
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # A bare --cache must not take IN as its folder.
+        words = sys.argv[1:] if args is None else args
+        words = ["--cache=" if word == "--cache" else word for word in words]
+        return super().parse_known_args(words, namespace)
+
     def error(self, message: str) -> NoReturn:
         self.exit(1, f"{self.prog}: error: {message} (see --help)\n")
 
@@ -36,6 +42,7 @@ def add_compile_flags(parser: Parser) -> None:
     flag("--tf32", action="store_true", default=None, help="f32 products on tensor cores")
     flag("--stack-limit", type=int, metavar="BYTES", help="the most stack for one kernel")
     flag("--effort", choices=EFFORTS, help="of the search for a small workspace")
+    flag("--cache", nargs="?", metavar="DIR", help="reuse compilations: --cache or --cache=DIR")
     flag = parser.add_argument_group("seeing into the pipeline").add_argument
     flag("--load-passes", action="append", metavar="FILE.py", help="with passes, ops or back ends")
     flag("--passes", action="append", metavar="PHASE:PIPELINE", help="run these after the phase")
@@ -47,6 +54,7 @@ def compile_options(flags: argparse.Namespace) -> dict[str, Any]:
     plain = ("target", "threads", "results", "cpu", "arch", "tf32", "stack_limit", "effort")
     options = {name: getattr(flags, name) for name in plain}
     options["dump"] = flags.dump
+    options["cache"] = True if flags.cache == "" else flags.cache
     load_pass_files(flags.load_passes)
     options["passes"] = flags.passes and _parse_passes(flags.passes)
     options["offload"] = _parse_offload(flags.offload or [], flags.offload_option) or None

@@ -18,8 +18,10 @@ from flowir.cli.common import (
     run_command,
     source_named,
 )
+from flowir.compiler import make_artifact
 from flowir.memory import render
 from flowir.options import CompileOptions
+from flowir.runtime.artifact import Artifact
 from flowir.runtime.container import encode
 from flowir.runtime.files import atomic_write
 from flowir.support.collector import collector_paused
@@ -27,7 +29,7 @@ from flowir.support.progress import Progress
 from flowir.targets.host.machine import planned_threads
 
 if TYPE_CHECKING:
-    from flowir.compiler import Compilation
+    from flowir.compilation import Compilation
 
 _PHASES = ("input", "flow", "buffers", "kernels", "memory", "host")
 _BINARIES = ("artifact", "library")
@@ -99,7 +101,10 @@ def _emit(compilation: "Compilation", flags: argparse.Namespace) -> list[Any]:
         return [compilation.module.operation.get_asm(binary=True)]
     if flags.emit in ("llvm", "asm"):
         return compilation.artifact("text" if flags.emit == "llvm" else "assembly").objects
-    artifact = compilation.artifact()
+    return _from_artifact(compilation.artifact(), flags)
+
+
+def _from_artifact(artifact: Artifact, flags: argparse.Namespace) -> list[Any]:
     if flags.emit == "ptx":
         return [text.encode() + b"\n" for text in (artifact.device or {})["ptx"].values()]
     if flags.emit == "library":
@@ -121,19 +126,25 @@ def _compile(flags: argparse.Namespace) -> int:
         _write_reports(flags, artifact.report, uses_stdout=False)
         return 0
 
-    from flowir.compiler import Compilation
-    from flowir.ir.interrupts import interruptible
+    with Progress(delay=0) as progress:
+        if flags.emit in _BINARIES and not only_reports:
+            artifact = make_artifact(source, options, progress)
+            pieces, report = _from_artifact(artifact, flags), artifact.report
+        else:
+            from flowir.compilation import Compilation
+            from flowir.ir.interrupts import interruptible
 
-    with interruptible(), Progress(delay=0) as progress:
-        compilation = Compilation(source, options, progress)
-        pieces = [] if only_reports else _emit(compilation, flags)
-        if flags.report:
-            compilation.run_through("memory")
+            with interruptible():
+                compilation = Compilation(source, options, progress)
+                pieces = [] if only_reports else _emit(compilation, flags)
+                if flags.report:
+                    compilation.run_through("memory")
+            report = compilation.report
     uses_stdout = flags.output in (None, "-") and not only_reports
     if not only_reports and flags.emit != "library":
         with _opened(flags.output) as file:
             file.writelines(pieces)
-    _write_reports(flags, compilation.report, uses_stdout)
+    _write_reports(flags, report, uses_stdout)
     return 0
 
 

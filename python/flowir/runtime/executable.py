@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from flowir.errors import ExecutionError, LoadError
+from flowir.errors import CompileError, ExecutionError, LoadError
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.container import artifact_from_bytes, encode, read_artifact
 from flowir.runtime.cpu import thread_count
@@ -126,6 +126,14 @@ def _pickle_function(function: Function) -> tuple[Any, ...]:
 
 
 copyreg.pickle(Function, _pickle_function)
+
+
+def link_compiled(artifact: Artifact, threads: int | None) -> Executable:
+    """The last step of a compilation, so a failure is that of the compilation."""
+    try:
+        return Executable(artifact, threads)
+    except LoadError as error:
+        raise CompileError(str(error)) from error
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Executable:

@@ -5,7 +5,7 @@ import pytest
 import view_programs as v
 from cpu_programs import Program, whole_numbers
 
-from flowir.compiler import Compilation
+from flowir.compilation import Compilation
 from flowir.ir import walk
 from flowir.options import CompileOptions
 from flowir.support.progress import Progress
