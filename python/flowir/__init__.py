@@ -11,6 +11,7 @@ from flowir.runtime.state import State
 if TYPE_CHECKING:
     from flowir import memory
     from flowir.compiler import compile
+    from flowir.debug.interpret import interpret
     from flowir.frontends import from_torch
     from flowir.schedule import Schedule
 
@@ -24,13 +25,19 @@ __all__ = [
     "State",
     "compile",
     "from_torch",
+    "interpret",
     "load",
     "memory",
     "runtime",
 ]
 
 # These are imported at first use, so that running an artifact never loads MLIR.
-_LAZY = {"compile": "compiler", "from_torch": "frontends", "Schedule": "schedule"}
+_LAZY = {
+    "compile": "compiler",
+    "from_torch": "frontends",
+    "Schedule": "schedule",
+    "interpret": "debug.interpret",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -35,11 +35,17 @@ def check(
     tolerance: float = 0,
     prelude: str = "",
 ) -> str:
-    """Compile and run `body`, and compare its results with `expected`. Returns the source."""
+    """Compile and interpret `body`, and compare the results with `expected`. Returns the source."""
     arrays = [np.asarray(array) for array in expected]
     arguments = {name: type_of(array, dynamic) for name, array in inputs.items()}
     source = prelude + function(body, arguments, [type_of(array, dynamic) for array in arrays])
-    results = flowir.compile(source, threads=2)(*inputs.values())
+    _compare(flowir.compile(source, threads=2)(*inputs.values()), arrays, tolerance)
+    if "memref" not in source:
+        _compare(flowir.interpret(source, *inputs.values()), arrays, tolerance)
+    return source
+
+
+def _compare(results: Any, arrays: list[np.ndarray], tolerance: float) -> None:
     for number, (result, array) in enumerate(
         zip(results if len(arrays) > 1 else [results], arrays, strict=True)
     ):
@@ -49,4 +55,3 @@ def check(
         else:
             wide = result.astype(np.float64), array.astype(np.float64)
             np.testing.assert_allclose(*wide, tolerance, tolerance / 16, err_msg=f"%r{number}")
-    return source

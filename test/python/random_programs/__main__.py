@@ -9,7 +9,7 @@ from random_programs.generate import check, random_program, random_reduction
 parser = argparse.ArgumentParser(description="Compare FlowIR with NumPy on random programs.")
 parser.add_argument("--programs", type=int, default=100, help="how many to run")
 parser.add_argument("--first", type=int, default=0, help="the first seed")
-parser.add_argument("--targets", nargs="+", default=["cpu", "cuda-sim"])
+parser.add_argument("--targets", nargs="+", default=["cpu", "cuda-sim", "interpreter"])
 parser.add_argument("--reductions", action="store_true", help="only multi-result reductions")
 parser.add_argument("--keep", type=Path, help="a folder for the text of the programs that fail")
 options = parser.parse_args()

@@ -63,10 +63,11 @@ def random_reduction(seed: int) -> Program:
 def check(program: Program, target: str) -> None:
     """Raise if the target's results are not NumPy's, or if it changes an input."""
     inputs = [argument.stored for argument in program.arguments]
-    executable = flowir.compile(
-        program.text(), target=target, threads=2 if target == "cpu" else None
-    )
-    results = executable(*inputs)
+    if target == "interpreter":
+        results = flowir.interpret(program.text(), *inputs)
+    else:
+        threads = 2 if target == "cpu" else None
+        results = flowir.compile(program.text(), target=target, threads=threads)(*inputs)
     results = results if isinstance(results, tuple) else (results,)
     for result, expected in zip(results, program.results, strict=True):
         _compare(result, expected, expected.name in program.approximate)

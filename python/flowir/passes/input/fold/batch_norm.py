@@ -8,12 +8,12 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.analysis.contractions import is_sum_of_products
+from flowir.interpreter import Array
 from flowir.ir import Pass, erase, users, walk
 from flowir.ir.generics import Generic, uniform_value
 from flowir.ir.tensor_ops import empty_like, filled, pointwise, whole
 from flowir.passes.input.fold.constants import repeated_constant, tensor_constant
-from flowir.passes.input.fold.evaluate import along_loops, constant_of, scalar_op
-from flowir.passes.input.fold.numpy_ops import Array, NotConstant
+from flowir.passes.input.fold.evaluate import Folder, NotConstant, constant_along_loops, constant_of
 from flowir.passes.input.idioms.matching import copy_that_defines, is_pointwise, reads_in_place
 
 
@@ -66,7 +66,7 @@ def _fold(product: Generic) -> None:
         raise NotConstant
 
     weights = constant_of(product.inputs[number])
-    scale = along_loops(line.scale, output_loops, product.loop_count)
+    scale = constant_along_loops(line.scale, output_loops, product.loop_count)
     # Drops unit axes only.
     scale = np.einsum(scale, list(range(product.loop_count)), list(weight_loops))
     scaled, shift = (weights * scale).astype(weights.dtype), line.shift.astype(weights.dtype)
@@ -99,7 +99,9 @@ def _starting_value(init: ir.Value) -> Array:
     source = copy_that_defines(init)
     if source is None or source.yielded != source.arguments[:1]:
         return constant_of(init)
-    return along_loops(constant_of(source.operands[0]), source.accesses[0], source.loop_count)
+    return constant_along_loops(
+        constant_of(source.operands[0]), source.accesses[0], source.loop_count
+    )
 
 
 def _only_pointwise_user(value: ir.Value) -> Generic:
@@ -115,26 +117,25 @@ def _only_pointwise_user(value: ir.Value) -> Generic:
 def _through(step: Generic, source: ir.Value, line: _Line, channels: set[int]) -> _Line:
     """The line that the body of `step` makes of `line`."""
     lines: dict[ir.Value, _Line] = {}
-    arrays: dict[ir.Value, Array] = {}
+    arrays = Folder()
     for number, (operand, argument) in enumerate(zip(step.inputs, step.arguments, strict=False)):
         if operand == source and reads_in_place(step, number):
             lines[argument] = line
         else:
-            array = along_loops(constant_of(operand), step.accesses[number], step.loop_count)
+            array = constant_along_loops(
+                constant_of(operand), step.accesses[number], step.loop_count
+            )
             if any(size > 1 and axis not in channels for axis, size in enumerate(array.shape)):
                 raise NotConstant
             arrays[argument] = array
 
-    def lookup(value: ir.Value) -> Array:
-        return arrays[value] if value in arrays else constant_of(value)
-
     for op in step.body:
         varying = [operand in lines for operand in op.operands]
         if not any(varying):
-            arrays.update(zip(op.results, scalar_op(op, lookup), strict=True))
+            arrays.run(op)
         elif varying in ([True, False], [False, True]):
             side = varying.index(True)
-            other = lookup(op.operands[1 - side]).astype(np.float64)
+            other = arrays[op.operands[1 - side]].astype(np.float64)
             lines[op.result] = _apply(op.name, lines[op.operands[side]], other, side == 0)
         else:
             raise NotConstant

@@ -9,13 +9,14 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.analysis.contractions import is_sum_of_products
+from flowir.interpreter import Array
+from flowir.interpreter.elements import compact
 from flowir.ir import Pass, array_attribute, build, erase, has_uses, producer, replace, walk
 from flowir.ir.generics import Generic
 from flowir.ir.slices import tensor_type
 from flowir.ir.tensor_ops import Operand, empty, pointwise
 from flowir.ir.values import is_tensor
-from flowir.passes.input.fold.evaluate import FOLDABLE, Evaluator, compact, constant_of
-from flowir.passes.input.fold.numpy_ops import Array, NotConstant
+from flowir.passes.input.fold.evaluate import FOLDABLE, Folder, NotConstant, constant_of
 from flowir.passes.input.idioms.matching import is_pointwise
 
 _COPY_BLOCK = 64
@@ -39,7 +40,7 @@ class FoldConstants(Pass, flag="input-fold-constants"):
     def run(self, op: ir.Operation) -> None:
         for inner in walk(op, "linalg.generic"):
             _merge_into_products(inner, self.small)
-        evaluator = Evaluator(self.small)
+        evaluator = Folder(self.small)
         folded: dict[ir.Operation, None] = {}
         for inner in _in_program_order(op):
             with suppress(NotConstant):
@@ -89,9 +90,9 @@ def _in_program_order(root: ir.Operation) -> list[ir.Operation]:
     return found
 
 
-def _evaluate(op: ir.Operation, evaluator: Evaluator) -> None:
+def _evaluate(op: ir.Operation, evaluator: Folder) -> None:
     if op.name != "arith.constant":
-        evaluator.evaluate(op)
+        evaluator.run(op)
     elif is_tensor(op.result) and compact(array := constant_of(op.result)).size < array.size:
         evaluator.known[op.result] = array  # A splat becomes a fill, which takes no memory.
     else:

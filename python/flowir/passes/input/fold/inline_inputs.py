@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from flowir.interpreter.elements import compact
 from flowir.ir import Pass, producer, replace, walk
 from flowir.ir.generics import Generic, loop_of
 from flowir.ir.tensor_ops import with_inputs
 from flowir.passes.input.fold.constants import scalar_constant
-from flowir.passes.input.fold.evaluate import compact, constant_of
+from flowir.passes.input.fold.evaluate import constant_of
 from flowir.passes.input.idioms.matching import copy_that_defines
 
 _Input = tuple[ir.Value, ir.AffineMap]
