@@ -26,6 +26,7 @@ from flowir.runtime.files import atomic_write
 from flowir.runtime.signature import Signature, Value
 
 _LEAST_RUNS = 5
+_DYNAMIC_SIZE = 3
 
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:
@@ -43,6 +44,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     flag("--benchmark", action="store_true", help="time whole calls")
     flag("--profile", action="store_true", help="time each kernel")
     flag("--seconds", type=float, default=1.0, help="for either to run (default: %(default)s)")
+    flag("--check-passes", action="store_true", help="name the first pass that changes results")
     add_compile_flags(parser)
     flags = parser.parse_args(argv)
     for output in flags.output:
@@ -55,7 +57,13 @@ def _executable(flags: argparse.Namespace) -> flowir.Executable:
     source, options = source_named(flags.source), compile_options(flags)
     for_sources = {name: value for name, value in options.items() if name != "threads"}
     if artifact := artifact_in(source, for_sources):
+        if flags.check_passes:
+            raise ValueError(f"--check-passes is for sources, and {flags.source} is compiled")
         return runnable(artifact, flags.source, flags.threads)
+    if flags.check_passes:
+        from flowir.cli.check import checked_executable
+
+        return checked_executable(source, options, flags, lambda sig: _values(flags, sig)[0])
     return flowir.compile(source, **options)
 
 
@@ -74,7 +82,10 @@ def _values(
             check_count(flag, len(texts), values)
         return parse_values(flag, texts, values)
 
-    inputs = parse("--input", flags.input, signature.inputs)
+    texts = flags.input
+    if flags.check_passes and not texts:
+        texts = [_random_input(value) for value in signature.inputs]
+    inputs = parse("--input", texts, signature.inputs)
     labels = [value.label for n, value in enumerate(signature.inputs) if n not in inputs]
     check_count("--input", len(inputs), signature.inputs, f": it lacks {', '.join(labels)}")
     if flags.output:
@@ -82,6 +93,11 @@ def _values(
     texts = flags.expected_output
     expected = parse("--expected-output", texts, signature.results) if texts else {}
     return [inputs[n] for n in sorted(inputs)], dict(sorted(expected.items()))
+
+
+def _random_input(value: Value) -> str:
+    sizes = "".join(f"{_DYNAMIC_SIZE if size is None else size}x" for size in value.shape)
+    return f"{sizes}{value.element}=random"
 
 
 def _interruptible(work: Callable[[], Any]) -> Any:
@@ -136,7 +152,7 @@ def _run(flags: argparse.Namespace) -> int:
 
     returned = _interruptible(lambda: function(*inputs, seed=flags.seed))
     results = list(returned or ()) if len(signature.results) != 1 else [returned]
-    is_quiet = flags.benchmark or flags.profile or expected
+    is_quiet = flags.benchmark or flags.profile or flags.check_passes or expected
     for result, output in zip(results, flags.output or ([] if is_quiet else ["-"] * len(results))):  # noqa: B905
         if output == "-":
             print(format_value(result))

@@ -9,8 +9,10 @@ from mlir import ir
 from flowir.errors import ExecutionError
 from flowir.frontends import load_module
 from flowir.interpreter import Array, Evaluator, first_unsupported
+from flowir.interpreter.control import global_value
 from flowir.interpreter.elements import dtype_of
 from flowir.ir import error_at, new_context, run_pipeline
+from flowir.ir.state import state_arguments, tied_results
 from flowir.passes.input.checks import CheckInput
 from flowir.passes.input.normalize.ops import Normalize
 from flowir.runtime.arrays import as_array
@@ -61,10 +63,14 @@ def call(e: Evaluator, signature: Signature, arguments: Sequence[Any]) -> list[A
     """The results of an entry function, as arrays of their own."""
     arrays = [_checked(*pair) for pair in zip(signature.arguments, arguments, strict=True)]
     signature.check_equal_sizes([word for array in arrays for word in (0, *array.shape)])
-    region = e.symbols[signature.name].regions[0]
-    pairs = zip(arrays, region.blocks[0].arguments, strict=True)
+    function = e.symbols[signature.name]
+    region = function.regions[0]
+    arrays = [array.view(dtype_of(v)) for array, v in zip(arrays, region.blocks[0].arguments)]
+    state = state_arguments(function)
     try:
-        results = e.call(region, [array.view(dtype_of(value)) for array, value in pairs])
+        results = e.call(region, [*arrays, *(global_value(e, name) for name in state.values())])
+        for result, argument in tied_results(function).items():
+            e.globals[state[argument]] = results[result]
         return [np.array(r, order="C").view(v.dtype) for r, v in zip(results, signature.results)]
     except RecursionError:
         raise ExecutionError("the recursion is too deep for the interpreter") from None

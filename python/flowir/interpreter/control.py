@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from mlir import ir
 
-from flowir.interpreter.elements import dtype_of, signed, unsigned, width_of, wrapped
+from flowir.interpreter.elements import signed, unsigned, width_of, wrapped
 from flowir.interpreter.evaluator import Array, Evaluator, rule
 from flowir.ir import constant_array
 from flowir.ir.functions import callee_name
+from flowir.support.dtypes import numpy_dtype
 
 
 def _chosen(where: Array, new: Sequence[Array], old: Sequence[Array]) -> list[Array]:
@@ -83,17 +84,21 @@ def _while(e: Evaluator, op: ir.Operation) -> list[Array]:
     return results
 
 
-@rule("ml_program.global_load", "ml_program.global_load_const")
-def _load(e: Evaluator, op: ir.Operation) -> Array:
-    name = op.attributes["global"].value
+def global_value(e: Evaluator, name: str) -> Array:
+    """What was last stored in a global, or else its initial value."""
     if name in e.globals:
         return e.globals[name]
-    attributes = e.symbols[name].attributes
-    if "value" not in attributes:
-        return np.zeros(e.shape(op.result), dtype_of(op.result))
-    if isinstance(op.result.type, ir.ShapedType):
-        return constant_array(attributes["value"])
-    return np.asarray(attributes["value"].value).astype(dtype_of(op.result))
+    type, value = e.symbols[name].attributes["type"].value, e.symbols[name].attributes.get("value")
+    if not isinstance(type, ir.ShapedType):
+        return np.asarray(0 if value is None else value.value).astype(numpy_dtype(type))
+    if value is None:
+        return np.zeros(type.shape, numpy_dtype(type.element_type))
+    return constant_array(value)
+
+
+@rule("ml_program.global_load", "ml_program.global_load_const")
+def _load(e: Evaluator, op: ir.Operation) -> Array:
+    return global_value(e, op.attributes["global"].value)
 
 
 @rule("ml_program.global_store")

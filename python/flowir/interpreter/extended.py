@@ -29,6 +29,8 @@ def _attention(e: Evaluator, op: ir.Operation) -> Array:
     fits = query.shape[-1] == key.shape[-1] and key.shape[-2] == value.shape[-2]
     e.check(fits and len(batches) == 1, op, "attention: the operands' shapes do not agree")
     scores = scale * (query @ key.mT)
+    if view.softcap is not None:
+        scores = view.softcap.value * np.tanh(scores / view.softcap.value)
     if view.mask is not None:
         e.check(e[view.mask].shape == scores.shape, op, "attention: the mask has another shape")
         scores += e[view.mask].astype(np.float64)

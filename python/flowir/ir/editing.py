@@ -68,3 +68,13 @@ def inline(op: ir.Operation, function: ir.Operation, operands: Iterable[ir.Value
         copies = [clone(inner, mapping) for inner in ops]
     replace(op, [mapping[value] for value in last.operands])
     return copies
+
+
+def duplicate(module: ir.Operation) -> ir.Module:
+    """A copy of a module in the same context."""
+    copy = ir.Module.create(module.location)
+    for key in module.attributes:
+        copy.operation.attributes[key] = module.attributes[key]
+    for op in module.regions[0].blocks[0].operations:
+        op.operation.clone(ip=ir.InsertionPoint(copy.body))
+    return copy

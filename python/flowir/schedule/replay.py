@@ -6,7 +6,7 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import Pass, error_at
-from flowir.schedule import sources
+from flowir.ir.editing import duplicate
 from flowir.schedule.schedule import Schedule
 from flowir.schedule.state import State
 from flowir.schedule.trace import Trace
@@ -40,4 +40,4 @@ class _InContext(Schedule):
     """A schedule on a copy of a module that stays in that module's context."""
 
     def __init__(self, module: ir.Operation) -> None:
-        self._state = State(sources.duplicate(module))
+        self._state = State(duplicate(module))

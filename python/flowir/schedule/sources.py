@@ -41,13 +41,3 @@ def _keep_names(module: ir.Module, lines: list[bytes]) -> None:
                 if match := _VALUE_NAME.match(lines[place.start_line - 1], place.start_col - 1):
                     with module.context:
                         argument.set_location(named(match[1].decode(), place))
-
-
-def duplicate(module: ir.Operation) -> ir.Module:
-    """A copy of a module in the same context."""
-    copy = ir.Module.create(module.location)
-    for key in module.attributes:
-        copy.operation.attributes[key] = module.attributes[key]
-    for op in module.regions[0].blocks[0].operations:
-        op.operation.clone(ip=ir.InsertionPoint(copy.body))
-    return copy

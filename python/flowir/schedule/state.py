@@ -9,7 +9,8 @@ from mlir import ir
 
 from flowir.errors import ScheduleError
 from flowir.ir import run_pipeline, walk
-from flowir.schedule import blocks, sources
+from flowir.ir.editing import duplicate
+from flowir.schedule import blocks
 from flowir.schedule.analysis.names import loop_name, name_of
 from flowir.schedule.analysis.structure import BLOCK, DISJOINT, enclosing, kind_of, variable_of
 from flowir.schedule.form_blocks import FormBlocks
@@ -35,7 +36,7 @@ class State:
 
     def snapshot(self) -> ir.Module:
         """A copy of the module without the attributes that tie it to handles."""
-        copy = sources.duplicate(self.module.operation)
+        copy = duplicate(self.module.operation)
         _drop_handles(copy)
         return copy
 
@@ -46,7 +47,7 @@ class State:
     def apply(self, primitive: str, arguments: Sequence[object], act: Callable[..., Any]) -> Any:
         """Call `act` with ops for the handles in `arguments`; give handles for the ops it gives."""
         is_query = primitive in _QUERIES
-        module = self.module if is_query else sources.duplicate(self.module.operation)
+        module = self.module if is_query else duplicate(self.module.operation)
         with module.context:
             resolved = [self._resolve(x, module) if isinstance(x, Handle) else x for x in arguments]
             targets = [op for op in resolved if isinstance(op, ir.Operation)]
