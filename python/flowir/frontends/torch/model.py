@@ -1,31 +1,49 @@
 """PyTorch models as sources. PyTorch itself is imported only when one is given."""
 
+import sys
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from mlir import ir
 
-from flowir.frontends.torch_mlir.two_llvms import import_torch_mlir
 from flowir.ir import new_context
 from flowir.support.extras import require
 
 
-def from_torch(model: Any, example_args: Any, dynamic_shapes: Any = None) -> ir.Module:
+def from_torch(
+    model: Any,
+    example_args: Any = (),
+    dynamic_shapes: Any = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+) -> ir.Module:
     """Export a model for inference, as a source for `flowir.compile` with a copy of its weights.
 
-    `model` is a `torch.nn.Module` or a function of tensors. `example_args` and `dynamic_shapes`
-    are as in `torch.export.export`. The tensors among the arguments become the arguments of
-    `@main`, and the tensors among the results its results, flattened in order.
+    `model` is a `torch.nn.Module` or a function of tensors. `example_args`, `kwargs` and
+    `dynamic_shapes` are as in `torch.export.export`, and a mapping as `example_args` is keyword
+    arguments. The tensors among the arguments become the arguments of `@main`, and the tensors
+    among the results its results, flattened in order and under the model's names for them.
     """
-    require("torch", "flowir.from_torch", "torch", "torch_mlir")
-    import_torch_mlir()
-    from flowir.frontends.torch_mlir.export import export, lower_program
-    from flowir.frontends.torch_mlir.ranges import assert_ranges
-    from flowir.frontends.torch_mlir.transfer import adopt
+    require("torch", "flowir.from_torch", "torch")
+    from flowir.frontends.torch.export import export
+    from flowir.frontends.torch.program import import_programs
 
-    if not callable(model):
-        raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
-    program = export(model, example_args, dynamic_shapes)
-    lowered, weights = lower_program(program)
-    module = adopt(lowered, new_context(), weights)
-    assert_ranges(module, program)
-    return module
+    if not is_exported_program(model):
+        model = export(model, example_args, kwargs, dynamic_shapes)
+    return import_programs({"main": model}, new_context())
+
+
+def is_exported_program(source: object) -> bool:
+    export = sys.modules.get("torch.export")
+    return export is not None and isinstance(source, export.ExportedProgram)
+
+
+def load_program(source: Any, name: str, context: ir.Context) -> ir.Module:
+    """An `ExportedProgram`, or the path of one that was saved."""
+    require("torch", "reading a .pt2 file", "torch")
+    from flowir.frontends.torch.export import load
+    from flowir.frontends.torch.program import import_programs
+
+    program = load(source, name) if isinstance(source, Path) else source
+    return import_programs({"main": program}, context, name)
