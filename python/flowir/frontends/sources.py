@@ -14,6 +14,7 @@ from flowir.errors import CompileError
 from flowir.frontends.mlir.copying import copy_module
 from flowir.frontends.mlir.large_text import parse_large_text
 from flowir.frontends.mlir.nesting import Buffer, check_nesting
+from flowir.frontends.torch.model import is_exported_program, load_program
 from flowir.frontends.torch_mlir.isolated import crashes_the_parser, load_through_torch_mlir
 from flowir.ir.context import prepare_context
 from flowir.ir.diagnostics import diagnostic_of
@@ -39,7 +40,7 @@ def load_module(source: object, context: ir.Context) -> ir.Module:
     """Read `source` as a new, verified module in `context`. The source is left unchanged.
 
     A source is a path, MLIR text, text or bytecode as bytes, an `mlir.ir.Module`, a torch-mlir
-    module, or an ONNX model: a path, bytes or a `ModelProto`.
+    module, an ONNX model (a path, bytes or a `ModelProto`), an `ExportedProgram` or its `.pt2` file.
     """
     prepare_context(context)
     if isinstance(source, ir.Module):
@@ -52,14 +53,16 @@ def load_module(source: object, context: ir.Context) -> ir.Module:
         return _load_mlir(bytes(source), "<bytes>", context)
     if type(source).__name__ == "ModelProto":
         return _load_onnx(source, "<ModelProto>", context)
+    if is_exported_program(source):
+        return load_program(source, "<ExportedProgram>", context)
     if type(source).__module__.startswith("torch_mlir.") and hasattr(source, "operation"):
         from flowir.frontends.torch_mlir.transfer import adopt_copy
 
         return adopt_copy(source, context)
     hint = "; give a PyTorch model to flowir.from_torch first" if hasattr(source, "forward") else ""
     raise TypeError(
-        "source must be a path, MLIR text, bytes, an mlir.ir.Module, an onnx.ModelProto or a "
-        f"torch-mlir module, not {type(source).__name__}{hint}"
+        "source must be a path, MLIR text, bytes, an mlir.ir.Module, an onnx.ModelProto, an "
+        f"ExportedProgram or a torch-mlir module, not {type(source).__name__}{hint}"
     )
 
 
@@ -77,6 +80,8 @@ def _load_file(path: Path, context: ir.Context) -> ir.Module:
             if path.suffix.lower() == ".onnx":
                 require("onnx", "reading an ONNX file", "onnx", "torch_mlir")
                 return load_through_torch_mlir(path, "onnx", name, context)
+            if path.suffix.lower() == ".pt2":
+                return load_program(path, name, context)
             # Pipes and empty files cannot be mapped, and MLIR opens only names in UTF-8.
             if not path.is_file() or not path.stat().st_size or name != str(path):
                 return _load_mlir(file.read(), name, context)
