@@ -1,10 +1,12 @@
 """How control, and values with it, move through structured ops and between blocks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cmp_to_key
 
 from mlir import ir
 
-from flowir.ir import terminator
+from flowir.ir import ancestors, terminator, users
 from flowir.support.graphs import post_order
 
 BRANCHES = frozenset({"scf.if", "scf.index_switch", "affine.if"})
@@ -23,6 +25,27 @@ def operations(block: ir.Block) -> list[ir.Operation]:
 
 def blocks_of(op: ir.Operation) -> list[ir.Block]:
     return [block for region in op.regions for block in region.blocks]
+
+
+def in_block_order(ops: Iterable[ir.Operation]) -> list[ir.Operation]:
+    """Ops of one block, in the order in which they run."""
+    return sorted(ops, key=cmp_to_key(lambda a, b: -1 if a.is_before_in_block(b) else 1))
+
+
+def users_in(block: ir.Block, value: ir.Value) -> list[ir.Operation]:
+    """The ops of `block` that use `value`, themselves or in a region."""
+    outer = (op for user in users(value) for op in (user, *ancestors(user)) if op.parent)
+    return list(dict.fromkeys(op for op in outer if op.block == block))
+
+
+def dependents_until(op: ir.Operation, end: ir.Operation) -> list[ir.Operation]:
+    """The ops between two of one block that need a result of the first, even indirectly."""
+
+    def followers(source: ir.Operation) -> list[ir.Operation]:
+        found = (user for result in source.results for user in users_in(op.block, result))
+        return [user for user in found if user.is_before_in_block(end)]
+
+    return in_block_order(post_order([op], followers))[1:]
 
 
 def successors(op: ir.Operation) -> list[ir.Block]:

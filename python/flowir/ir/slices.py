@@ -65,6 +65,16 @@ def extract_corner(source: ir.Value, sizes: Sequence[build.Size]) -> ir.Value:
     return tensor.extract_slice(tensor_type(sizes, source.type.element_type), source, *operands)
 
 
+def extract_slice(
+    whole: ir.Value,
+    offsets: Sequence[build.Size],
+    sizes: Sequence[build.Size],
+    strides: Sequence[build.Size],
+    type: ir.Type,
+) -> ir.Value:
+    return tensor.extract_slice(type, whole, *_slice_operands(offsets, sizes, strides))
+
+
 def insert_slice(
     part: ir.Value,
     whole: ir.Value,

@@ -12,6 +12,8 @@ from torch.utils._pytree import tree_map_only
 from flowir.errors import CompileError
 
 NAME = "<PyTorch model>"
+WRAPPED = "flowir_model"
+"""The attribute in which a module of ours holds a user's. It is no part of any name."""
 
 TRACING = threading.RLock()
 """PyTorch's tracers patch global state, so only one thread at a time may use them."""
@@ -45,6 +47,27 @@ def export(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedP
             return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     except (RuntimeError, AssertionError) as error:
         raise CompileError(f"{NAME}: torch.export failed: {error}") from error
+
+
+def export_methods(
+    model: Any, entries: Mapping[str, Any], dynamic_shapes: Any
+) -> dict[str, ExportedProgram]:
+    """A program for each method that `entries` has arguments for."""
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    if not isinstance(entries, Mapping) or not entries:
+        raise TypeError("entries must map the names of some methods to their example arguments")
+    shapes = dynamic_shapes or {}
+    if not isinstance(shapes, Mapping) or not shapes.keys() <= entries.keys():
+        raise ValueError(f"with entries, the keys of dynamic_shapes are among {list(entries)}")
+    programs = {}
+    for name, args in entries.items():
+        if not isinstance(name, str) or not callable(method := getattr(model, name, None)):
+            raise ValueError(f"{type(model).__name__} has no method {name!r}")
+        wrapper = _Function(method.forward if isinstance(method, torch.nn.Module) else method)
+        wrapper.add_module(WRAPPED, model)
+        programs[name] = export(wrapper, args, None, shapes.get(name))
+    return programs
 
 
 def load(path: Any, name: str) -> ExportedProgram:

@@ -19,6 +19,7 @@ from flowir.frontends import ops
 from flowir.frontends.torch import numbers
 from flowir.frontends.torch.custom import call_custom_op, is_custom
 from flowir.frontends.torch.expansions import Expansions, decompositions_of, is_traced
+from flowir.frontends.torch.export import WRAPPED
 from flowir.frontends.torch.mutation import functional_form, is_mutable
 from flowir.frontends.torch.registry import (
     Call,
@@ -205,7 +206,7 @@ def _own(argument: Any) -> Any:
 
 def _layer(node: Node) -> str | None:
     paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-    return paths[-1] or None if paths else None
+    return paths[-1].removeprefix(WRAPPED).removeprefix(".") or None if paths else None
 
 
 @lru_cache(maxsize=1024)

@@ -17,6 +17,8 @@ def from_torch(
     dynamic_shapes: Any = None,
     *,
     kwargs: Mapping[str, Any] | None = None,
+    stateful: bool = False,
+    entries: Mapping[str, Any] | None = None,
 ) -> ir.Module:
     """Export a model for inference, as a source for `flowir.compile` with a copy of its weights.
 
@@ -24,14 +26,23 @@ def from_torch(
     `dynamic_shapes` are as in `torch.export.export`, and a mapping as `example_args` is keyword
     arguments. The tensors among the arguments become the arguments of `@main`, and the tensors
     among the results its results, flattened in order and under the model's names for them.
+
+    With `stateful`, the buffers that the model changes become its state. `entries` gives example
+    arguments for several methods instead, each of which becomes a function of that name. They share
+    weights and state, and `dynamic_shapes` then has an item for each one that needs any.
     """
     require("torch", "flowir.from_torch", "torch")
-    from flowir.frontends.torch.export import export
+    from flowir.frontends.torch.export import export, export_methods
     from flowir.frontends.torch.program import import_programs
 
+    if entries is not None:
+        if kwargs or not isinstance(example_args, tuple) or example_args:
+            raise TypeError("give the example arguments in entries, or else without it")
+        programs = export_methods(model, entries, dynamic_shapes)
+        return import_programs(programs, new_context(), stateful=True)
     if not is_exported_program(model):
         model = export(model, example_args, kwargs, dynamic_shapes)
-    return import_programs({"main": model}, new_context())
+    return import_programs({"main": model}, new_context(), stateful=stateful)
 
 
 def is_exported_program(source: object) -> bool:

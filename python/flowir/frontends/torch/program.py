@@ -1,6 +1,6 @@
 """Import exported programs and bare FX graphs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from mlir import ir
@@ -10,6 +10,7 @@ from torch.fx import GraphModule, Node
 
 from flowir.errors import CompileError
 from flowir.frontends import ops
+from flowir.frontends.torch import state
 from flowir.frontends.torch.entry import Assumptions, entry, is_argument
 from flowir.frontends.torch.export import NAME, TRACING, functionalized
 from flowir.frontends.torch.graph import fake_mode_of
@@ -22,54 +23,97 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 
 def import_programs(
-    programs: Mapping[str, ExportedProgram], context: ir.Context, source: str = NAME
+    programs: Mapping[str, ExportedProgram],
+    context: ir.Context,
+    source: str = NAME,
+    stateful: bool = False,
+    returned_buffers: Sequence[str] = (),
 ) -> ir.Module:
-    """A module with an entry function for each program, and one copy of their weights."""
+    """A module with an entry function for each program, and one copy of their weights and state.
+
+    The last results may be the next values of `returned_buffers`, which spares a second trace.
+    """
     module, weights, refusals = ops.new_module(context), Weights(), ops.Refusals()
+    buffers = state.StateBuffers(module, reserved=programs)
     with TRACING:
-        for name, program in programs.items():
-            _add_program(module, name, program, weights, refusals, source)
+        pure = {
+            name: _Pure(program, source, returned_buffers) for name, program in programs.items()
+        }
+        for each in pure.values():
+            _refuse_mutation(each.program, stateful)
+            for target in each.changed.values():
+                buffers.declare(target, each.tensors[target])
+        for name, each in pure.items():
+            _add_program(module, name, each, weights, buffers, refusals)
     refusals.raise_if_any(source)
     return module
+
+
+class _Pure:
+    """A program that changes nothing in place, and what was known of it before that."""
+
+    def __init__(self, given: ExportedProgram, source: str, returned: Sequence[str]) -> None:
+        self.arguments, self.names = arguments_of(given), result_names(given)
+        self.guards = given._guards_code
+        is_pure = not needs_functionalizing(given.graph_module)
+        self.program = given if is_pure else functionalized(given, source)
+        self.tensors = {**self.program.constants, **self.program.state_dict}
+        specs = self.program.graph_signature.output_specs
+        self.changed = {
+            **{n: s.target for n, s in enumerate(specs) if s.kind == OutputKind.BUFFER_MUTATION},
+            **dict(enumerate(returned, len(specs) - len(returned))),
+        }
+        """The buffers whose next values are outputs, by the outputs' numbers."""
 
 
 def _add_program(
     module: ir.Module,
     name: str,
-    program: ExportedProgram,
+    pure: _Pure,
     weights: Weights,
+    buffers: state.StateBuffers,
     refusals: ops.Refusals,
-    source: str,
 ) -> None:
-    named, names, written = arguments_of(program), result_names(program), program._guards_code
-    if needs_functionalizing(program.graph_module):
-        program = functionalized(program, source)
-    _refuse_mutation(program)
-    graph, signature = program.graph_module, program.graph_signature
+    graph, signature = pure.program.graph_module, pure.program.graph_signature
     specs = dict(zip(graph.graph.find_nodes(op="placeholder"), signature.input_specs, strict=True))
     given = [node for node, spec in specs.items() if spec.kind == InputKind.USER_INPUT]
-    arguments = {n: a for n, a in zip(given, named, strict=True) if is_argument(n.meta.get("val"))}
-    assumed = Assumptions(program.range_constraints, written)
+    arguments = {
+        n: a for n, a in zip(given, pure.arguments, strict=True) if is_argument(n.meta.get("val"))
+    }
+    assumed = Assumptions(pure.program.range_constraints, pure.guards)
     with entry(module, name, graph, arguments, assumed, weights, refusals) as function:
-        tensors = {**program.constants, **program.state_dict}
         for node, spec in specs.items():
-            if spec.kind in _WEIGHTS:
-                function.take_weight(node, tensors[spec.target], spec.target)
-        outputs = zip(function.run(), signature.output_specs, strict=True)
-        results = [(x, spec) for x, spec in outputs if spec.kind == OutputKind.USER_OUTPUT]
-        kept = [
-            n for n, (_, spec) in enumerate(results) if not isinstance(spec.arg, ConstantArgument)
-        ]
-        function.finish([results[n][0] for n in kept], [names[n] for n in kept])
+            if spec.kind not in _WEIGHTS:
+                continue
+            tensor = pure.tensors[spec.target]
+            if symbol := buffers.find(spec.target, tensor):
+                function.inputs[node] = state.load(symbol, tensor) if node.users else None
+            else:
+                function.take_weight(node, tensor, spec.target)
+        outputs = function.run()
+        for number, target in pure.changed.items():
+            if symbol := buffers.find(target, pure.tensors[target]):
+                state.store(symbol, pure.tensors[target], outputs[number])
+        user = [n for n, s in enumerate(signature.output_specs) if s.kind == OutputKind.USER_OUTPUT]
+        kept = {
+            n: result_name
+            for n, result_name in zip(user, pure.names)
+            if n not in pure.changed
+            and not isinstance(signature.output_specs[n].arg, ConstantArgument)
+        }
+        function.finish([outputs[n] for n in kept], list(kept.values()))
 
 
-def _refuse_mutation(program: ExportedProgram) -> None:
+def _refuse_mutation(program: ExportedProgram, stateful: bool) -> None:
     for output in program.graph_signature.output_specs:
-        if output.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
-            raise CompileError(
-                f"the model changes '{output.target}' in place, and compiled code never changes "
-                "its inputs or weights; is the model in eval() mode?"
-            )
+        is_buffer = output.kind == OutputKind.BUFFER_MUTATION
+        if output.kind in (OutputKind.USER_OUTPUT, OutputKind.TOKEN) or (is_buffer and stateful):
+            continue
+        advice = " If so, from_torch(stateful=True) keeps buffers as state." * is_buffer
+        raise CompileError(
+            f"the model changes '{output.target}' in place, and compiled code never changes "
+            f"its inputs or weights; is the model in eval() mode?{advice}"
+        )
 
 
 def import_graph(graph: GraphModule, constants: Mapping[Node, torch.Tensor] = {}) -> ir.Module:

@@ -5,7 +5,13 @@ from itertools import product, takewhile
 
 from mlir import ir
 
-from flowir.analysis.control import blocks_of, operations
+from flowir.analysis.control import (
+    blocks_of,
+    dependents_until,
+    in_block_order,
+    operations,
+    users_in,
+)
 from flowir.ir import Pass, ancestors, defining_op, is_pure, symbols, users, walk
 from flowir.ir.functions import callee_name
 from flowir.ir.queries import used_values
@@ -17,6 +23,7 @@ from flowir.passes.buffers.structure import BRANCHES, DISPATCHES, INSERTS, LOOPS
 from flowir.support.graphs import post_order
 
 _VIEWS = (*ANY_RESHAPES, "tensor.extract_slice")
+_NO_READS = (*_VIEWS, "tensor.dim")
 _UPDATES = (*DISPATCHES, *INSERTS, *LOOPS, "func.call")
 
 
@@ -86,25 +93,15 @@ def _wait_for_readers(update: ir.Operation, old: ir.Value) -> None:
     while (view := defining_op(old)) is not None and view.name in ANY_RESHAPES:
         old = view.operands[0]
     aliases = post_order([old], lambda v: [u.result for u in users(v) if u.name in _VIEWS])
-    readers = set()
-    for user in (user for alias in aliases for user in users(alias)):
-        while user is not None and user.block != update.block:
-            user = None if user.name == "func.func" else user.parent
-        if user is not None and user.name not in (*_VIEWS, "tensor.dim"):
-            readers.add(user)
-    if not any(update.is_before_in_block(reader) for reader in readers):
+    readers = {user for alias in aliases for user in users_in(update.block, alias)}
+    later = [op for op in readers if op.name not in _NO_READS and update.is_before_in_block(op)]
+    if not later:
         return
-    ops = operations(update.block)
-    last = max(map(ops.index, readers))
-    moved, values = [update], set(update.results)
-    for op in ops[ops.index(update) + 1 : last + 1]:
-        if not is_movable(op) and not is_movable(update):
-            return
-        if not values.isdisjoint(used_values(op)):
-            if op in readers or not is_movable(op):
-                return
-            moved.append(op)
-            values.update(op.results)
-    if ops[last] is not ops[-1]:
-        for op in moved:
-            op.move_before(ops[last + 1])
+    last, ops = in_block_order(later)[-1], operations(update.block)
+    moved = [update, *dependents_until(update, last)]
+    passed = moved if is_movable(update) else ops[ops.index(update) + 1 : ops.index(last) + 1]
+    needs_new_value = not set(moved).isdisjoint(map(defining_op, used_values(last)))
+    if last != ops[-1] and all(map(is_movable, passed)):
+        if not needs_new_value and set(moved).isdisjoint(later):
+            for op in reversed(moved):
+                op.move_after(last)

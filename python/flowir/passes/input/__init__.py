@@ -9,6 +9,7 @@ from flowir.passes.input.fold.constants import FoldConstants
 from flowir.passes.input.fold.inline_inputs import InlineInputs
 from flowir.passes.input.idioms.raise_idioms import RaiseIdioms
 from flowir.passes.input.normalize.guard_division import GuardDivision
+from flowir.passes.input.normalize.nested_updates import FlattenUpdates
 from flowir.passes.input.normalize.ops import DefinePoison, Normalize
 from flowir.passes.input.normalize.simplify import Simplify
 from flowir.passes.input.shapes.resolve import ResolveShapes
@@ -31,6 +32,7 @@ def pipeline() -> list[Pass | str]:
         # Folding has brought out sizes that were hidden in small tensors.
         ResolveShapes(guard=False),
         Simplify(),
+        FlattenUpdates(),
         FoldBatchNorm(),
         RaiseIdioms(),
         "resolve-shaped-type-result-dims",
