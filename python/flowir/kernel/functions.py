@@ -21,7 +21,10 @@ E = TypeVar("E", bound=Emitter)
 
 
 def replace_executables(
-    module: ir.Operation, emitter: Callable[[ir.Block], E], emit: Callable[[E, Kernel], None]
+    module: ir.Operation,
+    emitter: Callable[[ir.Block], E],
+    emit: Callable[[E, Kernel], None],
+    in_steps: bool = False,
 ) -> None:
     """Launches become calls. An executable that cannot be lifted takes the general path."""
     ties: dict[str, list[int]] = {}
@@ -38,7 +41,7 @@ def replace_executables(
         signature = executable.attributes["function_type"].value
         types = [_as_buffer(type) for type in (*signature.inputs, *signature.results)]
         with ir.InsertionPoint(executable), executable.location:
-            kernel = lift(executable)
+            kernel = lift(executable, in_steps)
             attributes = {"flow.kernel": ir.UnitAttr.get(), **_estimates(kernel, types)}
             with build.function(name, types, attributes=attributes) as function:
                 if kernel is None:

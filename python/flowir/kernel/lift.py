@@ -8,7 +8,7 @@ from functools import partial
 from mlir import ir
 
 from flowir.analysis.shapes import result_shape
-from flowir.ir import build
+from flowir.ir import build, has_uses
 from flowir.ir.generics import Generic
 from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.ir.values import DYNAMIC
@@ -26,9 +26,13 @@ from flowir.kernel.tensors import (
     PackedFactor,
     Reduction,
     Stage,
+    StoredStep,
     WinogradTransform,
 )
 from flowir.support.dtypes import is_number
+
+STEP = "flow.step"
+"""On an op whose results a kernel is to store on its way: the number of that step."""
 
 
 def can_lift(op: ir.Operation) -> bool:
@@ -48,9 +52,10 @@ def can_lift(op: ir.Operation) -> bool:
     return op.name in _RULES or structured.is_scalar_op(op)
 
 
-def lift(executable: ir.Operation) -> Kernel | None:
+def lift(executable: ir.Operation, in_steps: bool = False) -> Kernel | None:
     """The kernel, or None if it holds an op that only the general path takes.
 
+    Without `in_steps`, the results of an op that has `flow.step` are inlined like any others.
     Expressions of the kernel that was lifted before must not be used afterwards.
     """
     block = executable.regions[0].blocks[0]
@@ -58,13 +63,15 @@ def lift(executable: ir.Operation) -> Kernel | None:
         return None
     forget_expressions()
     sizes = SizeEquations()
-    kernel = _Lifter(sizes).lift(block)
+    kernel = _Lifter(sizes, in_steps).lift(block)
     # The first reading learns which run-time sizes are equal, so that the second can cancel them.
-    return _Lifter(sizes).lift(block) if sizes.solved else kernel
+    return _Lifter(sizes, in_steps).lift(block) if sizes.solved else kernel
 
 
 class _Lifter:
-    def __init__(self, sizes: SizeEquations) -> None:
+    def __init__(self, sizes: SizeEquations, in_steps: bool) -> None:
+        self.in_steps = in_steps
+        self.steps: list[StoredStep] = []
         self.sizes = sizes
         self.tensors: dict[ir.Value, Tensor] = {}
         self.scalars: dict[ir.Value, Expr] = {}
@@ -91,10 +98,22 @@ class _Lifter:
                 for extent, size in zip(result.type.shape, tensor.shape):
                     if extent != DYNAMIC:
                         self.sizes.equate(Index.of(extent), size)
+            if self.in_steps and STEP in op.attributes:
+                self.store(op)
         values = [self.tensors[value] for value in end.operands]
-        outputs = [Buffer(value.shape, value.element) for value in values]
+        stored: dict[Tensor, Buffer] = {b: b for step in self.steps for b in step.buffers}
+        outputs = [
+            stored.pop(value, None) or Buffer(value.shape, value.element) for value in values
+        ]
         sizes = {symbol: (key[0], key[1]) for key, symbol in self.sizes.symbols.items()}
-        return Kernel(inputs, outputs, values, self.stages, sizes)
+        return Kernel(inputs, outputs, values, self.stages, sizes, self.steps)
+
+    def store(self, op: ir.Operation) -> None:
+        results = list(filter(has_uses, op.results))
+        values = [self.tensors[result] for result in results]
+        buffers = [Buffer(value.shape, value.element) for value in values]
+        self.steps.append(StoredStep(op.attributes[STEP].value, values, buffers))
+        self.tensors.update(zip(results, buffers))
 
     def shape(self, op: ir.Operation, signed: bool = False) -> Indices:
         """The shape of an op's one result."""

@@ -174,6 +174,15 @@ class WinogradTransform(Stage):
 
 
 @dataclass
+class StoredStep:
+    """Tensors that go to memory before the steps with higher numbers read them from there."""
+
+    number: int
+    values: list[Tensor]
+    buffers: list[Buffer]
+
+
+@dataclass
 class Kernel:
     """A lifted executable. `values[i]` is to be stored in `outputs[i]`."""
 
@@ -183,3 +192,5 @@ class Kernel:
     stages: list[Stage]
     sizes: dict[Index, tuple[int, int | None]]
     """For each run-time size, its argument and, for a tensor, the dimension."""
+    steps: Sequence[StoredStep] = ()
+    """An output that one of them stores is its own value."""

@@ -4,6 +4,7 @@ from flowir.ir import Pass
 from flowir.passes.flow.form_dispatches import FormDispatches
 from flowir.targets.cpu.graph.layouts import ChooseLayouts
 from flowir.targets.cpu.graph.pack_weights import PackWeights
+from flowir.targets.cpu.graph.steps import JoinSteps
 from flowir.targets.cpu.graph.winograd import UseWinograd
 from flowir.targets.cpu.kernels.generate import GenerateCpuKernels
 
@@ -27,4 +28,4 @@ def fusion() -> FormDispatches:
 
 def layout_passes() -> list[Pass]:
     """What to run on dispatch regions."""
-    return [ChooseLayouts()]
+    return [ChooseLayouts(), JoinSteps()]

@@ -9,9 +9,8 @@ from mlir import ir
 
 from flowir.ir import Pass
 from flowir.kernel.functions import replace_executables
-from flowir.kernel.tensors import Kernel
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.stages import store_values
+from flowir.targets.cpu.kernels.steps import emit_steps
 from flowir.targets.host.machine import Machine
 
 
@@ -23,7 +22,6 @@ class GenerateCpuKernels(Pass, flag="cpu-generate-kernels"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        def emit(e: CpuEmitter, kernel: Kernel) -> None:
-            store_values(e, kernel.values, kernel.outputs)
-
-        replace_executables(op, partial(CpuEmitter, machine=Machine.of(op)), emit)
+        replace_executables(
+            op, partial(CpuEmitter, machine=Machine.of(op)), emit_steps, in_steps=True
+        )
