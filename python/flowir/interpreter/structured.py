@@ -7,7 +7,7 @@ unless the body only accumulates by an op whose order does not matter.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from mlir import ir
@@ -98,7 +98,8 @@ def _spread(e: Evaluator, generic: Generic, number: int, sizes: Sequence[int]) -
 
 
 def _at(array: Array, point: tuple[slice, ...]) -> Array:
-    return array[(*(at if n > 1 else slice(None) for at, n in zip(point, array.shape)), ...)]
+    slices = tuple(at if n > 1 else slice(None) for at, n in zip(point, array.shape))
+    return array[slices] if slices else array
 
 
 @contextmanager
@@ -180,7 +181,8 @@ def _accumulate(
             if each.product is None:
                 part = _pairwise(e, each, spanning(each.term), list(summed))
             else:
-                part = _contract(*map(spanning, each.product.operands), list(summed), each.term)
+                left, right = map(spanning, each.product.operands)
+                part = _contract(left, right, list(summed), each.term)
             totals.append(_combine(e, each, e[each.total], part))
     return totals
 
@@ -203,7 +205,8 @@ def _pairwise(e: Evaluator, each: _Sum, terms: Array, axes: list[int]) -> Array:
 
 def _contract(left: Array, right: Array, axes: list[int], like: ir.Value) -> Array:
     """The sum of `left * right` along `axes`, in f64 or with integers that wrap around."""
-    is_float, operands = isinstance(like.type, ir.FloatType), []
+    is_float = isinstance(like.type, ir.FloatType)
+    operands: list[Any] = []
     for factor in (left, right):
         wide = np.float64 if is_float else object if factor.dtype == object else np.int64
         factor = (factor if is_float else signed(factor)).astype(wide)

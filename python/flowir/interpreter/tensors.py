@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from mlir import ir
@@ -144,7 +145,7 @@ def _slices(e: Evaluator, op: ir.Operation) -> tuple[tuple[slice, ...], list[int
 def _extract_slice(e: Evaluator, op: ir.Operation) -> Array:
     whole = e[op.operands[0]]
     slices, shape = _slices(e, op)
-    return whole[(*slices, ...)].reshape(shape)
+    return np.reshape(whole[slices] if slices else whole, shape)
 
 
 @rule("tensor.insert_slice")
@@ -172,7 +173,7 @@ def _pad(e: Evaluator, op: ir.Operation) -> Array:
     e.check(min(low + high, default=0) >= 0, op, "tensor.pad: an amount is negative")
     shape = list(map(sum, zip(low, source.shape, high, strict=True)))
     inside = tuple(slice(at, at + size) for at, size in zip(low, source.shape, strict=True))
-    is_padding = True
+    is_padding: Any = True
     if any(map(has_uses, region.blocks[0].arguments)):
         is_padding = np.ones(shape, bool)
         is_padding[inside] = False

@@ -33,7 +33,8 @@ def notes_of(function: ir.Operation) -> tuple[list[Note], list[Note]]:
     arguments: list[Any] = list(attributes.get("arg_attrs", [{}] * len(type.inputs)))
     moved = {a["flowir.out_param"].value: a for a in arguments if "flowir.out_param" in a}
     returned = iter(attributes.get("res_attrs", ()))
-    results = [moved[n] if n in moved else next(returned, {}) for n in range(len(type.results))]
+    count = len(type.results)
+    results: list[Any] = [moved[n] if n in moved else next(returned, {}) for n in range(count)]
     return (
         [_note(function, f"argument {n}", t, arguments[n]) for n, t in enumerate(type.inputs)],
         [_note(function, f"result {n}", t, results[n]) for n, t in enumerate(type.results)],

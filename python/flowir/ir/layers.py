@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from itertools import groupby
+from typing import TypeAlias
 
 from mlir import ir
 
 from flowir.ir import bridge
 
-Located = ir.Operation | ir.OpView | ir.Value | ir.Location
+Located: TypeAlias = ir.Operation | ir.OpView | ir.Value | ir.Location
 
 _MOST_NAMED = 3
 _NUMBERED = re.compile(r"(.*?[./])(\d{1,9})((?:[./].*)?)", re.DOTALL)

@@ -47,7 +47,7 @@ def _build_main(model: Model, module: ir.Module, refusals: Refusals) -> None:
             refusals.add(f"the input '{each.name}'", None, str(error))
     with ops.function(module, "main", [*inputs.values()], dynamic_ones_broadcast=True) as main:
         given = dict(zip(inputs, main.arguments))
-        arguments = [given.get(name, Refused()) for name in names]
+        arguments: list = [given.get(name, Refused()) for name in names]
         values = Scope(model, refusals, model.opsets).graph(graph, arguments)
         results = []
         for value, each in zip(values, graph.output):

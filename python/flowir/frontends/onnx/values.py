@@ -38,7 +38,7 @@ class Known:
         if dtype is None:
             return Known(np.asarray(elements), np.asarray(elements).dtype)
         array, dtype = np.array(elements, object), np.dtype(dtype)
-        items = [ops.simplified(size) for size in array.flat]
+        items: list[Any] = [ops.simplified(size) for size in array.flat]
         if any(not isinstance(size, int) for size in items):
             return Known(np.array(items, object).reshape(array.shape), dtype)
         wrapped = np.array([size % 2**64 for size in items], np.uint64)
@@ -126,7 +126,7 @@ def as_sizes(value: object) -> Sizes:
         return [ops.simplified(size) for size in x.array.reshape(-1).tolist()]
     if x.known is not None:
         return x.known.reshape(-1).tolist()
-    shape = [ops.simplified(size) for size in x.shape]
+    shape: list[Any] = [ops.simplified(size) for size in x.shape]
     if not all(isinstance(size, int) for size in shape) or math.prod(shape) > _MOST_SIZES:
         raise Unsupported("the number of sizes or axes that it is given must be static")
     return [_element_as_size(x, at) for at in np.ndindex(*shape)]

@@ -72,7 +72,7 @@ def check_traced_guards(
 ) -> None:
     """The guards of a `ShapeEnv` from the `first` on, as far as they are about these sizes."""
     # A guard may have replaced a symbol, so the sizes are listed under their first names.
-    traced = [size for size in sizes if isinstance(size.theirs, torch.SymInt)]
+    traced: list[Any] = [size for size in sizes if isinstance(size.theirs, torch.SymInt)]
     names = {str(size.theirs.node._expr): size.ours for size in traced}
     for guard in shapes.guards[first:]:
         message = f"the model was traced for sizes with {_in_words(guard.expr, sizes)}"

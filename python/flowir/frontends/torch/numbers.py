@@ -135,7 +135,7 @@ OPERATIONS: dict[Any, Operation] = {
     },
 }
 
-_SYNTAX = {
+_SYNTAX: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
     **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift"},
     **{ast.BitAnd: "and_", ast.And: "and_", ast.BitOr: "or_", ast.Or: "or_", ast.BitXor: "xor"},

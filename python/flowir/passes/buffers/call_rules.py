@@ -20,9 +20,9 @@ _IN_PLACE = (Leaves.OUT_PARAM, Leaves.TIED)
 def _call(placer: Placer, op: ir.Operation, step: Step) -> None:
     callee, given, results = placer.program.callee(op), list(op.operands), list(op.results)
     convention, operands = placer.conventions[callee], list(given)
-    for result, number in callee.ties.items():
-        tensor = step.writable(placer.tensors[given[number]], placer.goal(results[result]))
-        placer.bind(results[result], tensor)
+    for tied, number in callee.ties.items():
+        tensor = step.writable(placer.tensors[given[number]], placer.goal(results[tied]))
+        placer.bind(results[tied], tensor)
         operands[number] = tensor.buffer
     for number, value in enumerate(given):
         if value in placer.tensors and number not in callee.ties.values():

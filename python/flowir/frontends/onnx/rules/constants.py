@@ -32,7 +32,8 @@ def constant(
     value_int: int | None = None,
     value_ints: list[int] | None = None,
 ) -> Known:
-    forms = [(value, None), (sparse_value, None), (value_int, np.int64), (value_ints, np.int64)]
+    forms: list[tuple] = [(value, None), (sparse_value, None)]
+    forms += [(value_int, np.int64), (value_ints, np.int64)]
     forms += [(value_float, np.float32), (value_floats, np.float32)]
     given = [np.asarray(data, dtype) for data, dtype in forms if data is not None]
     if len(given) != 1:
@@ -69,7 +70,7 @@ def checked_shape(shape: Sizes) -> Sizes:
 
 @rule("ConstantOfShape")
 def constant_of_shape(shape: Sizes, *, value: np.ndarray | None = None) -> Array:
-    value = np.float32(0) if value is None else value
+    value = np.zeros((), np.float32) if value is None else value
     if value.size != 1:
         raise Unsupported("its value must have one element")
     numbers = static(checked_shape(shape))

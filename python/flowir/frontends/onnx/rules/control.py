@@ -72,7 +72,8 @@ def _unrolled(
     trips: Size | None, condition: Value | None, initial: Sequence[Value], body: Subgraph
 ) -> list[Value]:
     """A loop that carries a sequence. Each trip is built apart, with that trip's length."""
-    carried, rows = list(initial), []
+    carried = list(initial)
+    rows: list = []
     goes_on = True if condition is None else _truth(condition)
     while goes_on is not False and len(rows) != trips:
         if goes_on is None or len(rows) == _MOST_UNROLLED or not isinstance(trips, int | None):

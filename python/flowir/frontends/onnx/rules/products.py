@@ -71,7 +71,7 @@ def fused_gemm(
     activation_gamma: float | None = None,
 ) -> Tensor:
     product = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
-    given = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
+    given: dict = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
     return apply(activation, product, **given)
 
 
@@ -128,8 +128,8 @@ def einsum(*tensors: Tensor, equation: str) -> Tensor:
         present = list(dict.fromkeys([*labels, *term]))
         kept = result if number >= len(terms) else [label for label in present if label in needed]
         loops = kept + [label for label in present if label not in kept]
-        factors = [_operand(*each, loops, sizes) for each in ((total, labels), (x, term))]
-        total, labels = ops.contract(*factors, [sizes[label] for label in kept]), kept
+        a, b = (_operand(*each, loops, sizes) for each in ((total, labels), (x, term)))
+        total, labels = ops.contract(a, b, [sizes[label] for label in kept]), kept
     return total.to(tensors[0].dtype)
 
 

@@ -110,7 +110,7 @@ def pad(
         return ops.pad(x, low, high, 0 if value is None or value.count == 0 else ops.item(value))
     inside = chosen("mode", mode, {name: name for name in ("edge", "reflect", "wrap")})
     # What is cut off is not there to be repeated.
-    x = ops.pad(x, *([ops.size_min(amount, 0) for amount in side] for side in (low, high)))
+    x = ops.pad(x, [ops.size_min(n, 0) for n in low], [ops.size_min(n, 0) for n in high])
     low, high = ([ops.size_max(amount, 0) for amount in side] for side in (low, high))
     return ops.pad_from_inside(x, low, high, inside)
 

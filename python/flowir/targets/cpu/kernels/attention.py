@@ -31,6 +31,6 @@ class AttentionKernel:
         elif queries.constant is not None or queries == keys:
             QueryTiles(*parts).emit(visible)
         else:
-            paths = SingleQueries(*parts, _FEW_QUERIES), QueryTiles(*parts)
+            few, many = SingleQueries(*parts, _FEW_QUERIES), QueryTiles(*parts)
             is_few = e.compare("sle", queries, _FEW_QUERIES)
-            branch(e, is_few, *(partial(path.emit, visible) for path in paths))
+            branch(e, is_few, partial(few.emit, visible), partial(many.emit, visible))

@@ -128,7 +128,7 @@ class SingleQueries:
                     store(member, block * lanes + lane, sums)
         with loop(e, count % lanes) as step, loop(e, self.members) as member:
             key = count - count % lanes + step
-            store(member, key, reduce_lanes(*products(member, [key]), softmax.add))
+            store(member, key, reduce_lanes(products(member, [key])[0], softmax.add))
 
     def _has_transposed_keys(self, head: Indices) -> bool:
         key = Var(self.keys)
