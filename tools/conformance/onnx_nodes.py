@@ -3,24 +3,19 @@
 The exit status is 1 if a case is wrong or crashes.
 """
 
-import argparse
-import fnmatch
 import pickle
-import random
 import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
-from harness import Wrong, run_forked, shares
+from harness import CACHE, Record, Wrong, chosen, command_line, run_forked, shares
 
 import flowir
 
-_CACHE = Path(__file__).parents[2] / "build" / "conformance"
 _NUMERIC = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
 
 
@@ -88,9 +83,9 @@ def collect() -> dict[str, Case]:
 
 
 def cached_cases() -> dict[str, Case]:
-    path = _CACHE / f"onnx-{onnx.__version__}-{onnxruntime.__version__}.pickle"
+    path = CACHE / f"onnx-{onnx.__version__}-{onnxruntime.__version__}.pickle"
     if not path.exists():
-        _CACHE.mkdir(parents=True, exist_ok=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pickle.dumps({name: vars(case) for name, case in collect().items()}))
     return {name: Case(**fields) for name, fields in pickle.loads(path.read_bytes()).items()}
 
@@ -101,36 +96,21 @@ def check(case: Case) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'test_reduce_*'")
-    parser.add_argument("--sample", type=int, help="run only this many, chosen with --seed")
-    parser.add_argument("--seed", type=int, default=0)
+    parser = command_line(__doc__, "test_reduce_*")
     parser.add_argument("--all", action="store_true", help="also what ONNX Runtime does not pass")
-    parser.add_argument("--failed", action="store_true", help="skip what passed when it last ran")
     arguments = parser.parse_args()
 
-    cases, record = cached_cases(), _CACHE / "onnx-passed.txt"
-    passed = set(record.read_text().split()) if record.exists() else set()
+    cases, record = cached_cases(), Record("onnx")
     names = [
         name
         for name, case in cases.items()
-        if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.patterns)
-        and (case.passes_in_onnxruntime or arguments.all)
-        and not (arguments.failed and name in passed)
+        if (case.passes_in_onnxruntime or arguments.all)
+        and not (arguments.failed and name in record.passed)
     ]
-    if arguments.sample:
-        names = random.Random(arguments.seed).sample(names, min(arguments.sample, len(names)))
-    outcomes = []
-    for outcome in run_forked(names, lambda name: check(cases[name])):
-        outcomes.append(outcome)
-        if outcome.verdict == "pass":
-            passed.add(outcome.name)
-        else:
-            passed.discard(outcome.name)
-            print(f"{outcome.verdict:8}{outcome.name}: {outcome.detail}", flush=True)
-        record.write_text("\n".join(passed))
-    print(shares(outcomes))
-    return int(any(outcome.verdict in ("wrong", "crash") for outcome in outcomes))
+    for outcome in run_forked(chosen(names, arguments), lambda name: check(cases[name])):
+        record.add(outcome)
+    print(shares(record.outcomes))
+    return record.exit_status
 
 
 if __name__ == "__main__":
