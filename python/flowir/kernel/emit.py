@@ -246,6 +246,14 @@ class Emitter:
                 self.known[node] = value
         return self.known[expr]
 
+    def hoist(self, exprs: Iterable[ex.Expr], loops: Iterable[Index]) -> None:
+        """Evaluate now the parts of `exprs` that do not change with `loops`, and that are safe."""
+        moving = {index.variable for index in loops}
+        for node in ex.find(ex.Expr, *exprs, skip=(ex.Guarded, ex.Checked)):
+            is_fixed = moving.isdisjoint(node.variables) and node not in self.known
+            if is_fixed and not any(ex.find(kind, node) for kind in (ex.Checked, ex.Accumulator)):
+                self.value(node)
+
     def value_as(self, expr: ex.Expr, element: ir.Type) -> ir.Value:
         return converted(self.value(expr), element)
 
@@ -287,8 +295,15 @@ class Emitter:
         combining = vector.CombiningKind[kind.upper()]
         return vector.ReductionOp(value.type.element_type, combining, value).result
 
+    def _shared(self, margin: Index) -> Index:
+        """An index with the sign of `margin`, free of the lane if no vector straddles its zero."""
+        if self.lane not in margin.variables:
+            return margin
+        coarse = margin // self.width
+        return margin if self.lane in coarse.variables else coarse
+
     def _guarded(self, expr: ex.Guarded) -> ir.Value:
-        condition = self.all_of(self.compare("sge", margin, 0) for margin in expr.indices)
+        condition = self.all_of(self.compare("sge", self._shared(m), 0) for m in expr.indices)
         wide = self.lane in expr.variables
         type = self.vector_of(expr.type) if wide else expr.type
 

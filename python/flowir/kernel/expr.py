@@ -183,6 +183,11 @@ def _computed_parts(index: Index) -> Iterator[Expr]:
                 yield from _computed_parts(atom.dividend)
 
 
+def has_data(index: Index) -> bool:
+    """Whether a part of an index is computed from tensor elements."""
+    return any(True for _ in _computed_parts(index))
+
+
 Kind = TypeVar("Kind", bound=Expr)
 
 

@@ -116,13 +116,18 @@ def test_the_general_path_takes_a_body_with_a_branch():
     [
         ("exp", np.exp, 2),
         ("log", np.log, 2),
+        ("log1p", np.log1p, 2),
+        ("expm1", np.expm1, 1),
+        ("sin", np.sin, 1),
+        ("cos", np.cos, 1),
         ("tanh", np.tanh, 7),
         ("erf", np.vectorize(math.erf), 7),
     ],
 )
 def test_polynomials_keep_their_documented_error(name, reference, ulps):
     tiny = np.geomspace(1e-44 if name == "log" else 1e-37, 1, 2000)
-    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 88.72, 88.73, 1e30, -1e30]
+    turns = np.pi / 2 * np.round(np.geomspace(1, 1e9, 20000))
+    special = [-1.0, *turns, 0.0, -0.0, np.inf, -np.inf, np.nan, 88.72, 88.73, 1e30, -1e30]
     x = np.concatenate(
         [np.linspace(-110, 95, 50001), np.linspace(-10, 10, 200001), tiny, -tiny, special]
     )
@@ -139,6 +144,25 @@ def test_polynomials_keep_their_documented_error(name, reference, ulps):
     ).all()
     np.testing.assert_array_equal(actual[~ordinary], rounded[~ordinary])
     np.testing.assert_array_equal(np.signbit(actual[x == 0]), np.signbit(rounded[x == 0]))
+
+
+def test_pow_keeps_its_documented_error_and_the_special_cases_of_c():
+    rng = np.random.default_rng(0)
+    special = [0.0, 1.0, 0.5, 2.0, 3.0, 2.5, 1e-42, 1e30, 2.0**24 - 1, np.inf, np.nan]
+    special += [-number for number in special]
+    grid = [axis.ravel() for axis in np.meshgrid(special, special)]
+    bases = [grid[0], np.exp(rng.uniform(-9, 9, 50000)), 1 + rng.normal(0, 1e-4, 50000)]
+    exponents = [grid[1], rng.uniform(-12, 12, 50000), rng.normal(0, 3e5, 50000)]
+    p = Program()
+    x, y = (p.argument(np.concatenate(parts).astype(np.float32)) for parts in (bases, exponents))
+    result = p.generic(x.array, "i,i->i", [x, y], "%r = math.powf %a, %b : f32")
+    actual = flowir.compile(p.text(result))(x.array, y.array)
+    with np.errstate(all="ignore"):
+        expected = np.power(x.array, y.array, dtype=np.float64).astype(np.float32)
+    is_number = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.isnan(actual), ~is_number)
+    np.testing.assert_array_max_ulp(actual[is_number], expected[is_number], 1)
+    np.testing.assert_array_equal(np.signbit(actual[is_number]), np.signbit(expected[is_number]))
 
 
 @pytest.mark.parametrize("shape", [(1, 300_001), (600, 500)])

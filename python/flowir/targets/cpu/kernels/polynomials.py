@@ -1,4 +1,4 @@
-"""`exp`, `log`, `tanh` and `erf` of f32 as polynomials, for scalars and vectors alike.
+"""`exp`, `log`, `log1p`, `tanh` and `erf` of f32 as polynomials, for scalars and vectors alike.
 
 The coefficients are minimax fits of the relative error. NaN gives NaN, and infinities their limits.
 """
@@ -50,11 +50,18 @@ def _smaller(left: ir.Value, right: ir.Value) -> ir.Value:
     return same("arith.select", arith.cmpf(arith.CmpFPredicate.OLT, left, right), left, right)
 
 
-def _clamp(e: Emitter, x: ir.Value, low: float, high: float) -> ir.Value:
+def clamp(e: Emitter, x: ir.Value, low: float, high: float) -> ir.Value:
     return _smaller(e.constant(high, x.type), larger(e.constant(low, x.type), x))
 
 
-def _horner(e: Emitter, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
+def where(
+    e: Emitter, x: ir.Value, predicate: str, limit: float, then: ir.Value, otherwise: ir.Value
+) -> ir.Value:
+    condition = arith.cmpf(arith.CmpFPredicate[predicate], x, e.constant(limit, x.type))
+    return same("arith.select", condition, then, otherwise)
+
+
+def horner(e: Emitter, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
     value = e.constant(coefficients[-1], x.type)
     for coefficient in reversed(coefficients[:-1]):
         value = e.multiply_add(value, x, e.constant(coefficient, x.type))
@@ -84,10 +91,10 @@ def _times_power_of_two(e: Emitter, value: ir.Value, biased: ir.Value) -> ir.Val
 
 def exp(e: Emitter, x: ir.Value) -> ir.Value:
     # Scaling in two halves reaches both infinity and the subnormal numbers.
-    r, biased = _reduce(e, _clamp(e, x, -104.5, 89.0), 2 * 127, _LN2_PARTS)
+    r, biased = _reduce(e, clamp(e, x, -104.5, 89.0), 2 * 127, _LN2_PARTS)
     half = same("arith.shrui", biased, e.constant(1, biased.type))
     rest = same("arith.subi", biased, half)
-    return _times_power_of_two(e, _times_power_of_two(e, _horner(e, r, _EXP), half), rest)
+    return _times_power_of_two(e, _times_power_of_two(e, horner(e, r, _EXP), half), rest)
 
 
 def softmax_weight(e: Emitter, x: ir.Value, subnormals: bool) -> ir.Value:
@@ -96,30 +103,35 @@ def softmax_weight(e: Emitter, x: ir.Value, subnormals: bool) -> ir.Value:
     lowest = e.constant(-(127 + shift) * math.log(2), x.type)  # Its power of two comes out as 0.
     parts = [math.log(2)] if e.has_fma else _LN2_PARTS
     r, biased = _reduce(e, larger(lowest, x), 127 + shift, parts)
-    return _times_power_of_two(e, _horner(e, r, [c / 2**shift for c in _SHORT_EXP]), biased)
+    return _times_power_of_two(e, horner(e, r, [c / 2**shift for c in _SHORT_EXP]), biased)
 
 
 def log(e: Emitter, x: ir.Value) -> ir.Value:
     def number(value: float) -> ir.Value:
         return e.constant(value, x.type)
 
-    def where(predicate: str, limit: float, then: ir.Value, otherwise: ir.Value) -> ir.Value:
-        condition = arith.cmpf(arith.CmpFPredicate[predicate], x, number(limit))
-        return same("arith.select", condition, then, otherwise)
-
     # x = 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
-    bits = _bits(where("OLT", 2.0**-126, same("arith.mulf", x, number(2.0**23)), x))
+    bits = _bits(where(e, x, "OLT", 2.0**-126, same("arith.mulf", x, number(2.0**23)), x))
     shift = e.constant(23, bits.type)
     power = same("arith.shrsi", same("arith.subi", bits, _bits(number(0.5**0.5))), shift)
     mantissa = same("arith.subi", bits, same("arith.shli", power, shift))
     f = same("arith.subf", create("arith.bitcast", x.type, mantissa), number(1))
     n = create("arith.sitofp", x.type, power)
-    n = where("OLT", 2.0**-126, same("arith.subf", n, number(23)), n)
-    value = e.multiply_add(_horner(e, f, _LOG), same("arith.mulf", f, f), f)
+    n = where(e, x, "OLT", 2.0**-126, same("arith.subf", n, number(23)), n)
+    value = e.multiply_add(horner(e, f, _LOG), same("arith.mulf", f, f), f)
     for part in reversed(_LN2_PARTS):
         value = e.multiply_add(n, number(part), value)
-    value = where("OEQ", 0, number(-math.inf), where("UGE", math.inf, x, value))
-    return where("OLT", 0, number(math.nan), value)
+    value = where(e, x, "OEQ", 0, number(-math.inf), where(e, x, "UGE", math.inf, x, value))
+    return where(e, x, "OLT", 0, number(math.nan), value)
+
+
+def log1p(e: Emitter, x: ir.Value) -> ir.Value:
+    one = e.constant(1, x.type)
+    total = same("arith.addf", x, one)
+    # What rounding took from the sum comes back to first order.
+    lost = same("arith.divf", same("arith.subf", x, same("arith.subf", total, one)), total)
+    lost = where(e, lost, "UNO", 0, e.constant(0, x.type), lost)
+    return where(e, x, "OEQ", 0, x, same("arith.addf", log(e, total), lost))
 
 
 def times_reciprocal(e: Emitter, value: ir.Value, divisor: ir.Value) -> ir.Value:
@@ -142,9 +154,9 @@ def _saturating(
 ) -> ir.Value:
     """An odd function that is 1, to the last bit, from `limit` on."""
     square = _smaller(e.constant(limit * limit, x.type), same("arith.mulf", x, x))
-    above, below = (_horner(e, square, coefficients) for coefficients in ratio)
+    above, below = (horner(e, square, coefficients) for coefficients in ratio)
     # Beyond the limit the ratio is constant, so the product passes 1 and is cut off there.
-    return _clamp(e, same("arith.divf", same("arith.mulf", x, above), below), -1.0, 1.0)
+    return clamp(e, same("arith.divf", same("arith.mulf", x, above), below), -1.0, 1.0)
 
 
 def erf(e: Emitter, x: ir.Value) -> ir.Value:
