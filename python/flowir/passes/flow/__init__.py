@@ -8,6 +8,7 @@ from flowir.passes.flow.dead_results import DropDeadResults
 from flowir.passes.flow.deduplicate import DeduplicateExecutables
 from flowir.passes.flow.form_dispatches import FormDispatches
 from flowir.passes.flow.outline import OutlineDispatches
+from flowir.passes.flow.ranges import InlineRanges
 from flowir.passes.flow.reuse import MarkReusableOperands
 
 
@@ -19,6 +20,7 @@ def pipeline(
     """A target's `graph_passes` run before its `fusion`, and its `layout_passes` after."""
     return [
         DropDeadResults(),
+        InlineRanges(),
         *graph_passes,
         fusion or FormDispatches(),
         CanonicalizeDispatches(),

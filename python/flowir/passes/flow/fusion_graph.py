@@ -73,6 +73,11 @@ class Node:
         return self.kind in (Kind.VIEW, Kind.COPY)
 
     @property
+    def is_pinned(self) -> bool:
+        """Whether it has loops of its own, yet a target wants it in the kernel of its reader."""
+        return self.kind is Kind.HEAVY and "flow.inline" in self.op.attributes
+
+    @property
     def needs_kernel(self) -> bool:
         """Whether it takes a dispatch to have its results in memory."""
         return self.kind is not Kind.VIEW or self.epilogue_end is self

@@ -69,7 +69,7 @@ def why_apart(node: Node, group: Group, reading: Reading, limits: Limits) -> str
         return "its reader takes operands only from memory"
     if reason := _why_too_large(node, group, reading, limits):
         return reason
-    if node.is_source:
+    if node.is_source or node.is_pinned:
         return None
     if node.kind in (Kind.HEAVY, Kind.OPAQUE):
         return "it needs loops of its own"

@@ -19,7 +19,7 @@ def group_ops(ops: list[ir.Operation], limits: rules.Limits) -> list[Group]:
     """The dispatches for the ops of a function, given in order."""
     nodes = build_graph(ops)
     for node in nodes:
-        if node.kind is Kind.HEAVY:
+        if node.kind is Kind.HEAVY and not node.is_pinned:
             _claim_epilogue(node, limits)
     groups = []
     readings: Readings = {}

@@ -66,3 +66,45 @@ def test_a_gather_reads_through_a_transpose():
     x = v.transposed(p, p.argument(whole_numbers(19, 11)), 1, 0)
     report = p.check(v.taken(p, x, p.argument(np.array([3, 0, 10, 3])), 0))
     assert (report["dispatches"], report["workspace_bytes"]) == (1, 0)
+
+
+@pytest.mark.parametrize("step", [2, 3, 4, 5])
+def test_strided_lanes_stay_inside_their_buffer(step):
+    p = Program()
+    x = p.argument(whole_numbers(3, 63 * step + 1))
+    p.check(v.negated(p, v.sliced(p, x, np.s_[:, ::step])))
+
+
+@pytest.mark.parametrize("seam", [32, 64, 45])
+def test_a_concatenation_inside_an_expression(seam):
+    p = Program()
+    x = p.argument(whole_numbers(5, 128))
+    halves = [v.negated(p, v.sliced(p, x, np.s_[:, seam:])), v.sliced(p, x, np.s_[:, :seam])]
+    p.check(v.add(p, x, v.concatenated(p, halves, 1)))
+
+
+@pytest.mark.parametrize("table", [[0, 1, 2, 3], [0, 1, 3, 2], [0, 1, -2, 3]])
+def test_a_constant_table_of_indices(table):
+    p = Program()
+    x = p.argument(whole_numbers(5))
+    body = f"""%zero = arith.constant 0 : i64
+    %size = arith.constant 5 : i64
+    %is_negative = arith.cmpi slt, %a, %zero : i64
+    %from_end = arith.addi %a, %size : i64
+    %wrapped = arith.select %is_negative, %from_end, %a : i64
+    %i = arith.index_cast %wrapped : i64 to index
+    %r = tensor.extract {x.name}[%i] : {x.type}"""
+    p.check(p.generic(x.array[table], "i->i", [p.constant(np.array(table))], body))
+
+
+@pytest.mark.parametrize("channels, groups, size", [(32, 8, 12), (30, 3, 9), (8, 8, 131)])
+def test_means_of_groups_with_channels_last(channels, groups, size):
+    p = Program()
+    x = v.transposed(p, p.argument(whole_numbers(2, size, size, channels)), 0, 3, 1, 2)
+    x = v.reshaped(p, x, 2, groups, channels // groups * size * size)
+    start = p.argument(whole_numbers(2, groups))
+    body = "%r = arith.addf %a, %out : f32"
+    sums = p.generic(x.array.sum(2) + start.array, "ijk->ij", [x], body, start)
+    body = "%r = arith.subf %a, %b : f32"
+    centred = p.generic(x.array - sums.array[..., None], "ijk,ij->ijk", [x, sums], body)
+    p.check(v.transposed(p, v.reshaped(p, centred, 2, channels, size, size), 0, 2, 3, 1))

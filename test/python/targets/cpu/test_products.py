@@ -134,6 +134,16 @@ def test_winograd_stays_within_tolerance(shape):
     assert p.check(x, tolerance=2e-5)["dispatches"] == 6
 
 
+@pytest.mark.parametrize("shape, features", [((1, 32, 62, 59), 40), ((3, 50, 37, 40), 32)])
+def test_winograd_in_blocks_keeps_few_tiles_in_memory(shape, features):
+    p = Program()
+    x = p.argument(normal(*shape))
+    result = convolve(p, x, p.constant(normal(features, shape[1], 3, 3)))
+    report = p.check(result, tolerance=3e-5, cpu="x86-64-v3")
+    assert report["dispatches"] == 1
+    assert 0 < report["workspace_bytes"] < x.array.nbytes
+
+
 @pytest.mark.parametrize("features", [64, 65, 69])
 def test_winograd_keeps_infinities_and_nans_in_their_places(features):
     image, weights = normal(1, 64, 22, 27), normal(features, 64, 3, 3) / 1000

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,10 +14,17 @@ from flowir.dialects import flow
 from flowir.ir import Pass, terminator, users, walk
 from flowir.ir.generics import Generic
 from flowir.ir.tensor_ops import transposed
-from flowir.kernel.lift import can_lift
+from flowir.kernel.analysis import Contraction
+from flowir.kernel.expr import Load, find
+from flowir.kernel.lift import can_lift, lift
+from flowir.kernel.rows import needed_rows
 from flowir.kernel.structured import is_liftable
+from flowir.kernel.tensors import Reduction, Stage
 
 Channels = dict[ir.Value, int]
+
+_LARGE = 64  # What a dynamic size counts as.
+_FEWEST = 8  # A shorter axis would leave most lanes idle.
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,8 @@ class ChooseLayouts(Pass, flag="cpu-choose-layouts"):
     """Move the channel dimension of dispatch results to the end, where convolutions want it.
 
     The producer gains a transpose and each consumer the opposite one. Both are only changes of
-    indices inside their kernels. A tensor that the host program sees keeps its layout.
+    indices inside their kernels. Norms, resizes and pools keep the order of what they read. A
+    tensor that the host program sees keeps its layout.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -31,10 +41,45 @@ class ChooseLayouts(Pass, flag="cpu-choose-layouts"):
         regions = walk(op, "flow.dispatch_region")
         for region in regions:
             _follow_channels(region, channels)
+        moved: set[ir.Value] = set()
         for region in regions:
-            result = region.results[0] if len(region.results) == 1 else None
-            if result in channels and _can_transpose(region, channels[result]):
-                _transpose_result(region, channels[result])
+            if len(region.results) != 1:
+                continue
+            axis = channels.get(region.result)
+            if axis is None and _may_read_crosswise(region, moved):
+                axis = _axis_along_operands(region)
+            if axis is not None and _can_transpose(region, axis):
+                _transpose_result(region, axis)
+                moved.add(region.result)
+
+
+def _may_read_crosswise(region: ir.Operation, moved: set[ir.Value]) -> bool:
+    if region.result.type.rank < 3:
+        return False
+    return not moved.isdisjoint(region.operands) or bool(walk(region, "tensor.extract"))
+
+
+def _axis_along_operands(region: ir.Operation) -> int | None:
+    """The result's axis along which most of what it is computed from is contiguous."""
+    kernel = lift(region)
+    if kernel is None or not all(map(_is_plain_fold, kernel.stages)):
+        return None
+    probe = kernel.values[0].probe()
+    exprs = [kernel.values[0].at(probe)]
+    exprs += [expr for stage, row in needed_rows(exprs, ()) for expr in stage.exprs(row)]
+    votes: Counter[int] = Counter()
+    for load in find(Load, *exprs):
+        size = math.prod(extent.constant or _LARGE for extent in load.tensor.shape)
+        for axis, index in enumerate(probe):
+            if index.variable and load.offset.stride(index.variable) == 1:
+                votes[axis] += size
+    axis = max(votes, key=lambda axis: (votes[axis], axis), default=None)
+    is_wide = axis is not None and (kernel.values[0].shape[axis].constant or _LARGE) >= _FEWEST
+    return axis if is_wide else None
+
+
+def _is_plain_fold(stage: Stage) -> bool:
+    return isinstance(stage, Reduction) and Contraction.match(stage) is None
 
 
 def _follow_channels(region: ir.Operation, channels: Channels) -> None:

@@ -27,11 +27,13 @@ from flowir.kernel.structured import is_liftable, operand_indices
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.targets.cpu.graph.pack_weights import is_weight
 from flowir.targets.cpu.kernels.winograd import STEP, WINDOW
+from flowir.targets.host.machine import Machine
 
 # Evaluates a filter at the points 0, 1, -1, 2, -2 and infinity.
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 # In multiply-adds: transforming one element, and fetching one weight from main memory.
 _TRANSFORM_COST, _WEIGHT_COST = 32, 12
+_WEIGHTS_SHARE, _TILES_PER_THREAD = 0.6, 16
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,13 @@ class UseWinograd(Pass, flag="cpu-use-winograd"):
     """
 
     def run(self, op: ir.Operation) -> None:
+        machine = Machine.of(op)
         for candidate in walk(op, "linalg.generic"):
             if len(candidate.operands) == 3 and is_weight(candidate.operands[1]):
                 convolution = _Convolution.match(Generic(candidate))
                 if convolution is not None and convolution.is_worth_it():
                     with ir.InsertionPoint(candidate), candidate.location:
-                        replace(candidate, [convolution.rewritten()])
+                        replace(candidate, [convolution.rewritten(machine)])
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,15 @@ class _Convolution:
         direct = 9 * images * height * width * channels * features
         return cost < 0.8 * direct and bool(np.isfinite(self.weights).all())
 
-    def rewritten(self) -> ir.Value:
+    def _is_better_in_blocks(self, tiles: int, machine: Machine) -> bool:
+        """Whether the weights fit the cache, while all the tiles at once would not."""
+        channels, features = self.weights.shape[2:]
+        point_bytes = WINDOW**2 * self.weights.itemsize
+        weights_fit = point_bytes * channels * features <= _WEIGHTS_SHARE * machine.l2_bytes
+        tiles_fit = point_bytes * (channels + features) * tiles <= machine.l2_bytes
+        return weights_fit and not tiles_fit and tiles >= _TILES_PER_THREAD * machine.threads
+
+    def rewritten(self, machine: Machine) -> ir.Value:
         image, _, init = self.op.operands
         f32 = ir.F32Type.get()
         batch, height, width, features = self._result_shape()
@@ -134,6 +145,9 @@ class _Convolution:
             [tensor_ops.whole(tensor_ops.filled(tensor_ops.empty([*grid, features], f32), 0))],
             lambda left, right, total: arith.addf(total, arith.mulf(left, right)),
         )
+        if self._is_better_in_blocks(max(batch, 1) * math.prod(grid[1:3]), machine):
+            for stage in (tiles, products):
+                stage.owner.attributes["flow.inline"] = ir.UnitAttr.get()
         sources = [products, image, tensor_constant(self.weights.copy(), f32)]
         sums = _transform(sources, [images, height, width, features], True)
         operands = [(sums, tuple(self.result_axes)), tensor_ops.whole(init)]

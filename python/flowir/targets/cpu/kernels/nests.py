@@ -14,12 +14,18 @@ from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, Ten
 from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
 from flowir.kernel.pieces import whole_of
-from flowir.kernel.rows import RowPlan, needed_rows, plan_rows
+from flowir.kernel.rows import Row, RowPlan, needed_rows, plan_rows
 from flowir.kernel.tensors import Computed, Reduction, StageResult
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.epilogue import for_each_row
 from flowir.targets.cpu.kernels.polynomials import softmax_weight, times_reciprocal
-from flowir.targets.cpu.kernels.reductions import contiguous_run, reduce_along, reduce_in_order
+from flowir.targets.cpu.kernels.reductions import (
+    contiguous_run,
+    reduce_along,
+    reduce_in_order,
+    reduce_neighbours,
+)
 from flowir.targets.cpu.kernels.tasks import for_all_vectors, parallel_loop
 from flowir.targets.cpu.kernels.vectors import (
     crosswise_loads,
@@ -30,6 +36,7 @@ from flowir.targets.cpu.kernels.vectors import (
 from flowir.targets.host.machine import CACHE_LINE
 
 _COSTLY_OP_WEIGHT = 16
+_LARGEST_WINDOW, _LARGEST_TAP = 128, 8
 
 
 def cost_of(exprs: Sequence[Expr]) -> int:
@@ -162,19 +169,73 @@ class Nest:
             if (self.shape[longest].constant or 1 << 30) > count.constant:
                 outer, lanes = [a for a in self.row_axes if a != longest], [longest]
                 count = self.shape[longest]
+        if outer and (neighbours := self._neighbours(outer[-1], lanes[-1])):
+            self._windows(outer, lanes, neighbours)
+            return
+        inner_axes, cost = self.inner_axes, self.row_cost
+        if outer and not self.plan.rows and self._gathers_again(outer[-1], lanes[-1]):
+            outer, inner_axes, cost = outer[:-1], [outer[-1]], cost * self.shape[outer[-1]]
 
         def body(flat: Index, column: Index) -> None:
             known = self._split(outer, flat) | self._split(lanes, column)
             for stage, row in needed_rows(self._exprs(self._point(known)), e.buffers):
                 self._hold(stage, row, reduce_in_order(e, stage, row))
-            with loop(e, product(self._extents(self.inner_axes))) as inner:
-                self._store(self._point(known | self._split(self.inner_axes, inner)))
+            if inner_axes:
+                point = self._point(known)
+                e.hoist(self._exprs(point), [point[axis] for axis in inner_axes])
+            with loop(e, product(self._extents(inner_axes))) as inner:
+                self._store(self._point(known | self._split(inner_axes, inner)))
 
         is_strided = self._lane_stride_misses(lanes[-1]) > 0
         width = e.machine.lanes if is_strided else self._width(count, self.element_cost)
         if self.plan.rows and not is_strided:
             width = self._accumulator_width(count, width)
-        for_all_vectors(e, product(self._extents(outer)), count, width, self.row_cost, body)
+        for_all_vectors(e, product(self._extents(outer)), count, width, cost, body)
+
+    def _neighbours(self, axis: int, lane_axis: int) -> int | None:
+        """How many steps of `axis` to fold together, for a pool or a depthwise convolution."""
+        if len(self.plan.rows) != 1 or self.inner_axes or self._lane_stride_misses(lane_axis):
+            return None
+        ((stage, row),) = self.plan.rows
+        terms = fold_terms(stage, row, stage.probe()[1]) or []
+        is_short = 0 < (product(stage.depth).constant or 0) <= _LARGEST_WINDOW
+        if len(terms) != 1 or not is_short or cost_of([terms[0][1]]) > _LARGEST_TAP:
+            return None
+        return next((n for n in (4, 7, 5, 6, 3, 2) if self.shape[axis] % n == 0), None)
+
+    def _windows(self, outer: Sequence[int], lanes: Sequence[int], neighbours: int) -> None:
+        e, count = self.e, product(self._extents(lanes))
+        blocks = [*self._extents(outer[:-1]), self.shape[outer[-1]] // neighbours]
+
+        def body(flat: Index, column: Index) -> None:
+            *before, block = (
+                e.bind(e.index(index), n) for index, n in zip(delinearize(flat, blocks), blocks)
+            )
+
+            def point(step: Index | int) -> Indices:
+                known = dict(zip(outer, (*before, block * neighbours + step)))
+                return self._point(known | self._split(lanes, column))
+
+            def row_at(step: Index | int) -> Row:
+                return needed_rows(self._exprs(point(step)), e.buffers)[0]
+
+            def store(step: Index, value: ir.Value) -> None:
+                self._hold(*row_at(step), [value])
+                self._store(point(step))
+
+            values = reduce_neighbours(e, row_at(0)[0], [row_at(n)[1] for n in range(neighbours)])
+            for_each_row(e, values, Index.of(neighbours), store)
+
+        width = e.machine.lanes * (2 if e.machine.vector_registers >= 32 else 1)
+        for_all_vectors(e, product(blocks), count, width, self.row_cost * neighbours, body)
+
+    def _gathers_again(self, axis: int, lane_axis: int) -> bool:
+        """Whether the only loads without a stride along the lanes are the same all along `axis`."""
+        point = self._point({})
+        lane, step = point[lane_axis].variable, point[axis].variable
+        loads = find(Load, *self._accesses(point))
+        gathers = [load for load in loads if lane and load.offset.stride(lane) not in (0, 1)]
+        return bool(gathers) and all(step not in load.variables for load in gathers)
 
     def _accumulator_width(self, count: Index, width: int) -> int:
         """More registers for light reductions, which else wait for each step or each cache line."""

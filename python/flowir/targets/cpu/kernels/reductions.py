@@ -11,6 +11,7 @@ from flowir.kernel.analysis import fold_terms, identity
 from flowir.kernel.arithmetic import Values, converted, element_of, same, widened
 from flowir.kernel.expr import Apply, Expr, Load, find
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
+from flowir.kernel.loops import fold_nest
 from flowir.kernel.tensors import Reduction
 from flowir.targets.cpu.kernels.blocked_sums import fold_in_blocks
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
@@ -20,6 +21,8 @@ from flowir.targets.cpu.kernels.vectors import (
     mergeable,
     reduce_lanes,
 )
+
+_MOST_UNROLLED = 7
 
 
 def _accumulate(e: CpuEmitter, combiner: str, term: Expr, held: ir.Value) -> ir.Value:
@@ -55,11 +58,32 @@ def reduce_in_order(e: CpuEmitter, stage: Reduction, row: Indices) -> Values:
             lambda last, carried: step((*outer, first + last), carried),
         )
 
+    if is_fold and e.lane is not None:
+        probe = stage.probe()[1]
+        e.hoist(stage.step(row, probe), probe)  # LLVM leaves a gather in the loop.
     starts = [e.spread(e.value(start)) for start in stage.starts(row)]
     if is_fold:
         starts = [converted(value, widened(element_of(value.type))) for value in starts]
     values = fold_in_blocks(e, stage.depth, combiners, starts, innermost)
     return [converted(value, result.element) for value, result in zip(values, stage.results)]
+
+
+def reduce_neighbours(e: CpuEmitter, stage: Reduction, rows: Sequence[Indices]) -> Values:
+    """Several rows of a short fold with one result, so that windows load once what they share."""
+    *lines, taps = stage.depth
+    unrolled = taps.constant if taps.constant and taps.constant <= _MOST_UNROLLED else 1
+
+    def step(at: Indices, held: Values) -> Values:
+        for tap in range(unrolled):
+            place = (*at[:-1], at[-1] * unrolled + tap)
+            terms = [term for row in rows for term in fold_terms(stage, row, place) or []]
+            held = [_accumulate(e, *term, value) for term, value in zip(terms, held)]
+        return held
+
+    (result,) = stage.results
+    starts = [e.spread(e.value_as(stage.starts(row)[0], widened(result.element))) for row in rows]
+    values = fold_nest(e, [*lines, taps // unrolled], starts, step)
+    return [converted(value, result.element) for value in values]
 
 
 def contiguous_run(stage: Reduction, row: Indices) -> int:

@@ -14,10 +14,12 @@ from flowir.targets.cpu.kernels.attention import AttentionKernel
 from flowir.targets.cpu.kernels.contraction import Product
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue
+from flowir.targets.cpu.kernels.long_columns import ColumnFold
 from flowir.targets.cpu.kernels.long_rows import SplitReduction
 from flowir.targets.cpu.kernels.nests import Nest
 from flowir.targets.cpu.kernels.streaming import StreamedReduction
 from flowir.targets.cpu.kernels.winograd import WinogradKernel
+from flowir.targets.cpu.kernels.winograd_blocks import WinogradBlocks
 
 
 def store_values(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tensor]) -> None:
@@ -39,14 +41,23 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
     if len(values) == 1 and reads and len(reads[-1].results) == 1:
         (result,) = reads[-1].results
         if is_epilogue(values[0], result):
-            generator = _own_generator(e, result.stage, Epilogue(result, values[0], buffers[0]))
+            epilogue = Epilogue(result, values[0], buffers[0])
+            if blocks := WinogradBlocks.match(e, result.stage, epilogue):
+                blocks.emit()
+                return
+            generator = _own_generator(e, result.stage, epilogue)
             if generator is not None:
                 for stage in reads[:-1] + _waiting(e, result.stage.exprs()):
                     _store_stage(e, stage)
                 generator.emit()
                 return
     for stage in post_order(reads, lambda reader: _waiting(e, reader.exprs())):
-        if special := StreamedReduction.match(e, stage) or SplitReduction.match(e, stage):
+        special = (
+            StreamedReduction.match(e, stage)
+            or (not _has_tiles(e, stage) and ColumnFold.match(e, stage))
+            or SplitReduction.match(e, stage)
+        )
+        if special:
             scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
             special.emit(scratch)
             _read_from(e, stage, scratch)

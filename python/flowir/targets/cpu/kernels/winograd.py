@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.kernel.arithmetic import Values, same
-from flowir.kernel.expr import constant, guarded
+from flowir.kernel.expr import Tensor, constant, guarded
 from flowir.kernel.index import Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold_nest
 from flowir.kernel.tensors import WinogradTransform
@@ -31,12 +31,20 @@ class WinogradKernel:
     epilogue: Epilogue
 
     def emit(self) -> None:
-        e, stage = self.e, self.stage
-        *grid, _, _, channels = (stage.source if stage.inverse else self.epilogue.result).shape
-        with parallel_loop(e, product(grid), channels * _OPS_PER_CHANNEL) as flat:
-            tile = tuple(e.bind(e.index(i), n) for i, n in zip(delinearize(flat, grid), grid))
-            body = partial(self._inverse if stage.inverse else self._forward, tile)
-            for_vectors(e, channels, e.machine.lanes, body)
+        grid, channels = self._tiles.shape[:3], self._tiles.shape[-1]
+        with parallel_loop(self.e, product(grid), channels * _OPS_PER_CHANNEL) as flat:
+            self.transform(grid, flat)
+
+    def transform(self, grid: Indices, flat: Index) -> None:
+        """All channels of one tile."""
+        e = self.e
+        tile = tuple(e.bind(e.index(i), n) for i, n in zip(delinearize(flat, grid), grid))
+        body = partial(self._inverse if self.stage.inverse else self._forward, tile)
+        for_vectors(e, self._tiles.shape[-1], e.machine.lanes, body)
+
+    @property
+    def _tiles(self) -> Tensor:
+        return self.stage.source if self.stage.inverse else self.epilogue.result
 
     def _plus(self, addend: ir.Value, factor: float, value: ir.Value) -> ir.Value:
         return self.e.multiply_add(value, self.e.constant(factor, value.type), addend)
