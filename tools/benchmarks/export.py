@@ -53,6 +53,12 @@ WRITERS: dict[str, Callable[[Workload, Path], None]] = {
 }
 
 
+def write(workload: Workload, path: Path, suffix: str) -> None:
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        WRITERS[suffix](workload, path)
+
+
 def export(name: str, folder: Path, suffixes: list[str]) -> None:
     """Write those of a workload's files that the folder lacks."""
     missing = [suffix for suffix in suffixes if not (folder / f"{name}{suffix}").exists()]
@@ -61,9 +67,7 @@ def export(name: str, folder: Path, suffixes: list[str]) -> None:
     workload = build(name)
     for suffix in missing:
         partial = folder / f"{name}{suffix}.partial"
-        with torch.no_grad(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            WRITERS[suffix](workload, partial)
+        write(workload, partial, suffix)
         print(f"exported {partial.rename(partial.with_suffix(''))}", flush=True)
 
 

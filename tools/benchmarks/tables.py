@@ -17,7 +17,7 @@ TITLES = {
 MEGABYTE = 1e6
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
     lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -48,7 +48,7 @@ def _speed(workloads: dict[str, Any], names: list[str]) -> str:
         ]
 
     header = ["work", *(f"{TITLES[name]}, ms" for name in names), "over fastest peer", "error"]
-    return _table(header, (row(name, result["engines"]) for name, result in workloads.items()))
+    return table(header, (row(name, result["engines"]) for name, result in workloads.items()))
 
 
 def _compilation(workloads: dict[str, Any]) -> str:
@@ -64,7 +64,7 @@ def _compilation(workloads: dict[str, Any]) -> str:
         ]
 
     header = ["work", "FlowIR, s", "IREE, s", "ratio", "FlowIR peak, MB", "IREE peak, MB"]
-    return _table([*header, "source, MB"], (row(*item) for item in workloads.items()))
+    return table([*header, "source, MB"], (row(*item) for item in workloads.items()))
 
 
 def _memory(workloads: dict[str, Any]) -> str:
@@ -80,7 +80,7 @@ def _memory(workloads: dict[str, Any]) -> str:
 
     header = ["work", "workspace, MB", "over lower bound", "dispatches"]
     rows = (row(name, result["engines"]) for name, result in workloads.items())
-    return _table([*header, "allocations of a warm call"], rows)
+    return table([*header, "allocations of a warm call"], rows)
 
 
 def _summary(results: dict[str, Any]) -> Iterable[str]:
