@@ -24,9 +24,9 @@ IREE_FLAGS = [
 ]
 
 
-def _timed_command(tool: str, stem: Path, suffix: str, flags: list[str]) -> Facts:
+def _timed_command(tool: str, source: Path, suffix: str, flags: list[str]) -> Facts:
     """Run a compiler as a user would: the time includes its start, reading and writing."""
-    source, output = stem.with_suffix(".mlir"), stem.with_suffix(suffix)
+    output = source.with_suffix(suffix)
     # Each compiler finds the source in the page cache, no old output, and a disk at rest.
     with source.open("rb") as file:
         while file.read(1 << 24):
@@ -43,15 +43,17 @@ def _timed_command(tool: str, stem: Path, suffix: str, flags: list[str]) -> Fact
         if child.returncode:
             errors.seek(0)
             raise RuntimeError(f"{tool} ended with status {child.returncode}: {errors.read(400)}")
-    return {"compile_seconds": seconds, "compile_peak_bytes": usage.ru_maxrss * 1024}
+    peak, size = usage.ru_maxrss * 1024, source.stat().st_size
+    return {"compile_seconds": seconds, "compile_peak_bytes": peak, "source_bytes": size}
 
 
-def compile_flowir(stem: Path, threads: int) -> Facts:
-    return _timed_command("flowir-compile", stem, ".flowir", [f"--threads={threads}"])
+def compile_flowir(source: Path, threads: int) -> Facts:
+    suffix = ".from-mlir.flowir" if source.suffix == ".mlir" else ".flowir"
+    return _timed_command("flowir-compile", source, suffix, [f"--threads={threads}"])
 
 
-def compile_iree(stem: Path, threads: int) -> Facts:
-    return _timed_command("iree-compile", stem, ".vmfb", IREE_FLAGS)
+def compile_iree(source: Path, threads: int) -> Facts:
+    return _timed_command("iree-compile", source, ".vmfb", IREE_FLAGS)
 
 
 def load_flowir(stem: Path, inputs: list[np.ndarray], threads: int) -> tuple[Call, Facts]:

@@ -1,4 +1,4 @@
-"""Export workloads to a folder: NAME.mlir, NAME.onnx, and NAME.npz with inputs and results."""
+"""Export workloads to a folder: NAME.pt2, .onnx, .mlir, and .npz with inputs and results."""
 
 import argparse
 import warnings
@@ -9,8 +9,6 @@ import numpy as np
 import torch
 from workloads import BUILDERS, Workload, build
 
-from flowir.frontends.torch_mlir.two_llvms import import_torch_mlir
-
 
 def write_reference(workload: Workload, path: Path) -> None:
     arrays = {f"in{number}": tensor.numpy() for number, tensor in enumerate(workload.inputs)}
@@ -18,17 +16,27 @@ def write_reference(workload: Workload, path: Path) -> None:
         np.savez(file, out0=workload.module(*workload.inputs).numpy(), **arrays)
 
 
-def write_mlir(workload: Workload, path: Path) -> None:
-    """What torch-mlir emits, so that FlowIR and IREE read the same file."""
-    import_torch_mlir()
-    from flowir.frontends.torch_mlir.export import lower_program
-
+def _exported(workload: Workload) -> torch.export.ExportedProgram:
     shapes = None
     if workload.max_length:
         length = torch.export.Dim("length", min=2, max=workload.max_length)
         shapes = (tuple({1: length} for _ in workload.inputs),)
-    program = torch.export.export(workload.module, workload.inputs, dynamic_shapes=shapes)
-    module, _ = lower_program(program)
+    return torch.export.export(workload.module, workload.inputs, dynamic_shapes=shapes)
+
+
+def write_program(workload: Workload, path: Path) -> None:
+    with path.open("wb") as file:
+        torch.export.save(_exported(workload), file)
+
+
+def write_mlir(workload: Workload, path: Path) -> None:
+    """What torch-mlir emits: IREE's source, which FlowIR reads only to compare compile times."""
+    from flowir.frontends.torch_mlir.two_llvms import import_torch_mlir
+
+    import_torch_mlir()
+    from flowir.frontends.torch_mlir.export import lower_program
+
+    module, _ = lower_program(_exported(workload))
     with path.open("wb") as file:
         module.operation.print(file=file, binary=True)
 
@@ -48,6 +56,7 @@ def write_onnx(workload: Workload, path: Path) -> None:
 
 WRITERS: dict[str, Callable[[Workload, Path], None]] = {
     ".npz": write_reference,
+    ".pt2": write_program,
     ".mlir": write_mlir,
     ".onnx": write_onnx,
 }

@@ -29,6 +29,7 @@ PACKAGES = {
     "pytorch": "torch",
     "iree": "iree-base-compiler",
 }
+SOURCES = {"torch": ".pt2", "onnx": ".onnx"}
 TINY_FUNCTION = """
 func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<4xf32> {
   %sum = arith.addf %a, %b : tensor<4xf32>
@@ -41,14 +42,16 @@ def parse_options() -> argparse.Namespace:
     peers = list(PACKAGES)[1:]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--cache", type=Path, required=True, help="a folder for exports (9 GB) and compiled files")
+    add("--cache", type=Path, required=True, help="a folder for exports (15 GB) and compiled files")
     add("--workloads", nargs="+", choices=[*GROUPS, *every], default=list(GROUPS), metavar="NAME",
         help=f"any of {', '.join([*GROUPS, *every])}; all by default")  # fmt: skip
     add("--peers", nargs="*", choices=peers, default=peers, help="all by default")
+    add("--source", choices=SOURCES, default="torch",
+        help="what FlowIR reads: torch.export's program, or the peers' ONNX file")  # fmt: skip
     add("--reuse", nargs="*", choices=COMPILERS, default=[], help="keep these compilers' files")
     add("--threads", type=int, default=2)
     add("--rounds", type=int, default=10, help="turns that each engine gets on a workload")
-    add("--compiles", type=int, default=3, help="how many compilations to take the median of")
+    add("--compiles", type=int, default=1, help="how many compilations to take the median of")
     add("--seconds", type=float, default=0.1, help="the least length of a turn")
     add("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
@@ -59,7 +62,8 @@ def parse_options() -> argparse.Namespace:
 
 def export_missing(options: argparse.Namespace) -> None:
     reads_onnx = not {"onnxruntime", "openvino"}.isdisjoint(options.peers)
-    formats = [".npz", ".mlir"] + [".onnx"] * reads_onnx
+    formats = [".npz", SOURCES[options.source]]
+    formats += [".onnx"] * reads_onnx + [".mlir"] * ("iree" in options.peers)
     missing = [
         name
         for name in options.workloads
@@ -67,16 +71,17 @@ def export_missing(options: argparse.Namespace) -> None:
     ]
     if missing:
         script = Path(__file__).with_name("export.py")
-        command = [sys.executable, script, options.cache, *missing, "--formats", *formats]
+        command = [sys.executable, script, options.cache, *missing, "--formats", *set(formats)]
         subprocess.run(command, check=True, stdout=sys.stderr)
 
 
-def compile_workload(engine: str, stem: Path, options: argparse.Namespace) -> Facts:
-    record = stem.with_suffix(f".{engine}.json")
+def compile_workload(engine: str, source: Path, options: argparse.Namespace) -> Facts:
+    record = Path(f"{source}.{engine}.json")
     if engine in options.reuse and record.exists():
         return json.loads(record.read_text()) | {"compiled_earlier": True}
-    record.unlink(missing_ok=True)
-    runs = [COMPILERS[engine](stem, options.threads) for _ in range(options.compiles)]
+    for suffix in [source.suffix] if source.suffix == ".mlir" else SOURCES.values():
+        source.with_suffix(f"{suffix}.{engine}.json").unlink(missing_ok=True)  # One file for both.
+    runs = [COMPILERS[engine](source, options.threads) for _ in range(options.compiles)]
     facts = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
     record.write_text(json.dumps(facts))
     return facts
@@ -86,15 +91,24 @@ def run_workload(name: str, workers: list[Worker], options: argparse.Namespace) 
     stem = options.cache / name
     engines: dict[str, Facts] = {worker.name: {} for worker in workers}
     times: dict[Worker, list[float]] = {}
+    sources = {"flowir": SOURCES[options.source], "iree": ".mlir"}
     for worker in workers:
         facts = engines[worker.name]
         try:
             if worker.name in COMPILERS:
-                facts |= compile_workload(worker.name, stem, options)
+                facts |= compile_workload(
+                    worker.name, stem.with_suffix(sources[worker.name]), options
+                )
             facts |= worker.ask("load", stem, options.threads)
             times[worker] = []
         except RuntimeError as error:
             facts["failure"] = str(error)
+    from_mlir: Facts = {}
+    if "compile_seconds" in engines.get("iree", {}):
+        try:
+            from_mlir = compile_workload("flowir", stem.with_suffix(".mlir"), options)
+        except RuntimeError as error:
+            engines["flowir"]["failure"] = f"from IREE's source: {error}"
     os.sync()  # Compiled files would otherwise be written out during the timing.
 
     # Turns alternate, so that a slow spell of the machine falls on every engine alike.
@@ -111,7 +125,7 @@ def run_workload(name: str, workers: list[Worker], options: argparse.Namespace) 
                 del times[worker]
     for worker, samples in times.items():
         engines[worker.name] |= {"seconds": statistics.median(samples), "calls": len(samples)}
-    return {"source_bytes": stem.with_suffix(".mlir").stat().st_size, "engines": engines}
+    return {"engines": engines, "flowir_from_mlir": from_mlir}
 
 
 def time_tiny_call(threads: int) -> float:
@@ -150,6 +164,7 @@ def main() -> int:
     results: dict[str, Any] = {
         "cpu": cpu_name(),
         "threads": options.threads,
+        "source": options.source,
         "versions": {name: version(PACKAGES[name]) for name in names},
         "workloads": {},
     }

@@ -54,17 +54,19 @@ def _speed(workloads: dict[str, Any], names: list[str]) -> str:
 def _compilation(workloads: dict[str, Any]) -> str:
     def row(name: str, result: dict[str, Any]) -> list[str]:
         ours, iree = (result["engines"].get(engine, {}) for engine in ("flowir", "iree"))
-        seconds = [facts.get("compile_seconds") for facts in (ours, iree)]
+        runs = ours, result["flowir_from_mlir"], iree
+        seconds = [facts.get("compile_seconds") for facts in runs]
         peaks = [facts.get("compile_peak_bytes") for facts in (ours, iree)]
         return [
             name,
             *(_number(value, digits=1) for value in seconds),
-            _number(_ratio(*seconds)),
-            *(_number(value, MEGABYTE, 0) for value in (*peaks, result["source_bytes"])),
+            _number(_ratio(*seconds[1:])),
+            *(_number(value, MEGABYTE, 0) for value in (*peaks, ours.get("source_bytes"))),
         ]
 
-    header = ["work", "FlowIR, s", "IREE, s", "ratio", "FlowIR peak, MB", "IREE peak, MB"]
-    return table([*header, "source, MB"], (row(*item) for item in workloads.items()))
+    header = ["work", "FlowIR, s", "FlowIR from MLIR, s", "IREE from MLIR, s", "ratio"]
+    header += ["FlowIR peak, MB", "IREE peak, MB", "source, MB"]
+    return table(header, (row(*item) for item in workloads.items()))
 
 
 def _memory(workloads: dict[str, Any]) -> str:
@@ -107,6 +109,7 @@ def as_markdown(results: dict[str, Any]) -> str:
     versions = ", ".join(f"{TITLES[name]} {value}" for name, value in results["versions"].items())
     sections = [
         f"{results['cpu']}, {results['threads']} threads. {versions}.",
+        f"FlowIR reads each workload from {results['source']}.",
         _speed(workloads, list(results["versions"])),
         _compilation(workloads),
         _memory(workloads),
