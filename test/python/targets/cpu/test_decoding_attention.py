@@ -103,7 +103,9 @@ def test_softcap(queries, way):
     options = (
         {"passes": {"input": [DecomposeLinalgExt()]}} if way == "decomposed" else {"target": way}
     )
-    p.check(p.op(expected, f"{text} -> TYPE"), tolerance=1e-5, **options)
+    p.check(result := p.op(expected, f"{text} -> TYPE"), tolerance=1e-5, **options)
+    interpreted = flowir.interpret(p.text(result), q.array, k.array, v.array)
+    np.testing.assert_allclose(interpreted, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("zeros", [False, True])

@@ -56,12 +56,13 @@ class ScoreRow:
         e, stage, element = self.e, self.stage, self.scores.element
 
         def step(key: Index, score: ir.Value) -> ir.Value:
-            score = same("arith.mulf", score, e.spread(e.value_as(stage.scale, element)))
-            score = e.capped(score, stage.softcap)
+            scale = e.spread(e.value_as(stage.scale, element))
             if stage.mask is None:
-                return score
-            mask = e.value_as(stage.mask.at((*query, self.first + key)), element)
-            return add(score, e.spread(mask))
+                return e.capped(same("arith.mulf", score, scale), stage.softcap)
+            mask = e.spread(e.value_as(stage.mask.at((*query, self.first + key)), element))
+            if stage.softcap is None:
+                return e.multiply_add(score, scale, mask)
+            return add(e.capped(same("arith.mulf", score, scale), stage.softcap), mask)
 
         return self._update(-math.inf, step, larger)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from mlir import ir
@@ -18,7 +19,7 @@ from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue, for_each_sum
 from flowir.targets.cpu.kernels.packing import pack_panel
 from flowir.targets.cpu.kernels.tasks import share, tasks
-from flowir.targets.cpu.kernels.tiles import RowTiles, multiply_tile, register_tile
+from flowir.targets.cpu.kernels.tiles import RowTiles, fitting_tile, multiply_tile, register_tile
 from flowir.targets.cpu.kernels.vectors import for_vectors
 from flowir.targets.host.machine import CACHE_LINE
 
@@ -46,18 +47,22 @@ class QueryTiles:
         self.e, self.stage, self.epilogue = e, stage, epilogue
         *self.heads, queries, self.depth = stage.query.shape
         self.keys, self.features = stage.value.shape[-2:]
-        self.tile = register_tile(e.machine, stage.query.element)
-        self.element, self.width = self.tile.accumulator, self.tile.columns
-        self.row_tiles = RowTiles(queries, self.tile)
+        widest = register_tile(e.machine, stage.query.element)
+        # A little waste at the end of a long row of keys costs less than narrow tiles would.
+        few_keys = min(self.keys.constant or widest.columns, widest.columns)
+        tiles = [fitting_tile(widest, n, e.machine) for n in (few_keys, self.features.constant)]
+        threads, rows = e.machine.threads, min(tile.rows for tile in tiles)
+        self.key_tile, self.value_tile = (replace(tile, rows=rows) for tile in tiles)
+        self.element, self.width = widest.accumulator, self.key_tile.columns
+        self.row_tiles = RowTiles(queries, self.key_tile)
         self.key_panels = self.keys.ceildiv(self.width)
-        self.value_panels = self.features.ceildiv(self.width)
-        threads, rows = e.machine.threads, self.tile.rows
+        self.value_panels = self.features.ceildiv(self.value_tile.columns)
 
         def scratch(*shape: Index | int) -> Buffer:
             return e.new_buffer([threads, *shape], self.element)
 
         self.packed_keys = scratch(self.key_panels, self.depth, self.width)
-        self.packed_values = scratch(self.value_panels, self.keys, self.width)
+        self.packed_values = scratch(self.value_panels, self.keys, self.value_tile.columns)
         self.queries = scratch(rows, self.depth.ceildiv(self.width) * self.width)
         # The spare panel keeps long rows from falling in the same cache sets, and holds their sums.
         self.scores = scratch(rows, (self.key_panels + 1) * self.width)
@@ -93,8 +98,9 @@ class QueryTiles:
         e, stage = self.e, self.stage
 
         def pack(scratch: Buffer, columns: Index, source: Callable[[Index, Index], Expr]) -> None:
-            with loop(e, columns.ceildiv(self.width)) as panel:
-                pack_panel(e, scratch, (self.worker, panel), panel * self.width, columns, source)
+            width = scratch.shape[-1]
+            with loop(e, columns.ceildiv(width)) as panel:
+                pack_panel(e, scratch, (self.worker, panel), panel * width, columns, source)
 
         values = _Front(e, self.packed_values, filled)
         pack(self.packed_keys, filled, lambda k, n: stage.key.at((*self.head, n, k)))
@@ -109,8 +115,9 @@ class QueryTiles:
         def column_at(k: Indices, lane: Index) -> Expr:
             return right.at((self.worker, panel, start + k[0], lane))
 
-        sums = partial(multiply_tile, self.e, self.tile, [depth], row_at, column_at, None)
-        return self.row_tiles.multiply(self.e, ZERO, height, sums)
+        tile = self.key_tile if right is self.packed_keys else self.value_tile
+        sums = partial(multiply_tile, self.e, tile, [depth], row_at, column_at, None)
+        return replace(self.row_tiles, tile=tile).multiply(self.e, ZERO, height, sums)
 
     def _score(self, first: Index, height: Index) -> None:
         e = self.e
@@ -126,11 +133,8 @@ class QueryTiles:
             sums = self._multiply(height, self.queries, *keys)
             with e.lanes(self.width) as lane:
                 for number, value in enumerate(sums):
-                    e.store(
-                        self.scores,
-                        self._score_at(Index.of(number), panel * self.width + lane),
-                        value,
-                    )
+                    place = self._score_at(Index.of(number), panel * self.width + lane)
+                    e.store(self.scores, place, value)
 
     def _score_at(self, row: Index, key: Index) -> Index:
         return self.scores.offset((self.worker, row, key))
