@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,9 @@ from flowir.ir.dumps import Dumps
 from flowir.ir.interrupts import raise_if_interrupted
 from flowir.ir.passes import name_of
 from flowir.ir.pipeline import observing
+from flowir.ir.remarks import explaining, printing_remarks
 from flowir.kernel.expr import forget_expressions
-from flowir.options import CompileOptions
+from flowir.options import CompileOptions, topics_in
 from flowir.passes.added import added_passes
 from flowir.passes.workspace.report import build_report
 from flowir.pipelines import phases_between
@@ -61,12 +62,15 @@ class Compilation:
         raise_if_interrupted()
         self._progress.show(f"{name} phase")
         observer = partial(self._observe, name) if self.observers else None
+        topics = topics_in(self._options.explain)
         try:
             with (
                 self.module.context,
                 ir.Location.unknown(),
                 collector_paused(),
                 observing(observer),
+                explaining(topics),
+                printing_remarks(self.module.context) if topics else nullcontext(),
             ):
                 yield
         except FlowIRError:

@@ -7,11 +7,11 @@ than loading an artifact from the cache.
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from flowir.cache import through_cache
-from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results
+from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results, Topic
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.executable import Executable, link_compiled
 from flowir.support.progress import Progress
@@ -37,6 +37,7 @@ def compile(
     effort: Effort = "fast",
     passes: Mapping[str, Pipeline] | None = None,
     dump: str | os.PathLike[str] | None = None,
+    explain: bool | Sequence[Topic] = False,
     cache: bool | str | os.PathLike[str] = False,
 ) -> Executable:
     """Compile a program. Anything wrong with it is a `CompileError`.
@@ -54,6 +55,7 @@ def compile(
     effort: "best" searches longer for a small workspace.
     passes: a pipeline to run after a phase, or on the "source": `{"input": [MyPass(), "cse"]}`.
     dump: a folder that gets a file of IR after each pass, without the weights.
+    explain: True, or topics such as `["fusion"]`, writes the reasons for decisions to stderr.
     cache: True, or a folder, reuses an earlier compilation of the same source and options.
     """
     options = CompileOptions(
@@ -69,6 +71,7 @@ def compile(
         effort,
         passes=passes,
         dump=dump,
+        explain=explain,
         cache=cache,
     )
     with Progress() as progress:

@@ -10,12 +10,14 @@ from flowir.runtime.cpu import thread_count
 
 Results = Literal["auto", "out-params", "escape", "refcount"]
 Effort = Literal["fast", "best"]
+Topic = Literal["fusion", "kernels", "copies", "backends", "patterns", "all-patterns"]
 
 TARGETS = ("cpu", "cuda", "cuda-sim")
 RESULT_MODES = get_args(Results)
 GPU_ARCHITECTURES = ("sm_80", "sm_90")
 EFFORTS = get_args(Effort)
 STACK_LIMIT = 16384
+TOPICS = get_args(Topic)
 PASS_POINTS = ("source", "input", "flow", "buffers", "kernels", "memory", "device", "host")
 """What a user's passes may follow: the reading of the source, or a phase."""
 
@@ -39,6 +41,7 @@ class CompileOptions:
     effort: Effort = "fast"
     passes: Mapping[str, Any] | None = None
     dump: str | os.PathLike[str] | None = None
+    explain: bool | Sequence[Topic] = False
     cache: bool | str | os.PathLike[str] = False
 
     def __post_init__(self) -> None:
@@ -66,6 +69,7 @@ class CompileOptions:
             raise TypeError(f"dump must be the path of a folder, not {self.dump!r:.80}")
         if not isinstance(self.cache, bool | str | os.PathLike):
             raise TypeError(f"cache must be True, False or a folder, not {self.cache!r:.80}")
+        topics_in(self.explain)
         self.named_bounds()
         self.flat_bounds()
 
@@ -91,6 +95,17 @@ class CompileOptions:
             for argument, axes in _items(arguments)
             for axis, size in _items(axes)
         ]
+
+
+def topics_in(explain: object) -> tuple[str, ...]:
+    """What the option `explain` asks for. True leaves out FlowIR's own patterns, which are many."""
+    if isinstance(explain, bool):
+        return tuple(topic for topic in TOPICS if explain and topic != "all-patterns")
+    if not isinstance(explain, list | tuple):
+        raise TypeError(f"explain must be True, False or a list of topics, not {explain!r:.80}")
+    for topic in explain:
+        _check_choice("a topic to explain", topic, TOPICS)
+    return (*explain, "patterns") if "all-patterns" in explain else tuple(explain)
 
 
 def _items(level: object) -> list[tuple[Any, Any]]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from mlir import ir
 
 from flowir.backends.function import Function
+from flowir.ir import NoMatch
 from flowir.ir.options import options_of
 from flowir.runtime.attachments import Attachment, Bindings
 
@@ -16,10 +17,10 @@ class Pattern:
     """Ops that a back end takes as one composite function."""
 
     name: str
-    match: Callable[[ir.Operation], Sequence[ir.Operation] | None]
-    """Given an op on tensors, the ops of the match that ends in it, or None."""
-    check: Callable[[Sequence[ir.Operation]], bool] | None = None
-    """Whether the back end wants the ops that were matched."""
+    match: Callable[[ir.Operation], Sequence[ir.Operation] | NoMatch | None]
+    """Given an op on tensors, the ops of the match that ends in it, or None, or a `NoMatch`."""
+    check: Callable[[Sequence[ir.Operation]], bool | NoMatch] | None = None
+    """Whether the back end wants the ops that were matched. A `NoMatch` says why not."""
 
 
 @dataclass(frozen=True)

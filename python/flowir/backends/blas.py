@@ -7,10 +7,12 @@ from typing import Any
 
 from mlir import ir
 
+from flowir.analysis.contractions import contraction_roles
 from flowir.backends.backend import Backend, CompiledModule, Pattern
 from flowir.backends.function import Constant, Function, Unsupported
 from flowir.backends.products import Operand, Product, find_product
 from flowir.backends.storage import Storage, needs_no_step, row_major_strides
+from flowir.ir import NoMatch
 from flowir.ir.generics import Generic, uniform_value
 from flowir.support.extras import require
 from flowir.symbolic.polynomial import Size, terms_of
@@ -18,16 +20,22 @@ from flowir.symbolic.polynomial import Size, terms_of
 _MOST_BATCH_LOOPS = 8  # MAX_BATCH_LOOPS in gemm.c
 
 
-def _supported_product(op: ir.Operation) -> Product | None:
+def _supported_product(op: ir.Operation) -> Product | NoMatch:
     product = find_product(op)
-    if product is None or len(product.batch) > _MOST_BATCH_LOOPS:
-        return None
-    return product if product.dtype in ("float32", "float64") else None
+    if product is None:
+        generic = Generic.of(op)
+        is_close = generic is not None and contraction_roles(generic)
+        return NoMatch("it is not a plain product of matrices" if is_close else "")
+    if len(product.batch) > _MOST_BATCH_LOOPS:
+        return NoMatch(f"it has more than {_MOST_BATCH_LOOPS} batch dimensions")
+    if product.dtype not in ("float32", "float64"):
+        return NoMatch(f"BLAS has no product of {product.dtype}")
+    return product
 
 
-def _match(op: ir.Operation) -> list[ir.Operation] | None:
+def _match(op: ir.Operation) -> list[ir.Operation] | NoMatch:
     product = _supported_product(op)
-    return None if product is None else product.ops
+    return product if isinstance(product, NoMatch) else product.ops
 
 
 def _extent(product: Product, loop: int) -> tuple[ir.Value, int]:
@@ -49,10 +57,12 @@ class Blas(Backend):
     def patterns(self) -> Sequence[Pattern]:  # type: ignore[override]
         return [Pattern("matmul", _match, self._is_large)]
 
-    def _is_large(self, ops: Sequence[ir.Operation]) -> bool:
+    def _is_large(self, ops: Sequence[ir.Operation]) -> bool | NoMatch:
         contraction = Generic.of(ops[0])
         sizes = contraction.static_sizes() if contraction else None
-        return sizes is None or 2 * math.prod(sizes) >= self.min_flops
+        if sizes is None or (flops := 2 * math.prod(sizes)) >= self.min_flops:
+            return True
+        return NoMatch(f"its {flops} operations are fewer than min_flops")
 
     def compile(self, functions: Iterable[Function]) -> CompiledModule:
         require("blas", "the back end 'blas'", "scipy_openblas32")
@@ -70,7 +80,7 @@ def _products(function: Function) -> list[Product]:
         if op in covered or needs_no_step(op):
             continue
         product = _supported_product(op)
-        if product is None:
+        if isinstance(product, NoMatch):
             raise Unsupported(f"'{op.name}' is not a product of f32 or f64 matrices")
         products.insert(0, product)
         covered.update(product.ops)

@@ -11,9 +11,10 @@ from flowir.backends.backend import Backend, Pattern
 from flowir.backends.grouping import Grouping
 from flowir.backends.marks import CODEGEN, COMPOSITE, SYMBOL, mark
 from flowir.backends.outlining import escaping_values, is_free, outline
-from flowir.ir import Pass, defining_op, erase_dead_ops, error_at, symbols, terminator
+from flowir.ir import NoMatch, Pass, defining_op, erase_dead_ops, error_at, symbols, terminator
 from flowir.ir.diagnostics import describe_exception
 from flowir.ir.functions import callee_name
+from flowir.ir.remarks import explain
 from flowir.ir.values import is_tensor
 
 _CONTROL_FLOW = {"scf.if", "scf.for", "scf.while", "scf.index_switch", "scf.execute_region"}
@@ -109,13 +110,21 @@ class _Partitioner:
         allowed = set(roots)
         for backend in self._backends:
             for pattern, root in itertools.product(backend.patterns, roots):
-                ops = [] if root in matches else _try_pattern(backend, pattern, root)
-                if not ops or not all(op in allowed and op not in matches for op in ops):
-                    continue
-                results = escaping_values(ops)
-                if results and all(map(is_tensor, results)) and grouping.merge(ops):
-                    match = _Match(backend, pattern, grouping.group_of(ops[0]))
+                ops = None if root in matches else _try_pattern(backend, pattern, root)
+                if not ops:
+                    reason = ops.reason if isinstance(ops, NoMatch) else None
+                elif not all(op in allowed and op not in matches for op in ops):
+                    reason = "an op of the match belongs to another, or cannot be offloaded"
+                elif not (results := escaping_values(ops)) or not all(map(is_tensor, results)):
+                    reason = "the match does not give tensors alone"
+                elif not grouping.merge(ops):
+                    reason = "a value would have to leave the match and come back"
+                else:
+                    match, reason = _Match(backend, pattern, grouping.group_of(ops[0])), None
                     matches.update(dict.fromkeys(ops, match))
+                if reason:
+                    who = f"the pattern '{pattern.name}' of the back end '{backend.name}'"
+                    explain("backends", root, f"{who} declined: {reason}")
         return matches
 
     def _can_offload(self, op: ir.Operation) -> bool:
@@ -155,10 +164,18 @@ class _Partitioner:
         return name
 
 
-def _try_pattern(backend: Backend, pattern: Pattern, root: ir.Operation) -> list[ir.Operation]:
+def _try_pattern(
+    backend: Backend, pattern: Pattern, root: ir.Operation
+) -> list[ir.Operation] | NoMatch:
     try:
-        ops = list(dict.fromkeys(op.operation for op in pattern.match(root) or ()))
-        return ops if ops and (pattern.check is None or pattern.check(ops)) else []
+        found = pattern.match(root)
+        if isinstance(found, NoMatch):
+            return found
+        ops = list(dict.fromkeys(op.operation for op in found or ()))
+        verdict = not ops or pattern.check is None or pattern.check(ops)
+        if isinstance(verdict, NoMatch):
+            return verdict
+        return ops if verdict else NoMatch("its check refused the match")
     except Exception as error:
         cause = f"the pattern '{pattern.name}' of the back end '{backend.name}' failed"
         raise error_at(root, f"{cause} on '{root.name}': {describe_exception(error)}") from error

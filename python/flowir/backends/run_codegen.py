@@ -17,6 +17,7 @@ from flowir.ir import Pass, erase, error_at, replace, run_pipeline, symbols, wal
 from flowir.ir.diagnostics import describe_exception
 from flowir.ir.editing import inline
 from flowir.ir.functions import callee_name, is_public
+from flowir.ir.remarks import explain
 from flowir.support.extras import MissingExtraError
 from flowir.support.graphs import post_order
 
@@ -57,6 +58,9 @@ class RunCodegen(Pass, flag="run-codegen"):
 
         taken = {name: e for name, e in externals.items() if e.function.refusal is None}
         for name, external in externals.items():
+            refusal = external.function.refusal
+            verdict = f"took '{name}'" if refusal is None else f"declined '{name}': {refusal}"
+            explain("backends", functions[name], f"the back end '{marked[name]}' {verdict}")
             if name not in taken:
                 _give_back(external.function, functions)
         for call in walk(op, "func.call"):

@@ -18,7 +18,8 @@ def through_cache(
     source: Any, options: CompileOptions, compile: Callable[[Any], Artifact]
 ) -> Artifact:
     """What `compile(source)` gives, or gave before."""
-    if not options.cache or options.dump or not (settings := options_key(options)):
+    is_watched = options.dump is not None or options.explain
+    if not options.cache or is_watched or not (settings := options_key(options)):
         return compile(source)
     folder = Folder(default_folder() if options.cache is True else Path(options.cache))
     with recording_reads() as reads:

@@ -10,19 +10,26 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from flowir.errors import FlowIRError
-from flowir.options import EFFORTS, GPU_ARCHITECTURES, RESULT_MODES, TARGETS
+from flowir.options import EFFORTS, GPU_ARCHITECTURES, RESULT_MODES, TARGETS, TOPICS
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.container import MAGIC, artifact_from_bytes, read_artifact
+
+
+def with_bare_flags_closed(words: list[str]) -> list[str]:
+    """A flag whose value may be left out must not take IN for it."""
+    return [f"{word}=" if word in ("--cache", "--explain") else word for word in words]
+
+
+def parse_topics(text: str | None) -> bool | list[str] | None:
+    return True if text == "" else text.split(",") if text else None
 
 
 class Parser(argparse.ArgumentParser):
     """Exits with status 1 on a mistake, as every other failure does."""
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # A bare --cache must not take IN as its folder.
         words = sys.argv[1:] if args is None else args
-        words = ["--cache=" if word == "--cache" else word for word in words]
-        return super().parse_known_args(words, namespace)
+        return super().parse_known_args(with_bare_flags_closed(words), namespace)
 
     def error(self, message: str) -> NoReturn:
         self.exit(1, f"{self.prog}: error: {message} (see --help)\n")
@@ -47,13 +54,14 @@ def add_compile_flags(parser: Parser) -> None:
     flag("--load-passes", action="append", metavar="FILE.py", help="with passes, ops or back ends")
     flag("--passes", action="append", metavar="PHASE:PIPELINE", help="run these after the phase")
     flag("--dump-ir", dest="dump", metavar="DIR", help="write the IR after each pass")
+    flag("--explain", nargs="?", metavar="TOPIC,...", help=f"give reasons: {', '.join(TOPICS)}")
 
 
 def compile_options(flags: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `flowir.compile` whose flags were given."""
     plain = ("target", "threads", "results", "cpu", "arch", "tf32", "stack_limit", "effort")
     options = {name: getattr(flags, name) for name in plain}
-    options["dump"] = flags.dump
+    options["dump"], options["explain"] = flags.dump, parse_topics(flags.explain)
     options["cache"] = True if flags.cache == "" else flags.cache
     load_pass_files(flags.load_passes)
     options["passes"] = flags.passes and _parse_passes(flags.passes)

@@ -42,9 +42,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("-o", "--output", metavar="OUT", help="text goes to stdout by default")
     parser.add_argument(
         "--emit",
-        choices=(*_BINARIES, *_PHASES, "llvm", "asm", "ptx"),
+        choices=(*_BINARIES, *_PHASES, "dot", "llvm", "asm", "ptx"),
         default="artifact",
-        help="what to write: a .flowir file, a shared library and its header, IR or code",
+        help="what to write: a .flowir file, a shared library and its header, IR, a graph or code",
     )
     parser.add_argument(
         "--report",
@@ -99,6 +99,12 @@ def _emit(compilation: "Compilation", flags: argparse.Namespace) -> list[Any]:
     if flags.emit in _PHASES:
         compilation.run_through(flags.emit)
         return [compilation.module.operation.get_asm(binary=True)]
+    if flags.emit == "dot":
+        from flowir.debug.dot import as_dot
+
+        compilation.run_through("flow")
+        with compilation.module.context:
+            return [as_dot(compilation.module.operation).encode()]
     if flags.emit in ("llvm", "asm"):
         return compilation.artifact("text" if flags.emit == "llvm" else "assembly").objects
     return _from_artifact(compilation.artifact(), flags)

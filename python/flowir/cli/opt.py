@@ -8,15 +8,19 @@ import tempfile
 from pathlib import Path
 from typing import NoReturn
 
+from flowir.cli.common import parse_topics, with_bare_flags_closed
 from flowir.errors import CompileError
 from flowir.frontends.mlir.nesting import check_nesting
 from flowir.ir.discovery import import_builtin_passes, import_installed_passes, import_pass_files
 from flowir.ir.registry import register_passes, run_opt_driver
+from flowir.ir.remarks import explaining
+from flowir.options import topics_in
 
 _BYTECODE = b"ML\xefR"
 _OVERVIEW = """FlowIR's optimizer driver: mlir-opt, with FlowIR's dialects and passes.
 
   --load-passes=FILE.py   Add the passes that a Python file defines. May be repeated.
+  --explain[=TOPIC,...]   Give the reasons for decisions, and for each NoMatch, as remarks.
 """
 
 
@@ -52,12 +56,14 @@ def _accept(name: str) -> bool:
 def main() -> NoReturn:
     # Python only notices a signal between bytecodes, and the driver is one long native call.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # The driver builds its flags from the registered passes, so this one is taken out first.
+    # The driver builds its flags from the registered passes, so these are taken out first.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--load-passes", action="append", default=[])
+    parser.add_argument("--explain")
     try:
-        own, upstream = parser.parse_known_args()
-    except argparse.ArgumentError as error:
+        own, upstream = parser.parse_known_args(with_bare_flags_closed(sys.argv[1:]))
+        topics = topics_in(parse_topics(own.explain) or False)
+    except (argparse.ArgumentError, ValueError) as error:
         _fail(error)
 
     # One broken package must not take the tool away. A file that was asked for must load.
@@ -70,7 +76,8 @@ def main() -> NoReturn:
     except (NameError, ValueError) as error:
         _fail(error)
 
-    status = run_opt_driver(["flowir-opt", *upstream], _OVERVIEW, _accept)
+    with explaining(topics):
+        status = run_opt_driver(["flowir-opt", *upstream], _OVERVIEW, _accept)
     # Python objects may still point into the driver's contexts, which are gone: skip finalizers.
     sys.stdout.flush()
     sys.stderr.flush()

@@ -160,7 +160,7 @@ class PassChecker:
         if count not in self._compiled:
             added = self._added[:count]
             passes = {point: [step for at, step in added if at == point] for point, _ in added}
-            options = replace(self._options, passes=passes, dump=None)
+            options = replace(self._options, passes=passes, dump=None, explain=False)
             try:
                 executable = Compilation(self._source, options, Progress(np.inf)).executable()
                 self._compiled[count] = self._outcome_of(executable)

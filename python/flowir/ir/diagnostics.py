@@ -28,7 +28,7 @@ def file_position(location: ir.Location) -> str | None:
     return _file_position(location).decode(errors="replace") or None
 
 
-def _message(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> str:
+def message_of(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> str:
     try:
         return diagnostic.message
     except (RuntimeError, UnicodeDecodeError):  # It may quote any bytes of the input.
@@ -77,8 +77,8 @@ def diagnostic_of(error: BaseException) -> tuple[ir.Location | None, str]:
 
 
 def _error_from(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> CompileError:
-    notes = [located(note.location, f"note: {_message(note)}") for note in diagnostic.notes]
-    return error_at(diagnostic.location, "\n".join([_message(diagnostic), *notes]))
+    notes = [located(note.location, f"note: {message_of(note)}") for note in diagnostic.notes]
+    return error_at(diagnostic.location, "\n".join([message_of(diagnostic), *notes]))
 
 
 @contextmanager

@@ -9,9 +9,12 @@ from mlir import ir
 
 @dataclass(frozen=True)
 class NoMatch:
-    """What a pattern returns when it does not apply, with the reason."""
+    """What a pattern returns when it does not apply, with the reason that `--explain` shows."""
 
     reason: str = ""
+
+    def __bool__(self) -> bool:
+        return False
 
 
 Rewrite: TypeAlias = NoMatch | ir.Value | Sequence[ir.Value | None] | ir.Operation | ir.OpView
@@ -34,6 +37,11 @@ class Pattern:
     @property
     def name(self) -> str:
         return getattr(self.rewrite, "__name__", repr(self.rewrite))
+
+    @property
+    def is_built_in(self) -> bool:
+        function = getattr(self.rewrite, "func", self.rewrite)
+        return (getattr(function, "__module__", None) or "").startswith("flowir.")
 
     def __call__(self, op: ir.OpView) -> Rewrite:
         return self.rewrite(op)

@@ -22,6 +22,7 @@ from flowir.ir.erasure import Edits, editing, erase, previous_address
 from flowir.ir.passes import Pass
 from flowir.ir.patterns import NoMatch, Pattern
 from flowir.ir.queries import AnyOp, defining_op, is_dead, is_within
+from flowir.ir.remarks import explain, is_explaining
 
 # Patterns that pass these limits are taken never to converge.
 _MAX_SWEEPS = 100
@@ -60,6 +61,8 @@ class _Driver:
         self.applied: Counter[str] = Counter()
         self.limit = _MAX_REWRITES + _MAX_REWRITES_PER_OP * _count_ops(self.root)
         self.last: tuple[str, ir.Location] | None = None
+        self.refusals: set[object] | None = set() if is_explaining("patterns") else None
+        """Those that were explained. Each sweep meets them again."""
         self.patterns: dict[str, list[Pattern]] = {}
         for each in patterns:
             if not isinstance(each, Pattern):
@@ -143,6 +146,8 @@ class _Driver:
             for new in built:
                 erase(new)
             del self.edits.touched[touched:]
+            if self.refusals is not None:
+                self._explain(each, op, result)
             return False
         in_place = isinstance(result, AnyOp) and result.operation == op
         if in_place:
@@ -154,6 +159,14 @@ class _Driver:
             replace(op, self._replacements(op, result, built))
         self.edits.touched.extend(built)
         return True
+
+    def _explain(self, each: Pattern, op: ir.Operation, refusal: NoMatch) -> None:
+        assert self.refusals is not None
+        key = hash(op), op.name, each.name, str(refusal.reason)
+        if key not in self.refusals and (is_explaining("all-patterns") or not each.is_built_in):
+            self.refusals.add(key)
+            cause = f": {refusal.reason}" if refusal.reason else ""
+            explain("patterns", op, f"'{each.name}' does not match '{op.name}'{cause}")
 
     def _built_before(self, op: ir.Operation) -> list[ir.Operation]:
         """The ops that the pattern put before `op`, last first."""

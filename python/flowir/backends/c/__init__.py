@@ -7,10 +7,11 @@ from pathlib import Path
 from mlir import ir
 
 from flowir.backends.backend import Backend, CompiledModule, Pattern
-from flowir.backends.c.scalars import can_translate
+from flowir.backends.c.scalars import why_untranslatable
 from flowir.backends.c.source import SourceFile
 from flowir.backends.function import Function
 from flowir.backends.system_compiler import compile_c
+from flowir.ir import NoMatch
 from flowir.ir.generics import Generic
 
 
@@ -29,8 +30,9 @@ def _match_reduction(op: ir.Operation) -> list[ir.Operation] | None:
     return [op] if any(loops <= set(view.loops[n]) for n in range(view.input_count)) else None
 
 
-def _is_translatable(ops: Sequence[ir.Operation]) -> bool:
-    return all(map(can_translate, ops))
+def _is_translatable(ops: Sequence[ir.Operation]) -> bool | NoMatch:
+    reason = next(filter(None, map(why_untranslatable, ops)), None)
+    return reason is None or NoMatch(reason)
 
 
 @dataclass(frozen=True)

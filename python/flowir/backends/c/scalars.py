@@ -135,14 +135,14 @@ def expression(op: ir.Operation, operands: list[str]) -> str:
     return f"({text}) & 1" if keeps_a_bit else text
 
 
-def can_translate(structured: ir.Operation) -> bool:
-    """Whether there is C for the types and the body of a linalg op."""
+def why_untranslatable(structured: ir.Operation) -> str | None:
+    """Why there is no C for the types or the body of a linalg op."""
     try:
         for value in structured.operands:
             c_type(element_type(value))
         for op in walk(structured):
             if op.name not in ("linalg.index", "linalg.yield"):
                 expression(op, [""] * len(op.operands))
-    except Unsupported:
-        return False
-    return True
+    except Unsupported as reason:
+        return str(reason)
+    return None

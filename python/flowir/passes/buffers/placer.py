@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from mlir import ir
 
 from flowir.analysis.control import blocks_of
 from flowir.ir import build, erase, error_at, remark_at
+from flowir.ir.remarks import explain
 from flowir.ir.values import is_tensor
 from flowir.passes.buffers.buffers import buffer_type
 from flowir.passes.buffers.conventions import Convention
@@ -112,7 +114,8 @@ class Placer:
         raise AssertionError("a block ends in a terminator")
 
     def _begin(self, op: ir.Operation, dying: Sequence[ir.Value]) -> Step:
-        step = Step(self.ledger, lambda why: remark_at(op, why) if self.explain_copies else None)
+        tell = remark_at if self.explain_copies else partial(explain, "copies")
+        step = Step(self.ledger, partial(tell, op))
         if op.name in BRANCHES and len(blocks_of(op)) > 1:  # Each lets go at its own last read.
             self.bequests[op] = list(dying)
             return step

@@ -18,10 +18,12 @@ from flowir.ir import (
     run_pipeline,
     walk,
 )
+from flowir.ir.remarks import is_explaining
 from flowir.ir.values import is_tensor
 from flowir.passes.flow.fusion_graph import Group, Kind
 from flowir.passes.flow.fusion_rules import Limits
 from flowir.passes.flow.grouping import group_ops
+from flowir.passes.flow.reasons import explain_groups
 
 _HOST_REGIONS = ("scf.", "func.", "sched.", "memref.")
 
@@ -45,6 +47,8 @@ class FormDispatches(Pass, Limits, flag="flow-form-dispatches"):
             _resolve_dims(function)
             ops = _host_ops(function)
             groups = group_ops(ops, self)
+            if is_explaining("fusion"):
+                explain_groups(groups)
             # Consumers first: they still see the original ops of a root that they repeat.
             regions = [(group.root.op, _dispatch(group)) for group in reversed(groups)]
             grouped = {member.op for group in groups for member in group.members}
