@@ -90,6 +90,8 @@ class Polynomial(Generic[A]):
         return " + ".join(terms) or "0"
 
     def __add__(self, other: Self | int) -> Self:
+        if not isinstance(other, (int, Polynomial)):
+            return NotImplemented
         added = {(): other} if isinstance(other, int) else other.terms
         if not any(added.values()):
             return self
@@ -103,6 +105,8 @@ class Polynomial(Generic[A]):
     def __mul__(self, other: Self | int) -> Self:
         if isinstance(other, int):
             return self._scaled(other)
+        if not isinstance(other, Polynomial):
+            return NotImplemented
         if (scale := other.constant) is not None:
             return self._scaled(scale)
         if (scale := self.constant) is not None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import reduce
+from itertools import count
 
 from mlir import ir
 from mlir.dialects import arith, func
@@ -35,6 +36,8 @@ class Builder:
         self.dimension_names: dict[Size, str] = {}
         self.clamped_from: dict[Size, Size] = {}
         """For `min(n, limit)`, with a limit of 2 or more, `n`: either is 1 only if both are."""
+        self.random_streams = count()
+        """A number for each op that draws, so that no two draw the same."""
         self._recipes: dict[int, Recipe] = {}
         self._derived: ChainMap[object, Size] = ChainMap()
         self._values: ChainMap[Size, ir.Value] = ChainMap()
