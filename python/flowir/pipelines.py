@@ -46,7 +46,10 @@ def _cuda(options: CompileOptions) -> _Target:
 
     return _Target(
         flow.pipeline(cuda.layout_passes(), cuda.graph_passes(), cuda.fusion()),
-        [cuda.GenerateCudaKernels(tf32=options.tf32)],
+        [
+            cuda.GenerateCudaKernels(tf32=options.tf32),
+            LimitStack(options.stack_limit, threads_have_stacks=True),
+        ],
         cuda.lowering_passes(options.arch or "sm_80"),
     )
 

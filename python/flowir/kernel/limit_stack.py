@@ -18,6 +18,7 @@ NO_ALLOCA = "flow.no_alloca"
 
 # These run their bodies on one thread, so one buffer from outside can serve every run.
 _SEQUENTIAL = control.BRANCHES | control.LOOPS | {"scf.execute_region", "memref.alloca_scope"}
+_PARALLEL = ("scf.forall", "scf.parallel")
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,19 @@ class _StackPass(Pass):
         metadata={"help": "the most bytes of allocas in one function; 0 allows no alloca"},
     )
 
+    threads_have_stacks: bool = field(
+        default=False,
+        metadata={"help": "a parallel loop's iteration keeps its allocas, as a GPU's thread can"},
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.limit < 0:
             raise ValueError(f"the stack limit must be 0 or more bytes, not {self.limit}")
+
+    def may_stay(self, alloca: ir.Operation) -> bool:
+        is_parallel = any(op.name in _PARALLEL for op in ancestors(alloca))
+        return self.threads_have_stacks and is_parallel
 
     def allows(self, total: int) -> bool:
         return self.limit > 0 and total <= self.limit
@@ -47,7 +57,7 @@ class CheckStack(_StackPass, flag="check-stack"):
                 size = _static_bytes(alloca)
                 if size is None:
                     raise error_at(alloca, "an alloca must have a static size")
-                if alloca.block != _entry(function):
+                if alloca.block != _entry(function) and not self.may_stay(alloca):
                     raise error_at(alloca, "an alloca must be in the entry block of its function")
                 total += size
                 if not self.allows(total):
@@ -69,13 +79,14 @@ class LimitStack(_StackPass, flag="limit-stack"):
             total = 0
             for alloca in sorted(_allocas(function), key=lambda op: _static_bytes(op) or 0):
                 size = _static_bytes(alloca)
-                if size is None or not self.allows(total + size) or not _hoist(alloca, function):
-                    _move_off_stack(alloca, function)
+                fits = size is not None and self.allows(total + size)
+                if fits and (self.may_stay(alloca) or _hoist(alloca, function)):
+                    total += size or 0
                 else:
-                    total += size
+                    _move_off_stack(alloca, function)
             if self.limit == 0 and "flow.kernel" in function.attributes:
                 function.attributes[NO_ALLOCA] = ir.UnitAttr.get()
-        CheckStack(self.limit).run(op)
+        CheckStack(self.limit, self.threads_have_stacks).run(op)
 
 
 def stack_bytes(function: ir.Operation) -> int:

@@ -18,8 +18,14 @@ void checkAligned(uint64_t address, size_t bytes) {
                                        hex(address));
 }
 
+uint8_t *locateGlobal(Warp &warp, uint64_t address, size_t bytes, Touch how) {
+  uint8_t *data = globalMemory().find(address, bytes);
+  warp.races->touch(address, bytes, warp.firstThread / WarpSize, how);
+  return data;
+}
+
 uint8_t *locate(Warp &warp, int lane, Space space, uint64_t address,
-                size_t bytes, bool writes) {
+                size_t bytes, Touch how) {
   warp.lane = lane;
   checkAligned(address, bytes);
   if (space == Space::Generic) {
@@ -30,12 +36,12 @@ uint8_t *locate(Warp &warp, int lane, Space space, uint64_t address,
     address -= space == Space::Global ? 0 : window;
   }
   if (space == Space::Global)
-    return globalMemory().find(address, bytes);
+    return locateGlobal(warp, address, bytes, how);
   if (space == Space::Shared) {
     int thread = warp.firstThread + lane;
-    return writes ? warp.shared->write(address, bytes, thread)
-                  : const_cast<uint8_t *>(
-                        warp.shared->read(address, bytes, thread));
+    return how != Touch::Read ? warp.shared->write(address, bytes, thread)
+                              : const_cast<uint8_t *>(
+                                    warp.shared->read(address, bytes, thread));
   }
   const std::vector<uint8_t> &parameters = warp.launch->parameters;
   size_t limit = space == Space::Local ? warp.launch->kernel->localBytes
@@ -52,7 +58,7 @@ template <class T> void load(Warp &warp, const Instruction &i, uint32_t lanes) {
   const uint64_t *base = warp.operand(i, count);
   forLanes(lanes, [&](int l) {
     const uint8_t *data = locate(warp, l, i.space, base[l] + i.offsets[0],
-                                 count * sizeof(T), false);
+                                 count * sizeof(T), Touch::Read);
     for (size_t at = 0; at < count; ++at) {
       T value;
       std::memcpy(&value, data + at * sizeof(T), sizeof(T));
@@ -67,7 +73,7 @@ void store(Warp &warp, const Instruction &i, uint32_t lanes) {
   const uint64_t *base = warp.operand(i, 0);
   forLanes(lanes, [&](int l) {
     uint8_t *data = locate(warp, l, i.space, base[l] + i.offsets[0],
-                           count * sizeof(T), true);
+                           count * sizeof(T), Touch::Write);
     for (size_t at = 0; at < count; ++at) {
       T value = warp.row(i.operands[1 + at])[l];
       std::memcpy(data + at * sizeof(T), &value, sizeof(T));
@@ -83,7 +89,8 @@ void atomic(Warp &warp, const Instruction &i, uint32_t lanes) {
   const Type type = i.type;
   forLanes(lanes, [&](int l) {
     uint64_t address = warp.operand(i, 1)[l] + i.offsets[0], a = 0;
-    uint8_t *data = locate(warp, l, i.space, address, type.bits / 8, true);
+    uint8_t *data =
+        locate(warp, l, i.space, address, type.bits / 8, Touch::Atomic);
     std::memcpy(&a, data, type.bits / 8);
     a = type.extend(a);
     uint64_t b = type.extend(warp.operand(i, 2)[l]);
@@ -127,7 +134,7 @@ void beginCopy(Warp &warp, const Instruction &i, uint32_t lanes) {
     checkAligned(copy.address, copy.bytes);
     checkAligned(from, copy.bytes);
     if (read)
-      std::memcpy(copy.data, globalMemory().find(from, read), read);
+      std::memcpy(copy.data, locateGlobal(warp, from, read, Touch::Read), read);
     warp.shared->beginCopy(copy.address, copy.bytes, warp.firstThread + l);
     warp.copies.push_back(copy);
   });

@@ -36,8 +36,10 @@ struct Device {
         std::make_shared<Stream>();
   }
   void synchronize() {
-    for (auto &[handle, stream] : streams.objects)
+    for (auto &[handle, stream] : streams.objects) {
+      stream->captureIsInvalid = bool(stream->capture);
       stream->runUntil(stream->end());
+    }
   }
 
   std::mutex mutex;
@@ -48,11 +50,18 @@ struct Device {
   Handles<Module> modules;
   /// Settings and counters that tests reach by name.
   std::map<std::string, int64_t> values = {
-      {"devices", 1},        {"driver_version", 13000},
-      {"capability", 90},    {"fail_call", 0},
-      {"calls", 0},          {"launches", 0},
-      {"graph_launches", 0}, {"allocations", 0},
-      {"bytes_uploaded", 0}, {"bytes_downloaded", 0}};
+      {"devices", 1},
+      {"driver_version", 13000},
+      {"capability", 90},
+      {"fail_call", 0},
+      {"calls", 0},
+      {"launches", 0},
+      {"graph_launches", 0},
+      {"allocations", 0},
+      {"bytes_uploaded", 0},
+      {"bytes_downloaded", 0},
+      // Another thread waits for the device just before this call.
+      {"synchronize_at_call", 0}};
 };
 
 Device &device = *new Device;
@@ -66,6 +75,8 @@ template <class Body> int call(Needs needs, Body body) {
   try {
     if (++device.values["calls"] == device.values["fail_call"])
       throw Fault(Unknown, "a failure that the test asked for");
+    if (device.values["calls"] == device.values["synchronize_at_call"])
+      device.synchronize();
     if (needs >= Init && !device.initialized)
       throw Fault(NotInitialized, "cuInit was not called");
     if (needs >= Context && !contextDepth)
@@ -107,6 +118,19 @@ void checkLaunch(const Launch &launch) {
   if (launch.kernel->parameterBytes > 4096)
     throw Fault(InvalidValue, "more than 4096 bytes of parameters");
 }
+
+/// CUDA_MEMCPY2D.
+struct Copy2D {
+  struct Side {
+    size_t x, y;
+    int memoryType;
+    const uint8_t *host;
+    uint64_t device;
+    void *array;
+    size_t pitch;
+  } from, to;
+  size_t width, height;
+};
 
 void unload(Module &module) {
   for (auto &[name, address] : module.variables)
@@ -190,6 +214,15 @@ int cuCtxPopCurrent_v2(void **context) {
   });
 }
 
+int cuCtxSynchronize() {
+  return call(Context, [] {
+    device.synchronize();
+    for (auto &[handle, stream] : device.streams.objects)
+      if (!stream->capture)
+        stream->synchronize();
+  });
+}
+
 int cuModuleLoadData(void **handle, const char *text) {
   return call(Context, [=] {
     auto module = std::make_shared<Module>();
@@ -246,7 +279,7 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
 
 int cuMemFree_v2(uint64_t address) {
   return call(Context, [=] {
-    device.synchronize();
+    // The driver may wait for queued work here, but does not promise to.
     globalMemory().release(address);
   });
 }
@@ -262,6 +295,22 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const uint8_t *from, size_t bytes,
           std::memcpy(globalMemory().find(to, bytes), data.data(), bytes);
         });
   });
+}
+
+/// Only from the host to the device.
+int cuMemcpy2DAsync_v2(const Copy2D *copy, void *stream) {
+  constexpr int Host = 1, OnDevice = 2;
+  auto [from, to, width, height] = *copy;
+  int status = call(Context, [&] {
+    if (from.memoryType != Host || to.memoryType != OnDevice ||
+        from.pitch < width || to.pitch < width || to.pitch > INT32_MAX)
+      throw Fault(InvalidValue, "a wrong pitch or kind of memory");
+  });
+  for (size_t row = 0; row < height && status == Success; ++row)
+    status = cuMemcpyHtoDAsync_v2(
+        to.device + (to.y + row) * to.pitch + to.x,
+        from.host + (from.y + row) * from.pitch + from.x, width, stream);
+  return status;
 }
 
 int cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes, void *stream) {
@@ -348,6 +397,7 @@ int cuStreamBeginCapture_v2(void *stream, int) {
     if (device.streams[stream]->capture)
       throw Fault(InvalidValue, "the stream is already under capture");
     device.streams[stream]->capture = std::make_unique<Graph>();
+    device.streams[stream]->captureIsInvalid = false;
   });
 }
 
@@ -355,7 +405,10 @@ int cuStreamEndCapture(void *stream, void **graph) {
   return call(Context, [=] {
     if (!device.streams[stream]->capture)
       throw Fault(InvalidValue, "the stream is not under capture");
-    *graph = device.graphs.add(std::move(device.streams[stream]->capture));
+    auto captured = std::move(device.streams[stream]->capture);
+    if (device.streams[stream]->captureIsInvalid)
+      throw Fault(CaptureInvalidated, "the capture has been invalidated");
+    *graph = device.graphs.add(std::move(captured));
   });
 }
 

@@ -1,11 +1,30 @@
-// Floating-point instructions. Those marked .approx are computed exactly, so
-// a GPU may differ from them by the error that the PTX manual allows.
+// Floating-point instructions. The approximate ones of f32 are moved from the
+// exact result by up to the error that the PTX manual allows them, so that a
+// kernel which needs more than that gives wrong results here too.
 
 #include "machine.h"
 #include "numbers.h"
 
 namespace sim {
 namespace {
+
+/// The error of an approximate instruction. Its `mode` is one of these.
+enum Error { OneUlp, TwoUlps, OfLogarithm, OfSine, OfTanh };
+
+/// The same exact value always gives the same result. Zeros, infinities and
+/// powers of two stay: the manual fixes most of them, such as ex2(0).
+float perturbed(float exact, int error) {
+  int exponent;
+  if (!std::isnormal(exact) || std::abs(std::frexp(exact, &exponent)) == 0.5f)
+    return exact;
+  double ulp = std::ldexp(1.0, exponent - 24), size = std::abs(exact);
+  double bounds[] = {ulp, 2 * ulp, 0x1p-22 * std::max(size, 1.0), 0x1p-21,
+                     0x1p-11 * size};
+  // `exact` is rounded itself, and so is the sum.
+  double room = error == OneUlp ? ulp : bounds[error] - ulp;
+  uint32_t noise = uint32_t(bitsOf(exact)) * 2654435761u;
+  return exact + room * (noise * 0x1p-31 - 1);
+}
 
 /// Wraps `Op(a, b, c)`, which must work on float and on double.
 template <class Op> Handler lanewise(Op) {
@@ -15,7 +34,7 @@ template <class Op> Handler lanewise(Op) {
                    *c = warp.operand(i, 3);
     const Type type = i.type;
     RoundingScope rounding(i.rounding);
-    if (type.bits == 32 && !i.flush && !i.saturate)
+    if (type.bits == 32 && !i.flush && !i.saturate && !i.approximate)
       return forLanesFast(lanes, [&](int l) {
         d[l] = bitsOf(float(Op()(asFloat(a[l]), asFloat(b[l]), asFloat(c[l]))));
       });
@@ -28,6 +47,8 @@ template <class Op> Handler lanewise(Op) {
           return flush ? flushed(value) : value;
         };
         double value = Op()(read(a), read(b), read(c));
+        if (i.approximate && type.bits == 32)
+          value = perturbed(value, i.mode);
         value = i.saturate ? saturated(value) : flush ? flushed(value) : value;
         packed |= encode(type, value, Rounding::Nearest) << at;
       }
@@ -101,6 +122,10 @@ Handler choose(const Opcode &op, Instruction &i) {
     return LANEWISE(std::isunordered(a, b) ? NAN : maximum(a, b));
   if (name == "fma" && op.has("relu"))
     return LANEWISE(std::fma(a, b, c) < 0 ? 0 : std::fma(a, b, c));
+  static const std::map<std::string, Error> errors = {
+      {"div", TwoUlps}, {"ex2", TwoUlps}, {"lg2", OfLogarithm},
+      {"sin", OfSine},  {"cos", OfSine},  {"tanh", OfTanh}};
+  i.mode = errors.count(name) ? errors.at(name) : OneUlp;
   static const std::map<std::string, Handler> handlers = {
       {"add", LANEWISE(a + b)},
       {"sub", LANEWISE(a - b)},

@@ -125,9 +125,11 @@ Fault blame(Warp &warp, const Fault &fault) {
 
 /// Returns false if a thread gave up by `exit`, as a failed assert does. What
 /// the other threads would go on to do is of no use then, so the launch ends.
-bool runBlock(std::vector<Warp> &warps, SharedMemory &shared) {
+bool runBlock(std::vector<Warp> &warps, SharedMemory &shared,
+              GlobalRaces &races) {
   shared.beginBlock();
-  for (;; shared.barrier()) {
+  races.beginBlock();
+  for (;; shared.barrier(), races.barrier()) {
     Warp *atBarrier = nullptr;
     for (Warp &warp : warps) {
       try {
@@ -168,12 +170,14 @@ void execute(const Launch &launch) {
   SharedMemory shared;
   shared.resize(kernel.staticSharedBytes + launch.sharedBytes,
                 kernel.cellBytes);
+  GlobalRaces races(kernel.globalCellBytes);
 
   for (size_t w = 0; w < warps.size(); ++w) {
     Warp &warp = warps[w];
     warp.registers = &kernel.file[w * fileWords];
     warp.launch = &launch;
     warp.shared = &shared;
+    warp.races = &races;
     warp.local.resize(kernel.localBytes * WarpSize);
     warp.firstThread = w * WarpSize;
     unsigned count = threads - warp.firstThread;
@@ -205,7 +209,7 @@ void execute(const Launch &launch) {
           warp.copies.clear();
           std::fill_n(warp.counters, WarpSize, 0);
         }
-        if (!runBlock(warps, shared))
+        if (!runBlock(warps, shared, races))
           return;
       }
   // A large kernel's registers take megabytes, and a model has many kernels.

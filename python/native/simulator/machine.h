@@ -5,6 +5,7 @@
 #define FLOWIR_SIMULATOR_MACHINE_H
 
 #include "memory.h"
+#include "races.h"
 
 #include <array>
 #include <bit>
@@ -33,6 +34,7 @@ struct Warp {
   uint64_t *registers;
   const Launch *launch;
   SharedMemory *shared;
+  GlobalRaces *races;
   std::vector<uint8_t> local;
   std::vector<PendingCopy> copies;
   uint64_t committedGroups[WarpSize];

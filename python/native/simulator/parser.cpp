@@ -55,6 +55,7 @@ void readModifiers(const Opcode &op, Instruction &i) {
     }
   }
   i.flush = op.has("ftz");
+  i.approximate = op.has("approx") || op.has("full");
   i.saturate = op.has("sat");
 }
 
@@ -284,6 +285,13 @@ private:
         : op.name() == "st" && mayBeShared ? op.widths.at(1) * i.type.bits / 8
                                            : 16;
     kernel.cellBytes = std::min(kernel.cellBytes, stored);
+    if (i.space != Space::Global && i.space != Space::Generic)
+      return;
+    if (op.name() == "st" || op.name() == "atom") {
+      unsigned count = op.name() == "st" ? op.widths.at(1) : 1;
+      kernel.globalCellBytes =
+          std::min(kernel.globalCellBytes, count * i.type.bits / 8);
+    }
   }
 
   const Source &source;

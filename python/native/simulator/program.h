@@ -29,6 +29,7 @@ enum Status {
   MisalignedAddress = 716,
   LaunchFailed = 719,
   CaptureUnsupported = 900,
+  CaptureInvalidated = 901,
   Unknown = 999,
 };
 
@@ -78,7 +79,7 @@ struct Instruction {
   Type type, source;
   Space space = Space::Generic;
   Rounding rounding = Rounding::Nearest;
-  bool flush = false, saturate = false;
+  bool flush = false, saturate = false, approximate = false;
   /// A choice that only this instruction's handler understands.
   int mode = 0;
   int64_t offsets[2] = {0, 0};
@@ -129,6 +130,8 @@ struct Kernel {
   /// The narrowest store that may reach shared memory: races are tracked in
   /// cells of this many bytes.
   unsigned cellBytes = 16;
+  /// The same for global memory.
+  unsigned globalCellBytes = 16;
   /// The register files of a block's warps, kept from launch to launch.
   std::vector<uint64_t> file;
 };

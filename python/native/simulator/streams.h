@@ -21,7 +21,12 @@ public:
   /// While this is set, work is added to it and does not run.
   std::unique_ptr<Graph> capture;
 
+  /// Something has waited for the whole device since the capture began.
+  bool captureIsInvalid = false;
+
   void enqueue(Work work) {
+    if (capture && captureIsInvalid)
+      throw Fault(CaptureInvalidated, "the capture has been invalidated");
     if (capture)
       return capture->push_back(std::move(work));
     queue.push_back(std::move(work));

@@ -55,6 +55,9 @@ def _is_reusable(kernel: Kernel, buffer: Buffer) -> bool:
     leading = plan.probe[: max(plan.axes, default=-1) + 1]
     if any(index != 0 and axis not in plan.axes for axis, index in enumerate(leading)):
         return False
+    # On a GPU every thread of a row reads its start, and nothing that they exchange depends on it.
+    if any(_loads(buffer, list(stage.starts(row))) for stage, row in plan.rows):
+        return False
     row_loops = {index.variable for index in leading}
     exprs = [expr for stage, row in plan.rows for expr in stage.exprs(row)]
     return not find(Guarded, *exprs) and all(

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import math
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from flowir.runtime.arrays import as_array, capsule_address, dense_strides, reach
+from flowir.runtime.arrays import as_array, capsule_address, dense_strides, overlap, reach
 from flowir.runtime.buffers import address_of, view_memory
 from flowir.runtime.cuda.driver import Driver, Memory, open_driver
+from flowir.runtime.cuda.strided import upload
 from flowir.support.dtypes import DTYPES, ELEMENT_TYPES
 
 ALIGNMENT = 16
 """What generated kernels assume of every buffer."""
 
 _HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
+_MANAGED = (13, 0)  # kDLCUDAManaged
 _TYPE_CODES = {record.dtype: record.dlpack_code for record in ELEMENT_TYPES.values()}
 _DTYPES = {(code, dtype.itemsize * 8, 1): dtype for dtype, code in _TYPE_CODES.items()}
 
@@ -71,19 +74,16 @@ class DeviceArray:
     def is_dense(self) -> bool:
         return self.has_strides(dense_strides(self.shape))
 
-    def _mirror(self, stream: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """A host copy of the bytes of `span`, and this array's view of them."""
+    def download(self, stream: int | None) -> np.ndarray:
         span = self.span
+        if not span:
+            return np.empty(self.shape, self.dtype)
         data = np.empty(len(span), np.uint8)
         self.driver.call("cuMemcpyDtoHAsync_v2", address_of(data), span.start, len(span), stream)
         self.driver.call("cuStreamSynchronize", stream)
         strides = [stride * self.dtype.itemsize for stride in self.strides]
-        return data, np.ndarray(self.shape, self.dtype, data, self.address - span.start, strides)
-
-    def download(self, stream: int | None) -> np.ndarray:
-        if 0 in self.shape:
-            return np.empty(self.shape, self.dtype)
-        return np.require(self._mirror(stream)[1], requirements="C")
+        view = np.ndarray(self.shape, self.dtype, data, self.address - span.start, strides)
+        return np.require(view, requirements="C")
 
     def assign(self, source: np.ndarray | DeviceArray, stream: int | None) -> None:
         """Copy an array of the same shape into this one. Strided ones go by way of the host."""
@@ -97,14 +97,7 @@ class DeviceArray:
                 )
                 return
             source = source.download(stream)
-        if self.is_dense:
-            data = np.ascontiguousarray(source, self.dtype)
-        else:
-            data, view = self._mirror(stream)
-            view[...] = source
-        self.driver.call("cuMemcpyHtoDAsync_v2", span.start, address_of(data), len(span), stream)
-        # The caller's memory may be pinned, and then the copy has not begun yet.
-        self.driver.call("cuStreamSynchronize", stream)
+        upload(self.driver, np.asarray(source, self.dtype), span.start, self.strides, stream)
 
     def numpy(self) -> np.ndarray:
         """A copy in host memory."""
@@ -123,17 +116,50 @@ class DeviceArray:
         copy: bool | None = None,
     ) -> Any:
         """Its contents are complete when a call returns it, so no `stream` has to wait."""
-        if copy or dl_device not in (None, self.driver.dlpack_device):
-            raise BufferError("a DeviceArray is exported only as it is; use .numpy() for a copy")
-        # NumPy makes the capsule and keeps this array alive. It never looks at the elements.
+        device = self.driver.dlpack_device if dl_device is None else tuple(map(int, dl_device))
         words = np.dtype(f"u{self.dtype.itemsize}")
-        capsule = view_memory(
-            self.address, self.shape, words, self, strides=self.strides
-        ).__dlpack__()
+        if device == self.driver.dlpack_device:
+            lent = self._copy() if copy else self
+            # NumPy makes the capsule and keeps the loan alive. It never looks at the elements.
+            view = view_memory(lent.address, lent.shape, words, _Loan(lent), strides=lent.strides)
+        elif device == (_HOST_DEVICES[0], 0) and copy is not False:
+            view = self.numpy().view(words)
+        else:
+            raise BufferError(
+                f"a DeviceArray cannot be exported to DLPack device {device} as it is"
+            )
+        capsule = view.__dlpack__()
         tensor = _DLTensor.from_address(capsule_address(capsule))
-        tensor.device_type, tensor.device_id = self.driver.dlpack_device
+        tensor.device_type, tensor.device_id = device
         tensor.code = _TYPE_CODES[self.dtype]
         return capsule
+
+    def _copy(self) -> DeviceArray:
+        with self.driver.current():
+            copy = DeviceArray.empty(self.driver, self.shape, self.dtype)
+            copy.assign(self, None)
+            self.driver.call("cuStreamSynchronize", None)
+        return copy
+
+
+class _Loan:
+    """A consumer gives a tensor back while its work on it is still queued, on any stream."""
+
+    def __init__(self, array: DeviceArray) -> None:
+        weakref.finalize(self, self._wait, array).atexit = False
+
+    @staticmethod
+    def _wait(array: DeviceArray) -> None:
+        array.driver.destroy("cuCtxSynchronize")
+
+
+def overlaps(first: np.ndarray | DeviceArray, second: np.ndarray | DeviceArray) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return overlap(first, second)
+    if isinstance(first, DeviceArray) and isinstance(second, DeviceArray):
+        a, b = first.span, second.span
+        return max(a.start, b.start) < min(a.stop, b.stop)
+    return False
 
 
 def is_on_device(value: Any) -> bool:
@@ -145,7 +171,7 @@ def is_on_device(value: Any) -> bool:
 def borrow(driver: Driver, value: Any, stream: int, label: str) -> DeviceArray:
     """A view of another library's tensor. Its producer makes `stream` wait for its contents."""
     device = tuple(map(int, value.__dlpack_device__()))
-    if device != driver.dlpack_device:
+    if device not in (driver.dlpack_device, _MANAGED):
         raise TypeError(
             f"{label} must be on the host or on DLPack device {driver.dlpack_device}, "
             f"but is on {device}"

@@ -1,26 +1,18 @@
 """The buffers of one call: which of the caller's are used as they are, and which are copied."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from flowir.runtime.arguments import checked_array, scalar_word
-from flowir.runtime.arrays import as_array, dense_strides, overlap, reach
-from flowir.runtime.cuda.arrays import ALIGNMENT, DeviceArray, borrow, is_on_device
+from flowir.runtime.arrays import as_array, dense_strides, reach
+from flowir.runtime.cuda.arrays import ALIGNMENT, DeviceArray, borrow, is_on_device, overlaps
 from flowir.runtime.cuda.driver import Memory
 from flowir.runtime.cuda.session import Session
 from flowir.runtime.signature import Value
 
 Array = np.ndarray | DeviceArray
-
-
-def _overlap(first: Array, second: Array) -> bool:
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return overlap(first, second)
-    if isinstance(first, DeviceArray) and isinstance(second, DeviceArray):
-        a, b = first.span, second.span
-        return max(a.start, b.start) < min(a.stop, b.stop)
-    return False
 
 
 def _is_usable(value: Value, array: Array | None) -> bool:
@@ -58,23 +50,33 @@ class Call:
 
     def _refuse_overlap(self, label: str, array: Array) -> None:
         for other_label, other in self._given:
-            if _overlap(array, other):
+            if overlaps(array, other):
                 raise ValueError(f"{label} must not overlap {other_label}")
         self._given.append((label, array))
 
-    def add_argument(self, value: Value, item: Any) -> None:
-        array = self._view(item, value.label) if is_on_device(item) else item
+    def add_arguments(self, values: Sequence[Value], items: Sequence[Any]) -> None:
+        pairs = [
+            (value, self._view(item, value.label) if is_on_device(item) else item)
+            for value, item in zip(values, items, strict=True)
+        ]
+        memrefs = [array for value, array in pairs if value.kind == "memref"]
+        for value, array in pairs:
+            # A tensor keeps its value when the function writes to a memref.
+            may_change = value.kind == "tensor" and any(overlaps(array, m) for m in memrefs)
+            self._add_argument(value, array, must_copy=may_change)
+
+    def _add_argument(self, value: Value, array: Any, must_copy: bool) -> None:
         if isinstance(array, DeviceArray):
             value.check(array.shape, array.dtype)
         if value.kind == "scalar":
-            item = array.download(self._session.stream) if isinstance(array, DeviceArray) else item
+            item = array.download(self._session.stream) if isinstance(array, DeviceArray) else array
             self.words.append(scalar_word(value, item))
             return
         if not isinstance(array, DeviceArray):
-            array = checked_array(value, item)
+            array = checked_array(value, array)
         self._given.append((value.label, array))
         buffer = self._shared_memref(value, array) if value.kind == "memref" else None
-        if buffer is None and isinstance(array, DeviceArray) and _is_usable(value, array):
+        if buffer is None and not must_copy and _is_usable(value, array):
             buffer = array
         if buffer is None:
             buffer = self._staging(value, array.shape)
@@ -90,7 +92,7 @@ class Call:
     def _shared_memref(self, value: Value, array: Array) -> DeviceArray | None:
         """The copy of an earlier memref that is this very array. Copies cannot share in part."""
         for other_value, other, buffer in self._memrefs:
-            if not _overlap(array, other) or (buffer is other and _is_usable(value, array)):
+            if not overlaps(array, other) or (buffer is other and _is_usable(value, array)):
                 continue
             is_same = array is other or (
                 isinstance(array, np.ndarray)

@@ -1,6 +1,7 @@
 """The CUDA driver API through ctypes, with every status checked."""
 
 import ctypes
+import os
 import threading
 import weakref
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "cuDevicePrimaryCtxRetain": (_P, c_int),
     "cuCtxPushCurrent_v2": (_P,),
     "cuCtxPopCurrent_v2": (_P,),
+    "cuCtxSynchronize": (),
     "cuModuleLoadData": (_P, c_char_p),
     "cuModuleUnload": (_P,),
     "cuModuleGetFunction": (_P, _P, c_char_p),
@@ -35,6 +37,7 @@ _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "cuMemcpyHtoDAsync_v2": (c_uint64, _P, c_size_t, _P),
     "cuMemcpyDtoHAsync_v2": (_P, c_uint64, c_size_t, _P),
     "cuMemcpyDtoDAsync_v2": (c_uint64, c_uint64, c_size_t, _P),
+    "cuMemcpy2DAsync_v2": (_P, _P),
     "cuMemsetD8Async": (c_uint64, ctypes.c_uint8, c_size_t, _P),
     "cuStreamCreate": (_P, c_uint),
     "cuStreamDestroy_v2": (_P,),
@@ -58,6 +61,7 @@ class Driver:
     """One driver library, and the primary context of its first device, which PyTorch uses too."""
 
     def __init__(self, target: str) -> None:
+        self._process = os.getpid()
         is_simulated = target == "cuda-sim"
         path = str(library_path("flowir_simulator")) if is_simulated else "libcuda.so.1"
         # No other library may take simulated memory for a GPU's.
@@ -76,8 +80,17 @@ class Driver:
         self._device = self.get(c_int, "cuDeviceGet", 0)
         self._context = self.get(c_void_p, "cuDevicePrimaryCtxRetain", self._device)
 
+    def check_process(self) -> None:
+        if self._process != os.getpid():
+            raise ExecutionError(
+                "CUDA cannot be used in a forked child of a process that has used it: start "
+                'processes with the "spawn" or "forkserver" method'
+            )
+
     def call(self, name: str, *arguments: Any) -> None:
-        status = getattr(self.library, name)(*arguments)
+        self.check(name, getattr(self.library, name)(*arguments))
+
+    def check(self, name: str, status: int) -> None:
         if status == 0:
             return
         text = c_char_p()
@@ -115,16 +128,17 @@ class Driver:
     @contextmanager
     def current(self) -> Iterator[None]:
         """Make the context this thread's, and afterwards restore whatever was."""
+        self.check_process()
         self.call("cuCtxPushCurrent_v2", self._context)
         try:
             yield
         finally:
             self.get(c_void_p, "cuCtxPopCurrent_v2")
 
-    def destroy(self, name: str, handle: int) -> None:
+    def destroy(self, name: str, *handle: int) -> None:
         """Give a resource back from a finalizer, which has nobody to report a failure to."""
         with suppress(ExecutionError), self.current():
-            self.call(name, handle)
+            self.call(name, *handle)
 
 
 class Resource:
@@ -155,7 +169,8 @@ def open_driver(target: str) -> Driver:
     """The driver of "cuda" or "cuda-sim", opened once in a process."""
     if target not in ("cuda", "cuda-sim"):
         raise ValueError(f'target must be "cuda" or "cuda-sim", but is {target!r}')
-    with _opening:
-        if target not in _drivers:
-            _drivers[target] = Driver(target)
-        return _drivers[target]
+    if target not in _drivers:
+        with _opening:
+            _drivers[target] = _drivers.get(target) or Driver(target)
+    _drivers[target].check_process()
+    return _drivers[target]

@@ -18,6 +18,7 @@ from flowir.runtime.names import NamedFunction, bind
 from flowir.runtime.signature import Signature
 
 _MOST_GRAPHS = 16
+_MOST_FAILED_CAPTURES = 3
 
 
 @dataclass
@@ -26,6 +27,7 @@ class _Replay:
 
     returned: list[Any]
     graph: Resource | None = None
+    failed_captures: int = 0
 
 
 class CudaFunction(NamedFunction):
@@ -36,6 +38,8 @@ class CudaFunction(NamedFunction):
 
     def __init__(self, session: LazySession, signature: Signature) -> None:
         super().__init__(signature)
+        self.use_graphs = True
+        """Whether a repeated call is captured, which no other thread may wait for the device in."""
         self._session = session
         self._entry: NativeEntry | None = None
         self._kept: dict[str, Memory] = {}
@@ -101,8 +105,7 @@ class CudaFunction(NamedFunction):
         with self._session.use() as session:
             entry = self._entry = self._entry or NativeEntry(session.program, self.signature)
             call = Call(session, self._kept)
-            for value, item in zip(self.signature.arguments, args, strict=True):
-                call.add_argument(value, item)
+            call.add_arguments(self.signature.arguments, args)
             targets = [
                 None if i is None else call.target(v, i) for v, i in zip(values, given, strict=True)
             ]
@@ -140,6 +143,8 @@ class CudaFunction(NamedFunction):
         """Run the host program, or from the second time on a graph of what it enqueued."""
         entry, key = self._entry, (*words, workspace, size)
         assert entry is not None
+        if not self.use_graphs:
+            return entry.invoke(words, workspace, size)
         replay = self._replays.pop(key, None)
         if replay is None:
             steps = session.host_steps
@@ -147,10 +152,13 @@ class CudaFunction(NamedFunction):
             if session.host_steps != steps:
                 return replay.returned
         else:
-            replay.graph = replay.graph or session.capture(
-                lambda: entry.invoke(words, workspace, size)
-            )
-            session.driver.call("cuGraphLaunch", replay.graph.handle, session.stream)
+            if replay.graph is None and replay.failed_captures < _MOST_FAILED_CAPTURES:
+                replay.graph = session.capture(lambda: entry.invoke(words, workspace, size))
+                replay.failed_captures += replay.graph is None
+            if replay.graph is None:
+                entry.invoke(words, workspace, size)
+            else:
+                session.driver.call("cuGraphLaunch", replay.graph.handle, session.stream)
         self._replays[key] = replay
         if len(self._replays) > _MOST_GRAPHS:
             del self._replays[next(iter(self._replays))]

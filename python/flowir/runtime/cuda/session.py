@@ -21,6 +21,7 @@ _OLDEST_DRIVER = (12, 0)
 """The CUDA release that brought PTX 8.0."""
 _NON_BLOCKING = 1
 _RELAXED_CAPTURE = 2
+_CAPTURE_INVALIDATED = 901
 _MAX_DYNAMIC_SHARED = 8
 _DEFAULT_SHARED_BYTES = 48 << 10
 
@@ -161,19 +162,30 @@ class Session:
         self._status.assign(np.zeros(1, np.int32), self.stream)
         return ExecutionError(self._messages[code - 1])
 
-    def capture(self, enqueue: Callable[[], object]) -> Resource:
-        """A graph of what `enqueue` gives the stream, which does not run yet."""
+    def capture(self, enqueue: Callable[[], object]) -> Resource | None:
+        """A graph of what `enqueue` gives the stream, which does not run yet.
+
+        None if something, such as another thread's wait for the device, spoiled the capture.
+        """
         driver, graph = self.driver, c_void_p()
         thread = self._allocator.thread
         # A result of an earlier call may be collected now, and must not wait on this stream.
         running, thread.native = thread.native, None
         driver.call("cuStreamBeginCapture_v2", self.stream, _RELAXED_CAPTURE)
+        failure = None
         try:
             enqueue()
+        except ExecutionError as error:
+            failure = error
         finally:
             thread.native = running
-            driver.call("cuStreamEndCapture", self.stream, ctypes.byref(graph))
+            status = driver.library.cuStreamEndCapture(self.stream, ctypes.byref(graph))
+        if status == _CAPTURE_INVALIDATED:
+            return None
+        driver.check("cuStreamEndCapture", status)
         try:
+            if failure:
+                raise failure
             handle = driver.get(c_void_p, "cuGraphInstantiateWithFlags", graph, 0)
             return Resource(driver, handle, "cuGraphExecDestroy")
         finally:

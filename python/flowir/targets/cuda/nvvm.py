@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mlir import ir
-from mlir.dialects import gpu
+from mlir.dialects import gpu, llvm
 
-from flowir.ir import Pass, run_pipeline, walk
+from flowir.ir import Pass, replace, run_pipeline, walk
+from flowir.ir.functions import callee_name
 from flowir.targets.cuda.host_calls import KERNELS
 from flowir.targets.cuda.outline import MESSAGES
 from flowir.targets.host.lowering import check_converted
 
 _ARCH = "cuda.arch"
 _SHARED = 3
+_APPROXIMATE_ROOT = "__nv_sqrtf"  # LLVM's own is correctly rounded.
 # The order matters: math goes to libdevice first, and only what that lacks to LLVM.
 _TO_NVVM = (
     "cse",
@@ -36,6 +38,10 @@ class ConvertToNVVM(Pass, flag="cuda-convert-to-nvvm"):
     def run(self, op: ir.Operation) -> None:
         run_pipeline(op, [f"gpu.module({','.join(_TO_NVVM)})"])
         for module in walk(op, "gpu.module"):
+            for call in walk(module, "llvm.call"):
+                if callee_name(call) == _APPROXIMATE_ROOT:
+                    with ir.InsertionPoint(call), call.location:
+                        replace(call, [llvm.intr_sqrt(call.operands[0])])
             check_converted(module, ("llvm.", "nvvm."), "a GPU kernel")
             for each in walk(module, "llvm.mlir.global"):
                 # Otherwise LLVM makes one static byte of dynamic shared memory.

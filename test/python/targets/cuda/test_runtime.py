@@ -159,7 +159,7 @@ def test_dlpack_keeps_the_type(dtype, element):
 @pytest.mark.parametrize("dtype", ["bfloat16", "bool", "int16"])
 def test_capsules_go_to_pytorch_and_back(dtype):
     # PyTorch cannot reach simulated memory, so its host tensors play the part of a device's.
-    torch, host = pytest.importorskip("torch"), SimpleNamespace(dlpack_device=(1, 0))
+    torch, host = pytest.importorskip("torch"), SimpleNamespace(dlpack_device=(1, 0), destroy=id)
     tensor = torch.arange(24).reshape(4, 6).to(getattr(torch, dtype))[1:, ::2]
     array = borrow(host, tensor, None, "tensor")
     assert (array.address, array.strides, array.dtype.name) == (tensor.data_ptr(), (6, 2), dtype)

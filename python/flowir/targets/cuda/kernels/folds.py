@@ -69,8 +69,7 @@ class Fold:
         """The state of the whole row, from that of each of its threads."""
         return across(state, self.merge)
 
-    def finish(self, state: Values) -> Values:
-        starts = [self.e.value(start) for start in self.stage.starts(self.row)]
+    def finish(self, state: Values, starts: Values) -> Values:
         totals = self.add(state, starts, self.depth)
         return [converted(total, start.type) for total, start in zip(totals, starts)]
 
@@ -131,15 +130,15 @@ class ArgFold(Fold):
         later = [same("arith.select", in_order, b, a) for a, b in zip(left, right)]
         return self._challenge(earlier, later)
 
-    def finish(self, state: Values) -> Values:
-        e, (start, _) = self.e, self._probe.reordered(self.stage.starts(self.row))
+    def finish(self, state: Values, starts: Values) -> Values:
+        e, (start, _) = self.e, self._probe.reordered(starts)
 
         def winner() -> Values:
             position = e.bind(arith.index_cast(e.index_type, state[0]), self.depth)
             return [e.value(self._search(position).position)]
 
         found = arith.cmpi(_I.sge, state[0], e.constant(0, self._position_type))
-        (index,) = branch(e, found, winner, lambda: [e.value(start)], [start.type])
+        (index,) = branch(e, found, winner, lambda: [start], [start.type])
         return self._probe.reordered([index, state[1]])
 
 

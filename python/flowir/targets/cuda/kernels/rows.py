@@ -190,8 +190,10 @@ class _Group:
                 state = fold.add(state, [lane_of(term, at) for term in terms], first + at)
             return state
 
+        # Read before the barrier, after which another warp may overwrite them with its outputs.
+        starts = [e.value(start) for start in stage.starts(row)]
         state = self._walk(fold.depth, width, take, fold.start())
-        return fold.finish(fold.gather(state, self._across))
+        return fold.finish(fold.gather(state, self._across), starts)
 
     def _across(self, values: Values, merge: Merge) -> Values:
         e = self.e
