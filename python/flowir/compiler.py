@@ -11,7 +11,16 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from flowir.cache import through_cache
-from flowir.options import STACK_LIMIT, Bounds, CompileOptions, Effort, Offload, Results, Topic
+from flowir.options import (
+    STACK_LIMIT,
+    Bounds,
+    CompileOptions,
+    Effort,
+    Offload,
+    Precision,
+    Results,
+    Topic,
+)
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.executable import Executable, link_compiled
 from flowir.support.progress import Progress
@@ -35,6 +44,8 @@ def compile(
     tf32: bool = False,
     stack_limit: int = STACK_LIMIT,
     effort: Effort = "fast",
+    precision: Precision = "f32",
+    full_precision: Sequence[str] = (),
     passes: Mapping[str, Pipeline] | None = None,
     dump: str | os.PathLike[str] | None = None,
     explain: bool | Sequence[Topic] = False,
@@ -53,6 +64,8 @@ def compile(
     tf32: whether `f32` products on a GPU may round their operands to use tensor cores.
     stack_limit: the most stack bytes of one kernel; larger tiles move to the workspace.
     effort: "best" searches longer for a small workspace.
+    precision: "bf16", "int8" or "int4" lets products use that precision.
+    full_precision: glob patterns of the layers that `precision` leaves alone.
     passes: a pipeline to run after a phase, or on the "source": `{"input": [MyPass(), "cse"]}`.
     dump: a folder that gets a file of IR after each pass, without the weights.
     explain: True, or topics such as `["fusion"]`, writes the reasons for decisions to stderr.
@@ -69,6 +82,8 @@ def compile(
         tf32,
         stack_limit,
         effort,
+        precision=precision,
+        full_precision=full_precision,
         passes=passes,
         dump=dump,
         explain=explain,

@@ -11,11 +11,13 @@ from flowir.runtime.cpu import thread_count
 Results = Literal["auto", "out-params", "escape", "refcount"]
 Effort = Literal["fast", "best"]
 Topic = Literal["fusion", "kernels", "copies", "backends", "patterns", "all-patterns"]
+Precision = Literal["f32", "bf16", "int8", "int4"]
 
 TARGETS = ("cpu", "cuda", "cuda-sim")
 RESULT_MODES = get_args(Results)
 GPU_ARCHITECTURES = ("sm_80", "sm_90")
 EFFORTS = get_args(Effort)
+PRECISIONS = get_args(Precision)
 STACK_LIMIT = 16384
 TOPICS = get_args(Topic)
 PASS_POINTS = ("source", "input", "flow", "buffers", "kernels", "memory", "device", "host")
@@ -39,6 +41,8 @@ class CompileOptions:
     tf32: bool = False
     stack_limit: int = STACK_LIMIT
     effort: Effort = "fast"
+    precision: Precision = "f32"
+    full_precision: Sequence[str] = ()
     passes: Mapping[str, Any] | None = None
     dump: str | os.PathLike[str] | None = None
     explain: bool | Sequence[Topic] = False
@@ -48,6 +52,10 @@ class CompileOptions:
         _check_choice("target", self.target, TARGETS)
         _check_choice("results", self.results, RESULT_MODES)
         _check_choice("effort", self.effort, EFFORTS)
+        _check_choice("precision", self.precision, PRECISIONS)
+        patterns = self.full_precision
+        if not (isinstance(patterns, list | tuple) and all(isinstance(p, str) for p in patterns)):
+            raise TypeError(f"full_precision must be a list of patterns, not {patterns!r:.80}")
         thread_count(self.threads)
         if _integer("stack_limit", self.stack_limit) < 0:
             raise ValueError(f"stack_limit must not be negative, but is {self.stack_limit}")

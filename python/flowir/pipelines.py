@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from flowir import backends
 from flowir.ir import Pipeline, PipelinePass
 from flowir.kernel.limit_stack import LimitStack
-from flowir.options import STACK_LIMIT, CompileOptions, Results
+from flowir.options import STACK_LIMIT, CompileOptions, Precision, Results
 from flowir.passes import flow
 from flowir.passes import input as input_phase
 from flowir.passes.added import added_passes
@@ -62,7 +62,7 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
         "input": [
             Configure(options.cpu, options.threads and thread_count(options.threads)),
             schedule_lowering.pipeline(gpu=is_gpu),
-            input_phase.pipeline(),
+            input_phase.pipeline(options.precision, options.full_precision),
         ],
         "flow": [backends.pipeline(options.offload), target.flow, CheckPhase("flow")],
         "buffers": [
@@ -108,8 +108,15 @@ class _TargetPipeline(PipelinePass):
     stop: Phase = field(default="host", metadata={"help": "the last phase to run"})
     results: Results = field(default="auto", metadata={"help": "how buffers leave functions"})
     cpu: str | None = field(default=None, metadata={"help": "the host, or such as x86-64-v3"})
+    precision: Precision = field(
+        default="f32", kw_only=True, metadata={"help": "what products may use"}
+    )
+    full_precision: tuple[str, ...] = field(
+        default=(), kw_only=True, metadata={"help": "layers to leave alone"}
+    )
 
     def _passes(self, **options: Any) -> Pipeline:
+        options |= {"precision": self.precision, "full_precision": self.full_precision}
         settings = CompileOptions(results=self.results, cpu=self.cpu, **options)
         return list(phases_between(settings, self.start, self.stop).values())
 

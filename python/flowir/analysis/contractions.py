@@ -4,6 +4,8 @@ The rule follows dataflow, so it serves the body of a linalg op and a kernel's e
 """
 
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic as GenericType
 from typing import NamedTuple, TypeVar
 
 from mlir import ir
@@ -26,6 +28,44 @@ def factors_of(step: Scalar, total: Scalar, definition: Definition[Scalar]) -> S
         return ()
     multiplication, factors = definition(others[0])
     return factors if multiplication == _PRODUCT_UNDER[addition] else ()
+
+
+@dataclass(frozen=True)
+class Factor(GenericType[Scalar]):
+    """A factor as `(number - zero) * scale`, where `number` is before it was widened."""
+
+    number: Scalar
+    is_unsigned: bool = False
+    zero: Scalar | None = None
+    scale: Scalar | None = None
+
+
+def parts_of(factor: Scalar, definition: Definition[Scalar]) -> Factor[Scalar]:
+    """Take apart a factor that is a narrow number, or an integer that is being dequantized."""
+    name, operands = definition(factor)
+    if name in ("arith.extsi", "arith.extui", "arith.extf"):
+        return Factor(operands[0], name == "arith.extui")
+    if name == "arith.mulf":
+        scale, zero = operands[1], None
+        name, operands = definition(operands[0])
+        if name == "arith.subf":
+            zero = operands[1]
+            name, operands = definition(operands[0])
+        if name in ("arith.sitofp", "arith.uitofp"):
+            return Factor(operands[0], name == "arith.uitofp", zero, scale)
+    return Factor(factor)
+
+
+def dequantization_of(value: ir.Value) -> Generic | None:
+    """The op that defines `value`, if it only scales the integers of its first input."""
+    view = Generic.defining(value)
+    if view is None or len(view.inits) != 1 or not view.inputs or view.reads(view.input_count):
+        return None
+    parts, identity = parts_of(view.yielded[0], definition_of), tuple(range(view.loop_count))
+    if parts.scale is None or parts.number != view.arguments[0]:
+        return None
+    is_plain = {*CASTS, "arith.subf", "arith.mulf", "arith.constant"}.issuperset(view.names)
+    return view if is_plain and view.loops[0] == view.loops[-1] == identity else None
 
 
 class Roles(NamedTuple):
@@ -59,7 +99,7 @@ def is_sum_of_products(generic: Generic, casts: Collection[str] = CASTS) -> bool
     if sum(name not in casts for name in generic.names) != 2:
         return False
     *inputs, total = generic.arguments
-    factors = factors_of(generic.yielded[0], total, _definition)
+    factors = factors_of(generic.yielded[0], total, definition_of)
     return {_before_casts(factor, generic.block) for factor in factors} == set(inputs)
 
 
@@ -78,7 +118,7 @@ def depthwise_channel(generic: Generic) -> int | None:
     return roles.batch[0] if len(roles.batch) == 1 and not roles.n else None
 
 
-def _definition(value: ir.Value) -> tuple[str | None, Sequence[ir.Value]]:
+def definition_of(value: ir.Value) -> tuple[str | None, Sequence[ir.Value]]:
     op = defining_op(value)
     return (None, ()) if op is None else (op.name, list(op.operands))
 

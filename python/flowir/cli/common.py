@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from flowir.errors import FlowIRError
-from flowir.options import EFFORTS, GPU_ARCHITECTURES, RESULT_MODES, TARGETS, TOPICS
+from flowir.options import EFFORTS, GPU_ARCHITECTURES, PRECISIONS, RESULT_MODES, TARGETS, TOPICS
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.container import MAGIC, artifact_from_bytes, read_artifact
 
@@ -50,6 +50,8 @@ def add_compile_flags(parser: Parser) -> None:
     flag("--stack-limit", type=int, metavar="BYTES", help="the most stack for one kernel")
     flag("--effort", choices=EFFORTS, help="of the search for a small workspace")
     flag("--cache", nargs="?", metavar="DIR", help="reuse compilations: --cache or --cache=DIR")
+    flag("--precision", choices=PRECISIONS, help="let products use narrower numbers")
+    flag("--full-precision", action="append", metavar="GLOB,...", help="layers to leave alone")
     flag = parser.add_argument_group("seeing into the pipeline").add_argument
     flag("--load-passes", action="append", metavar="FILE.py", help="with passes, ops or back ends")
     flag("--passes", action="append", metavar="PHASE:PIPELINE", help="run these after the phase")
@@ -61,8 +63,10 @@ def compile_options(flags: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `flowir.compile` whose flags were given."""
     plain = ("target", "threads", "results", "cpu", "arch", "tf32", "stack_limit", "effort")
     options = {name: getattr(flags, name) for name in plain}
-    options["dump"], options["explain"] = flags.dump, parse_topics(flags.explain)
+    options["explain"] = parse_topics(flags.explain)
     options["cache"] = True if flags.cache == "" else flags.cache
+    options["dump"], options["precision"] = flags.dump, flags.precision
+    options["full_precision"] = flags.full_precision and ",".join(flags.full_precision).split(",")
     load_pass_files(flags.load_passes)
     options["passes"] = flags.passes and _parse_passes(flags.passes)
     options["offload"] = _parse_offload(flags.offload or [], flags.offload_option) or None

@@ -140,8 +140,8 @@ class Contraction:
 
 def _factors(stage: Reduction, row: Indices, at: Indices) -> Sequence[Expr]:
     step, *others = stage.step(row, at)
-    return () if others else factors_of(step, stage.accumulators(row)[0], _definition)
+    return () if others else factors_of(step, stage.accumulators(row)[0], definition)
 
 
-def _definition(expr: Expr) -> tuple[str | None, Sequence[Expr]]:
+def definition(expr: Expr) -> tuple[str | None, Sequence[Expr]]:
     return (expr.name if isinstance(expr, Apply) else None), expr.operands

@@ -15,9 +15,9 @@ def is_vector(value: ir.Value) -> bool:
 
 
 def storage_type(element: ir.Type) -> ir.Type:
-    """Booleans are stored as bytes."""
-    is_boolean = isinstance(element, ir.IntegerType) and element.width == 1
-    return ir.IntegerType.get_signless(8) if is_boolean else element
+    """In a buffer, a boolean or another integer under a byte takes a whole one."""
+    is_small = isinstance(element, ir.IntegerType) and element.width < 8
+    return ir.IntegerType.get_signless(8) if is_small else element
 
 
 def create(name: str, type: ir.Type, *operands: ir.Value, **attributes: ir.Attribute) -> ir.Value:

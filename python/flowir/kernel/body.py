@@ -17,6 +17,7 @@ _INDEX_ARITHMETIC = {
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
 }
+_DIVISIONS = {"arith.divui": operator.floordiv, "arith.remui": operator.mod}
 
 
 def as_index(expr: Expr) -> Index:
@@ -29,6 +30,10 @@ def as_index(expr: Expr) -> Index:
     if isinstance(expr, Apply) and wide:
         if expr.name in _INDEX_ARITHMETIC:
             return Index.of(_INDEX_ARITHMETIC[expr.name](*map(as_index, expr.operands)))
+        if expr.name in _DIVISIONS:
+            dividend, divisor = map(as_index, expr.operands)
+            if dividend.is_natural() and (divisor.constant or 0) > 0:
+                return Index.of(_DIVISIONS[expr.name](dividend, divisor))
         if expr.name == "arith.index_cast":
             return as_index(expr.operands[0])
     if not isinstance(expr.type, ir.IndexType):

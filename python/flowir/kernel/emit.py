@@ -366,6 +366,8 @@ class Emitter:
                 value = vector.MaskedLoadOp(type, buffer, [start], self.mask, zeros).result
         if element == tensor.element:
             return value
+        if tensor.element.width > 1:
+            return converted(value, tensor.element)
         return arith.CmpIOp(arith.CmpIPredicate.ne, value, self.constant(0, value.type)).result
 
     def store(self, tensor: Tensor, offset: Index, value: ir.Value) -> None:

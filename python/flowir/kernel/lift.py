@@ -9,7 +9,7 @@ from mlir import ir
 
 from flowir.analysis.shapes import result_shape
 from flowir.ir import build, has_uses
-from flowir.ir.generics import Generic
+from flowir.ir.generics import Generic, loops_in
 from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.ir.values import DYNAMIC
 from flowir.kernel import structured, views
@@ -288,7 +288,8 @@ class _Lifter:
 
 def _packed(generic: Generic, operands: Sequence[Tensor | None]) -> list[PackedFactor]:
     packings, inner, factors = Packing.recorded(generic.op), generic.reduced, []
-    for number, (tensor, loops) in enumerate(zip(operands, generic.loops)):
+    for number, (tensor, indices) in enumerate(zip(operands, generic.subscripts)):
+        loops = dict.fromkeys(loop for index in indices for loop in loops_in(index))
         order = [inner.index(loop) for loop in loops if loop in inner]
         if tensor and number in packings and sorted(order) == list(range(len(inner))):
             factors.append(PackedFactor(tensor, packings[number], order))

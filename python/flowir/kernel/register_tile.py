@@ -10,22 +10,27 @@ from mlir import ir
 from flowir.ir import error_at
 from flowir.kernel.arithmetic import Values, multiply_add
 
-_ATTRIBUTE = "flowir.packed"
+_ATTRIBUTE, _SMALL_PAIRS = "flowir.packed", "flowir.small_pairs"
 
 
 @dataclass(frozen=True)
 class Packing:
     """Panels of `width` columns, in which `depth` neighbours along k stay together.
 
-    Element `(k, n)` lies at `(n // width, k // depth, n % width, k % depth)`.
+    Element `(k, n)` lies at `(n // width, k // depth, n % width, k % depth)`. Numbers under a byte
+    share theirs with those at the same place in the next steps.
     """
 
     width: int
     depth: int
+    small_pairs: bool = False
+    """A promise that elements `2 * k` and `2 * k + 1` of a column sum to at most 128 either way."""
 
     def record(self, op: ir.Operation, operand: int) -> None:
         """Note on a `linalg.generic` that an operand has this layout."""
         op.attributes[_ATTRIBUTE] = ir.DenseI64ArrayAttr.get([operand, self.width, self.depth])
+        if self.small_pairs:
+            op.attributes[_SMALL_PAIRS] = ir.UnitAttr.get()
 
     @staticmethod
     def recorded(op: ir.Operation) -> dict[int, Packing]:
@@ -36,7 +41,7 @@ class Packing:
         if not isinstance(record, ir.DenseI64ArrayAttr) or len(record) != 3:
             raise error_at(op, f"{_ATTRIBUTE} must be array<i64: operand, width, depth>")
         operand, width, depth = record
-        return {operand: Packing(width, depth)}
+        return {operand: Packing(width, depth, _SMALL_PAIRS in op.attributes)}
 
 
 @dataclass(frozen=True)

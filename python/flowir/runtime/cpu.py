@@ -17,6 +17,7 @@ FEATURES: dict[str, dict[str, str]] = {
         **{"bmi": "bmi1", "lzcnt": "abm", "avxvnni": "avx_vnni"},
         **{f"avx512{name}": f"avx512{name}" for name in ("f", "bw", "cd", "dq", "vl", "vbmi")},
         **{"avx512vnni": "avx512_vnni", "avx512fp16": "avx512_fp16"},
+        **{"avx512bf16": "avx512_bf16"},
     },
     "aarch64": {"fp-armv8": "fp", "neon": "asimd", "fullfp16": "asimdhp", "dotprod": "asimddp"},
 }

@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from flowir.support.dtypes import DTYPES, type_name
+from flowir.support.dtypes import DTYPES, record_of, type_name
 
 Sizes = tuple[int | None, ...]
 
@@ -132,7 +132,7 @@ class Value:
     def from_number(self, number: object) -> np.ndarray:
         """A Python number as an array of no dimensions, unless that would change its value."""
         dtype = self.dtype
-        if dtype.kind not in "biu":
+        if record_of(self.element).kind == "float":
             if isinstance(number, bool) or not isinstance(number, numbers.Real):
                 raise TypeError(f"{self.label} must be a number ({self}), but is {number!r:.60}")
             try:
@@ -152,6 +152,9 @@ class Value:
     def _range(self) -> tuple[int, int]:
         if self.dtype.kind == "b":
             return 0, 1
+        if self.dtype.kind not in "iu":  # NumPy does not know the integers under a byte.
+            half = 1 << (int(self.element[1:]) - 1)
+            return -half, half - 1
         limits = np.iinfo(self.dtype)
         return limits.min, limits.max
 

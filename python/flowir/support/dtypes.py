@@ -18,7 +18,7 @@ class ElementType:
     numpy_name: str
     kind: Kind
     bytes: int
-    """What one element takes in a buffer. A boolean takes a byte."""
+    """What one element takes in a buffer. One with fewer bits takes a byte, as in NumPy."""
     dlpack_code: int
     is_signless: bool = True
     """Whether `arith` and `math` work on it."""
@@ -38,12 +38,14 @@ class ElementType:
 
 
 _WIDTHS = (8, 16, 32, 64)
+_NO_DLPACK_CODE = -1
 # Where several share a dtype, the first is the one that `type_name` gives.
 _RECORDS = (
     ElementType("i1", "bool", "bool", 1, 6),
     *(ElementType(f"i{n}", f"int{n}", "signed", n // 8, 0) for n in _WIDTHS),
     *(ElementType(f"ui{n}", f"uint{n}", "unsigned", n // 8, 1, False) for n in _WIDTHS),
     *(ElementType(f"si{n}", f"int{n}", "signed", n // 8, 0, False) for n in _WIDTHS),
+    *(ElementType(f"i{n}", f"int{n}", "signed", 1, _NO_DLPACK_CODE) for n in (2, 4)),
     ElementType("index", "int64", "signed", 8, 0),
     ElementType("f16", "float16", "float", 2, 2),
     ElementType("bf16", "bfloat16", "float", 2, 4),

@@ -82,8 +82,8 @@ def test_resource_of_the_wrong_size():
 
 def test_type_names():
     assert [type_name(dtype) for dtype in (bool, ">f4", np.int64)] == ["i1", "f32", "i64"]
-    with pytest.raises(ValueError, match="i4 is not supported"):
-        numpy_dtype("i4")
+    with pytest.raises(ValueError, match="i3 is not supported"):
+        numpy_dtype("i3")
 
 
 def test_a_constant_that_views_another_lets_the_context_go():

@@ -120,6 +120,7 @@ def test_scalars_of_every_type_come_back_unchanged():
     exe = flowir.compile(f"func.func @f({parameters}) -> ({types}) {{ return {values} : {types} }}")
     samples = {"b": lambda _: True, "i": lambda d: np.iinfo(d).min, "u": lambda d: np.iinfo(d).max}
     numbers = [samples.get(DTYPES[name].kind, lambda _: -2.5)(DTYPES[name]) for name in names]
+    numbers[names.index("i2")], numbers[names.index("i4")] = -2, -8
     arrays = [np.array(number, DTYPES[name]) for name, number in zip(names, numbers, strict=True)]
     for arguments in (numbers, arrays, [array[()] for array in arrays]):
         results = exe(*arguments)
@@ -128,6 +129,7 @@ def test_scalars_of_every_type_come_back_unchanged():
 
     for name, wrong, error, message in [
         ("i8", 128, ValueError, "must be from -128 to 127"),
+        ("i4", 8, ValueError, "must be from -8 to 7"),
         ("ui8", -1, ValueError, "must be from 0 to 255"),
         ("i1", 2, ValueError, "must be from 0 to 1"),
         ("i32", 1.5, TypeError, "must be an integer"),

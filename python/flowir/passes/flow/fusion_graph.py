@@ -168,7 +168,7 @@ def _kind_of_generic(generic: Generic) -> Kind:
         return Kind.OPAQUE
     if generic.reduced:
         return Kind.HEAVY if contraction_roles(generic) else Kind.REDUCTION
-    return Kind.COPY if generic.is_copy else Kind.MAP
+    return Kind.COPY if generic.is_copy or "flow.inline" in generic.op.attributes else Kind.MAP
 
 
 def _kind_of(op: ir.Operation) -> Kind | None:

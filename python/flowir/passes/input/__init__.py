@@ -1,8 +1,10 @@
 """The input phase: check and normalize a program, fold its constants and raise its idioms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flowir.ir import Pass, PipelinePass
+from flowir.options import Precision
 from flowir.passes.input.checks import CheckInput, VerifyInputPhase
 from flowir.passes.input.fold.batch_norm import FoldBatchNorm
 from flowir.passes.input.fold.constants import FoldConstants
@@ -12,11 +14,12 @@ from flowir.passes.input.normalize.guard_division import GuardDivision
 from flowir.passes.input.normalize.nested_updates import FlattenUpdates
 from flowir.passes.input.normalize.ops import DefinePoison, Normalize
 from flowir.passes.input.normalize.simplify import Simplify
+from flowir.passes.input.precision.lower import LowerPrecision
 from flowir.passes.input.shapes.resolve import ResolveShapes
 from flowir.passes.input.thread_state import ThreadState
 
 
-def pipeline() -> list[Pass | str]:
+def pipeline(precision: Precision = "f32", full_precision: Sequence[str] = ()) -> list[Pass | str]:
     """The passes of the input phase."""
     return [
         CheckInput(),
@@ -35,6 +38,7 @@ def pipeline() -> list[Pass | str]:
         FlattenUpdates(),
         FoldBatchNorm(),
         RaiseIdioms(),
+        LowerPrecision(precision, tuple(full_precision)),
         "resolve-shaped-type-result-dims",
         Simplify(),
         "lower-affine",

@@ -14,6 +14,7 @@ from flowir.ir.functions import callee_name, is_entry
 from flowir.ir.layers import describe_layers
 from flowir.ir.state import state_layout
 from flowir.kernel.limit_stack import stack_bytes
+from flowir.passes.input.precision.report import precision_report
 from flowir.passes.workspace.contract import Workspace, workspace_of
 from flowir.passes.workspace.rewrite import HEAP, SLOT
 from flowir.passes.workspace.shapes import is_ranked
@@ -38,6 +39,7 @@ def build_report(module: ir.Module | ir.Operation) -> dict[str, Any]:
                 for name, op in functions.items()
                 if is_entry(op)
             },
+            **precision_report(module.operation),
         }
 
 

@@ -3,6 +3,7 @@
 from flowir.ir import Pass
 from flowir.passes.flow.form_dispatches import FormDispatches
 from flowir.targets.cpu.graph.layouts import ChooseLayouts
+from flowir.targets.cpu.graph.pack_bits import PackBits
 from flowir.targets.cpu.graph.pack_weights import PackWeights
 from flowir.targets.cpu.graph.steps import JoinSteps
 from flowir.targets.cpu.graph.winograd import UseWinograd
@@ -13,7 +14,7 @@ __all__ = ["GenerateCpuKernels", "fusion", "graph_passes", "layout_passes"]
 
 def graph_passes() -> list[Pass]:
     """What to run before dispatches are formed."""
-    return [UseWinograd(), PackWeights()]
+    return [UseWinograd(), PackWeights(), PackBits()]
 
 
 def fusion() -> FormDispatches:

@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from flowir.ir import Pass, build, walk
-from flowir.kernel.arithmetic import like
+from flowir.kernel.arithmetic import element_of, like, storage_type
 from flowir.targets.host.native_types import cast
 
 # For each op, which operand is the buffer, and which is a value of its element type, if any.
@@ -28,17 +28,17 @@ _ACCESSES = {
 
 @dataclass(frozen=True)
 class StoreBooleansAsBytes(Pass, flag="host-booleans-to-bytes"):
-    """Load and store the elements of `i1` memrefs as `i8`.
+    """Load and store the elements of `i1`, `i2` and `i4` memrefs as `i8`.
 
     LLVM packs vectors of `i1` into bits, and the pinned MLIR aborts on a scalar `i1` access. Both
     types take a byte an element and have the same descriptor, so only the accesses change.
     """
 
     def run(self, op: ir.Operation) -> None:
-        boolean = ir.IntegerType.get_signless(1)
         for access in walk(op, _ACCESSES):
             buffer, value = _ACCESSES[access.name]
-            if access.operands[buffer].type.element_type == boolean:
+            element = access.operands[buffer].type.element_type
+            if storage_type(element) != element:
                 if value == "padding":
                     value = 1 + access.operands[buffer].type.rank
                 with access.location:
@@ -60,8 +60,11 @@ def _access_bytes(access: ir.Operation, buffer: int, value: int | None) -> None:
             value %= len(operands)
             operands[value] = arith.extui(_with_bytes(operands[value].type), operands[value])
     for loaded in access.results:
-        type = _with_bytes(loaded.type)
+        narrow, type = loaded.type, _with_bytes(loaded.type)
         loaded.set_type(type)
         with ir.InsertionPoint.after(access):
-            test = arith.CmpIOp(arith.CmpIPredicate.ne, loaded, build.constant(0, type))
+            if element_of(narrow).width == 1:
+                test = arith.CmpIOp(arith.CmpIPredicate.ne, loaded, build.constant(0, type))
+            else:
+                test = arith.TruncIOp(narrow, loaded)
         loaded.replace_all_uses_except(test.result, test.operation)

@@ -16,6 +16,8 @@ _V1 = ("sse", "sse2")
 _V2 = (*_V1, "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "cx16")
 _V3 = (*_V2, "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+_VNNI = (*_V4, "avx512vnni")
+_BF16 = (*_VNNI, "avx512vbmi", "avx512bf16")
 _ARMV8 = ("fp-armv8", "neon")
 _ARMV8_2 = (*_ARMV8, "fullfp16", "dotprod")
 
@@ -26,10 +28,13 @@ _CPUS = {
         ("x86_64", _V2, 512, "x86-64-v2"),
         ("x86_64", _V3, 512, "x86-64-v3 znver1 znver2 znver3"),
         ("x86_64", _V3, 256, "haswell broadwell skylake"),
-        ("x86_64", _V3, 1280, "alderlake"),
-        ("x86_64", _V4, 1024, "x86-64-v4 skylake-avx512 cascadelake znver4 znver5"),
-        ("x86_64", _V4, 1280, "icelake-server"),
-        ("x86_64", _V4, 2048, "sapphirerapids"),
+        ("x86_64", (*_V3, "avxvnni"), 1280, "alderlake"),
+        ("x86_64", _V4, 1024, "x86-64-v4 skylake-avx512"),
+        ("x86_64", _VNNI, 1024, "cascadelake"),
+        ("x86_64", (*_VNNI, "avx512vbmi"), 1280, "icelake-server"),
+        ("x86_64", _BF16, 1024, "znver4"),
+        ("x86_64", (*_BF16, "avxvnni"), 1024, "znver5"),
+        ("x86_64", (*_BF16, "avxvnni", "avx512fp16"), 2048, "sapphirerapids"),
         ("aarch64", _ARMV8, 512, "aarch64 cortex-a53 cortex-a72"),
         ("aarch64", _ARMV8_2, 512, "cortex-a76"),
         ("aarch64", _ARMV8_2, 1024, "neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2"),

@@ -24,8 +24,8 @@ func.func @main() {
 
 // -----
 
-// expected-error @below {{type tensor<4xi4> is not supported: elements must be one of i1, i8}}
-func.func @main(%x: tensor<4xi4>) {
+// expected-error @below {{type tensor<4xi3> is not supported: elements must be one of i1, i8}}
+func.func @main(%x: tensor<4xi3>) {
   return
 }
 

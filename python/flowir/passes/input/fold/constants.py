@@ -1,6 +1,7 @@
 """Compute at compile time what depends only on constants."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,7 +12,18 @@ from mlir.dialects import arith
 from flowir.analysis.contractions import is_sum_of_products
 from flowir.interpreter import Array
 from flowir.interpreter.elements import compact
-from flowir.ir import Pass, array_attribute, build, erase, has_uses, producer, replace, walk
+from flowir.ir import (
+    Pass,
+    array_attribute,
+    build,
+    clone,
+    defining_op,
+    erase,
+    has_uses,
+    producer,
+    replace,
+    walk,
+)
 from flowir.ir.generics import Generic
 from flowir.ir.slices import tensor_type
 from flowir.ir.tensor_ops import Operand, empty, pointwise
@@ -20,6 +32,7 @@ from flowir.passes.input.fold.evaluate import FOLDABLE, Folder, NotConstant, con
 from flowir.passes.input.idioms.matching import is_pointwise
 
 _COPY_BLOCK = 64
+_WIDENING = ("arith.extf", "arith.extsi", "arith.extui")
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,8 @@ class FoldConstants(Pass, flag="input-fold-constants"):
     A chain of transposes, reshapes and slices copies a weight at most once. A broadcast or a splat
     stays a generic that repeats a small constant. An op is left alone if NumPy might give other
     bits, or if it would fail. The transpose of a large weight that only products read goes into
-    their maps, since a target lays such a weight out in its own way.
+    their maps, since a target lays such a weight out in its own way. No large constant grows in
+    bytes: a narrow weight stays narrow, and the products that read it convert it.
     """
 
     small: int = field(
@@ -54,18 +68,36 @@ class FoldConstants(Pass, flag="input-fold-constants"):
                 arrays = [evaluator.known.pop(result) for result in inner.results]
                 pairs = zip(arrays, inner.results, strict=True)
                 replace(inner, [_materialize(a, r.type) if has_uses(r) else None for a, r in pairs])
+        # What is left of a weight's copies widens it. From the last, which the products read.
+        for inner in reversed(walk(op, "linalg.generic")):
+            _merge_into_products(inner, 0, _WIDENING)
 
 
-def _merge_into_products(op: ir.Operation, small: int) -> None:
+def _weight_copy(op: ir.Operation | None, casts: Collection[str]) -> Generic | None:
+    """`op`, if it transposes a constant or makes one of `casts`, alone or after others that do."""
+    if op is None or op.name != "linalg.generic" or len(op.operands) != 2 or len(op.results) != 1:
+        return None
     source = op.operands[0]
-    if not (producer(source, "arith.constant") and is_tensor(source) and len(op.results) == 1):
+    if not is_tensor(source) or len(op.regions[0].blocks[0].operations) > 2:
+        return None
+    if not (producer(source, "arith.constant") or _weight_copy(defining_op(source), casts)):
+        return None
+    copy = Generic(op)
+    if not is_pointwise(copy) or not copy.maps[0].is_permutation:
+        return None
+    if not copy.body:
+        return copy if copy.moved == source else None
+    (cast,) = copy.body
+    is_cast = cast.name in casts and cast.operands[0] == copy.arguments[0]
+    return copy if is_cast and copy.yielded[0] == cast.result else None
+
+
+def _merge_into_products(op: ir.Operation, small: int, casts: Collection[str] = ()) -> None:
+    copy = _weight_copy(op, casts)
+    if copy is None or math.prod(copy.shapes[0]) <= small:
         return
-    copy, uses = Generic(op), list(op.result.uses)
-    if math.prod(source.type.shape) <= small or copy.input_count != 1 or not is_pointwise(copy):
-        return
-    if copy.body or copy.moved != source or not copy.maps[0].is_permutation:
-        return
-    places = [(use.owner.operation, use.operand_number) for use in uses]
+    source = copy.inputs[0]
+    places = [(use.owner.operation, use.operand_number) for use in op.result.uses]
     if all(
         user.name == "linalg.generic" and number < 2 and is_sum_of_products(Generic(user))
         for user, number in places
@@ -74,6 +106,12 @@ def _merge_into_products(op: ir.Operation, small: int) -> None:
             product = Generic(user)
             indices = [expr.compose(product.maps[number]) for expr in copy.maps[0].results]
             product.set_operand(number, source, indices)
+            for cast in copy.body:
+                argument = product.arguments[number]
+                argument.set_type(source.type.element_type)
+                with ir.InsertionPoint.at_block_begin(product.block):
+                    wide = clone(cast, {copy.arguments[0]: argument})
+                argument.replace_all_uses_except(wide.result, wide)
         erase(op)
 
 

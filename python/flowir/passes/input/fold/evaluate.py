@@ -15,7 +15,7 @@ from flowir.interpreter.tensors import constant
 from flowir.ir import producer
 from flowir.ir.generics import Access, Generic
 from flowir.ir.slices import RESHAPES
-from flowir.ir.values import is_tensor
+from flowir.ir.values import element_bytes, is_tensor
 from flowir.support.dtypes import find_record
 
 _SCALAR_OPS = {
@@ -72,6 +72,10 @@ class Folder(Evaluator):
         count, sources = _COSTS[name](self, op)
         # A new array may be small, or as large as the data it comes from.
         self.assume(count <= max(self.small, sum(compact(source).size for source in sources)))
+        if any(count == source.size and source.dtype != np.bool_ for source in sources):
+            # Narrow weights stay narrow, so what only converts them is counted in bytes.
+            width = max(element_bytes(result.type.element_type) or 0 for result in op.results)
+            self.assume(count * width <= max(self.small, sum(compact(x).nbytes for x in sources)))
         super().run(op)
         if name == "linalg.generic":
             for result in op.results:

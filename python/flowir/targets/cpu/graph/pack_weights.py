@@ -3,34 +3,45 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.analysis.contractions import contraction_roles, depthwise_channel
+from flowir.analysis.contractions import (
+    Factor,
+    contraction_roles,
+    definition_of,
+    depthwise_channel,
+    dequantization_of,
+    factors_of,
+    parts_of,
+)
 from flowir.ir import (
     Pass,
     array_attribute,
     constant_array,
     constant_value,
-    has_uses,
+    erase_dead_ops,
     producer,
+    users,
     walk,
 )
-from flowir.ir.constants import LARGEST_DENSE_BYTES
-from flowir.ir.generics import Generic
+from flowir.ir.editing import inline_results
+from flowir.ir.generics import Access, Generic
+from flowir.ir.slices import tensor_type
+from flowir.ir.tensor_ops import empty, generic, whole
+from flowir.kernel.register_tile import Packing
 from flowir.kernel.structured import is_liftable
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.runtime.cpu import thread_count
-from flowir.targets.cpu.kernels.tiles import fitting_tile, register_tile
+from flowir.support.dtypes import byte_size
+from flowir.targets.cpu.graph.panels import Copy, Panels, packed_element, reread
+from flowir.targets.cpu.kernels.dot_products import dot_tile, has_small_pairs
+from flowir.targets.cpu.kernels.tiles import LONGEST_GROUP, fitting_tile, register_tile
 from flowir.targets.host.machine import Machine
-
-_Copy = tuple[np.ndarray, np.ndarray]
-"""A target and its source. Most of a copy's time goes to page faults, which threads can share."""
-
-_ELEMENTS_PER_COPY = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -38,24 +49,29 @@ class PackWeights(Pass, flag="cpu-pack-weights"):
     """Cut the constant factor of each product into panels, one register tile wide.
 
     The op stays a `linalg.generic`, whose map now reads `(n floordiv W, k, n mod W)`, and whose
-    `flowir.packed` holds the operand's number, W, and the depth of the tile's step. The filter of
-    a depthwise convolution gets its channels last.
+    `flowir.packed` holds the operand's number, W, and the depth of the tile's step. A deeper step
+    keeps its neighbours along `k` together. A factor that is dequantized has its numbers and scales
+    packed, and is computed inside the product's kernel. Lookups in narrow weights read the panels
+    too, so tied weights are stored once. The filter of a depthwise convolution gets its channels
+    last.
     """
 
     def run(self, op: ir.Operation) -> None:
-        machine = Machine.of(op)
-        packed: dict[object, ir.Attribute] = {}
-        copies: list[_Copy] = []
+        packer = _Packer(Machine.of(op))
         for candidate in walk(op, "linalg.generic"):
-            sides = [side for side, value in enumerate(candidate.operands[:2]) if is_weight(value)]
-            if sides and candidate.results:
-                generic = Generic(candidate)
-                if is_liftable(generic) and depthwise_channel(generic) is not None and 1 in sides:
-                    _put_channels_last(generic)
-                elif is_liftable(generic) and contraction_roles(generic):
-                    _pack(generic, sides[-1], machine, packed, copies)
+            if len(candidate.operands) != 3 or len(candidate.results) != 1:
+                continue
+            sides = [side for side in (0, 1) if _constants_of(candidate.operands[side])]
+            if not sides or not is_liftable(view := Generic(candidate)):
+                continue
+            with ir.InsertionPoint(candidate), candidate.location:
+                if depthwise_channel(view) is not None and is_weight(view.inputs[1]):
+                    _put_channels_last(view)
+                elif contraction_roles(view):
+                    packer.pack(view, sides[-1])
         with ThreadPoolExecutor(thread_count(None)) as pool:
-            list(pool.map(lambda copy: np.copyto(*copy), copies))
+            list(pool.map(lambda copy: np.copyto(*copy), packer.copies))
+        erase_dead_ops(op)
 
 
 def is_weight(value: ir.Value) -> bool:
@@ -67,86 +83,132 @@ def is_weight(value: ir.Value) -> bool:
     )
 
 
-def _put_channels_last(generic: Generic) -> None:
+def per_byte(element: ir.Type) -> int:
+    """How many elements of a packed constant share a byte."""
+    return (
+        8 // element.width if isinstance(element, ir.IntegerType) and element.width in (2, 4) else 1
+    )
+
+
+def inlined(value: ir.Value) -> ir.Value:
+    """Mark an op as one for each of its readers to compute."""
+    value.owner.attributes["flow.inline"] = ir.UnitAttr.get()
+    return value
+
+
+def _array(constant: ir.Value) -> np.ndarray:
+    return constant_array(constant.owner.attributes["value"])
+
+
+def _constants_of(factor: ir.Value) -> list[tuple[ir.Value, Access]]:
+    """The weights that a factor is or is dequantized from, each with its axes in the factor."""
+    if is_weight(factor):
+        return [(factor, tuple(range(factor.type.rank)))]
+    source = dequantization_of(factor)
+    if source is None or not all(producer(value, "arith.constant") for value in source.inputs):
+        return []
+    is_plain = all(None not in loops and len(set(loops)) == len(loops) for loops in source.loops)
+    return (
+        list(zip(source.inputs, source.loops)) if is_plain and is_weight(source.inputs[0]) else []
+    )
+
+
+def _put_channels_last(view: Generic) -> None:
     """A depthwise convolution has its channels in the lanes."""
-    op, loops = generic.op, generic.loops[1]
-    order = sorted(range(len(loops)), key=lambda axis: loops[axis] == depthwise_channel(generic))
-    weights = constant_array(op.operands[1].owner.attributes["value"]).transpose(order).copy()
-    with ir.InsertionPoint(op), op.location:
-        value = tensor_constant(weights, op.operands[1].type.element_type)
-    _replace_factor(generic, 1, value, [generic.maps[1].results[axis] for axis in order])
+    weights, loops = view.inputs[1], view.loops[1]
+    order = sorted(range(len(loops)), key=lambda axis: loops[axis] == depthwise_channel(view))
+    value = tensor_constant(_array(weights).transpose(order).copy(), weights.type.element_type)
+    view.set_operand(1, value, [view.maps[1].results[axis] for axis in order])
 
 
-def _replace_factor(
-    generic: Generic, side: int, value: ir.Value, indices: list[ir.AffineExpr]
-) -> None:
-    old = generic.operands[side]
-    generic.set_operand(side, value, indices)
-    if not has_uses(old):
-        old.owner.erase()
+def _parts(view: Generic, side: int) -> Factor[ir.Value]:
+    """A factor of a product, as its kernel will see it."""
+    argument = view.arguments[side]
+    if source := dequantization_of(view.inputs[side]):
+        return parts_of(source.yielded[0], definition_of)
+    factors = factors_of(view.yielded[0], view.arguments[2], definition_of)
+    parts = [parts_of(factor, definition_of) for factor in factors]
+    return next((part for part in parts if part.number == argument), Factor(argument))
 
 
-def _pack(
-    generic: Generic,
-    side: int,
-    machine: Machine,
-    packed: dict[object, ir.Attribute],
-    copies: list[_Copy],
-) -> None:
-    op, loops, other = generic.op, generic.spanned(side), generic.loops_read(1 - side)
-    own = [loop for loop in loops or () if loop in generic.parallel and loop not in other]
-    if loops is None or len(own) != 1 or not set(generic.reduced) <= set(loops):
-        return
-    constant = op.operands[side].owner
-    weights = constant_array(constant.attributes["value"]).squeeze()
-    tile = register_tile(machine, op.results[0].type.element_type)
-    columns = weights.shape[loops.index(own[0])]
-    packing = fitting_tile(tile, columns, machine).packing
-    width = packing.width
-    if 2 * columns <= width or weights.size == 0:
-        return
-    # A window's loops go outside, so that the innermost runs along the other factor's channels.
-    depth = sorted(generic.reduced, key=lambda loop: loop in generic.loops[1 - side])
-    batch = [loop for loop in loops if loop in generic.parallel and loop in other]
-    order = tuple(loops.index(loop) for loop in (*batch, *own, *depth))
+class _Packer:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.copies: list[Copy] = []
+        self._packed: dict[object, ir.Attribute] = {}
 
-    # Loops of one trip keep a dimension, from which their size is known.
-    units = [loop for loop in generic.loops[side] if loop in generic.unit_loops]
+    def pack(self, view: Generic, side: int) -> None:
+        factor, source = view.inputs[side], dequantization_of(view.inputs[side])
+        panels = self._layout(view, side)
+        other = dequantization_of(view.inputs[1 - side])
+        if other and source:
+            inlined(view.inputs[1 - side])
+        if panels is None:
+            if source:
+                inlined(factor)
+            return
+        digits, operands = panels.digits, []
+        for constant, axes in _constants_of(factor):
+            loops = [view.loops[side][axis] for axis in axes]
+            own = tuple(number for number, digit in enumerate(digits) if digit.loop in loops)
+            operands.append((self._constant(constant, loops, panels, bool(source)), own))
+        value = operands[0][0]
+        if source:
+            output = whole(empty(value.type.shape, factor.type.element_type))
+            (value,) = generic(operands, [output], lambda *at: inline_results(source.block, at))
+            inlined(value)
+        view.set_operand(side, value, [digit.expr() for digit in digits])
+        panels.packing.record(view.op, side)
 
-    key = (constant.attributes["value"], order, len(batch), len(units), packing)
-    if key not in packed:
-        panels = _panels(weights.transpose(order), len(batch), width, copies)
-        type = ir.RankedTensorType.get(
-            [1] * len(units) + list(panels.shape), op.operands[side].type.element_type
-        )
-        packed[key] = array_attribute(panels, type)
-    with ir.InsertionPoint(op), op.location:
-        value = arith.ConstantOp(packed[key].type, packed[key]).result
+    def _layout(self, view: Generic, side: int) -> Panels | None:
+        loops, other = view.spanned(side), view.loops_read(1 - side)
+        own = [loop for loop in loops or () if loop in view.parallel and loop not in other]
+        if loops is None or len(own) != 1 or not set(view.reduced) <= set(loops):
+            return None
+        sizes = dict(zip(view.loops[side], view.shapes[side]))
+        tile = register_tile(self.machine, view.op.result.type.element_type)
+        tile = fitting_tile(tile, sizes[own[0]], self.machine)
+        if 2 * sizes[own[0]] <= tile.columns or 0 in sizes.values():
+            return None
+        # A window's loops go outside, so that the innermost runs along the other factor's channels.
+        depth = sorted(view.reduced, key=lambda loop: loop in view.loops[1 - side])
+        units = [loop for loop in view.loops[side] if loop in view.unit_loops]
+        batch = [loop for loop in loops if loop in view.parallel and loop in other]
+        panels = Panels([*units, *batch], own[0], depth, Packing(tile.columns, 1))
+        if depth[-1] not in view.loops[1 - side]:  # Only the weights tell its size.
+            return panels
+        left, right = _parts(view, 1 - side), _parts(view, side)
+        panels = replace(panels, steps_in_byte=per_byte(right.number.type))
+        is_scaled = [part.scale is not None for part in (left, right)]
+        group = sizes[depth[-1]] if all(is_scaled) and left.zero is None else 0
+        if any(is_scaled) and not 0 < group <= LONGEST_GROUP:
+            return panels
+        choose = partial(dot_tile, self.machine, tile, left, right, group=group or None)
+        dot = choose(small_pairs=True)
+        if dot and dot.needs_small_pairs:
+            numbers, axes = _constants_of(view.inputs[side])[0]
+            axis = [view.loops[side][axis] for axis in axes].index(depth[-1])
+            if has_small_pairs(np.moveaxis(_array(numbers), axis, -1)):
+                return replace(panels, packing=replace(dot.packing, small_pairs=True))
+            dot = choose()
+        return replace(panels, packing=dot.packing) if dot else panels
 
-    dim, column = ir.AffineDimExpr.get, ir.AffineDimExpr.get(own[0])
-    panel = ir.AffineFloorDivExpr.get(column, ir.AffineConstantExpr.get(width))
-    results = [*map(dim, units + batch), panel, *map(dim, depth), column % width]
-    _replace_factor(generic, side, value, results)
-    packing.record(op, side)
-
-
-def _panels(weights: np.ndarray, axis: int, width: int, copies: list[_Copy]) -> np.ndarray:
-    """Split `axis` in panels, padded with zeros, and move the columns of a panel to the end.
-
-    A large result is only complete once `copies` are made.
-    """
-    batch, columns, depth = weights.shape[:axis], weights.shape[axis], weights.shape[axis + 1 :]
-    whole, rest = divmod(columns, width)
-    panels = np.empty((*batch, whole + bool(rest), *depth, width), weights.dtype)
-    source, target = np.moveaxis(weights, axis, 0), np.moveaxis(panels, (axis, -1), (0, 1))
-    blocks = source[: whole * width].reshape(whole, width, *batch, *depth)
-    if panels.nbytes <= LARGEST_DENSE_BYTES:
-        target[:whole] = blocks
-    else:
-        step = _ELEMENTS_PER_COPY // target[0].size + 1
-        copies += [
-            (target[:whole][n : n + step], blocks[n : n + step]) for n in range(0, whole, step)
-        ]
-    target[whole:, :rest] = source[whole * width :]
-    target[whole:, rest:] = 0
-    return panels
+    def _constant(
+        self, constant: ir.Value, loops: list[int | None], panels: Panels, is_narrow: bool
+    ) -> ir.Value:
+        """`constant` packed, given the product's loop for each of its axes."""
+        axes = {loop: axis for axis, loop in enumerate(loops) if loop is not None}
+        digits = [digit for digit in panels.digits if digit.loop in axes]
+        element = constant.type.element_type
+        key = (constant.owner.attributes["value"], *((axes[d.loop], *d[1:]) for d in digits))
+        if key not in self._packed:
+            array = _array(constant).reshape([constant.type.shape[axis] for axis in axes.values()])
+            array = panels.pack(array, list(axes), self.copies)
+            self._packed[key] = array_attribute(array, tensor_type(array.shape, element))
+        with ir.InsertionPoint(constant.owner):
+            packed = arith.ConstantOp(self._packed[key].type, self._packed[key]).result
+        if is_narrow or byte_size(element) < 4:
+            for read in users(constant):
+                if read.name == "tensor.extract":
+                    reread(read, partial(packed_element, packed, digits, axes))
+        return packed

@@ -40,9 +40,9 @@ _WIDEST_SHUFFLE = 4  # In vectors.
 class CpuEmitter(Emitter):
     scratch_alignment = CACHE_LINE
 
-    def __init__(self, entry: ir.Block, machine: Machine) -> None:
+    def __init__(self, entry: ir.Block, machine: Machine, portable: bool = False) -> None:
         super().__init__(entry, machine.has_fma)
-        self.machine = machine
+        self.machine, self.portable = machine, portable
 
     def create(
         self, name: str, type: ir.Type, operands: Values, attributes: Mapping[str, ir.Attribute]

@@ -64,7 +64,6 @@ class TileResult:
     def prefetch(self) -> None:
         """Fetch the result's lines, and those of a residual, while the tile is being summed."""
         e, stage, width = self.e, self.way.stage, self.way.tile.columns
-        line = CACHE_LINE // byte_size(self.way.tile.accumulator)
         with loop(e, self.height) as row:
             m, lane = self._m(row), Var(Index.of(width))
             loops = self.way.contraction.row(self.b, m, self.panel * width + Index.of(lane))
@@ -73,12 +72,12 @@ class TileResult:
             store = Load(self.epilogue.buffer, self.epilogue.offset(indices))
             for access in [*find(Load, *exprs, skip=(Guarded, Checked)), store]:
                 if access.offset.stride(lane) == 1 and m.variable in access.variables:
-                    for at in range(0, width, line):
+                    for at in range(0, width, CACHE_LINE // byte_size(access.type)):
                         offset = access.offset - Index.of(lane) + at
                         e.prefetch(access.tensor, offset, level=1, to_write=access is store)
 
     def store(self, sums: Values) -> None:
-        e, way, element = self.e, self.way, self.way.tile.accumulator
+        e, way, element = self.e, self.way, sums[0].type.element_type
         add = "arith.addf" if isinstance(element, ir.FloatType) else "arith.addi"
 
         def store(n: Index, row: Index, total: ir.Value) -> None:

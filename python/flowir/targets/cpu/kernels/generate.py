@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from mlir import ir
@@ -21,7 +21,10 @@ class GenerateCpuKernels(Pass, flag="cpu-generate-kernels"):
     Tile sizes follow the module's `flowir.cpu_features`, and scratch its `flowir.threads`.
     """
 
+    portable: bool = field(
+        default=False, metadata={"help": "spell out dot products in ops that every CPU has"}
+    )
+
     def run(self, op: ir.Operation) -> None:
-        replace_executables(
-            op, partial(CpuEmitter, machine=Machine.of(op)), emit_steps, in_steps=True
-        )
+        emitter = partial(CpuEmitter, machine=Machine.of(op), portable=self.portable)
+        replace_executables(op, emitter, emit_steps, in_steps=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from flowir.kernel.arithmetic import Values
-from flowir.kernel.expr import Expr, Load, Tensor, find
+from flowir.kernel.expr import Apply, Expr, Load, Tensor, find
 from flowir.kernel.index import (
     ZERO,
     Index,
@@ -16,29 +16,50 @@ from flowir.kernel.index import (
     loop_index,
     product,
 )
-from flowir.kernel.loops import branch, loop
+from flowir.kernel.loops import branch, fold_nest, loop
 from flowir.kernel.tensors import Buffer, Computed
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
+from flowir.targets.cpu.kernels.operands import parts, right_fragment, word, word_type
 from flowir.targets.cpu.kernels.orientation import Orientation, plain_load
 from flowir.targets.cpu.kernels.tiles import Panel, unroll_factor
 from flowir.targets.cpu.kernels.vectors import fold_transposing, for_vectors, is_regular, mergeable
 from flowir.targets.host.machine import CACHE_LINE
 
 _FAR, _MANY_PANELS = 128, 8
+_STREAM_AHEAD = 4096
+
+_Left = Callable[[Index, Index, Indices], Expr]
+
+
+def _left_load(way: Orientation) -> Load | None:
+    """The left factor's load, if a tile can take it from where it lies, but for its type."""
+    k = tuple(map(loop_index, way.shape))
+    load = plain_load(way.left(loop_index(way.batches), loop_index(way.rows), k))
+    if load is None or not all(is_regular([load], index.variable) for index in k):
+        return None
+    stride = load.offset.stride(k[-1].variable) if k[-1].variable else ZERO
+    if way.tile.depth > 1 and stride != 1:
+        return None
+    # A transposed factor takes a cache line for each step, which many panels would repeat.
+    is_crosswise = stride is not None and (stride.constant or 0) >= _FAR and len(k) == 1
+    return None if is_crosswise and (way.panels.constant or 0) >= _MANY_PANELS else load
 
 
 def is_left_plain(way: Orientation) -> bool:
     """Whether an element of the left factor costs no more than a load."""
     k = tuple(map(loop_index, way.shape))
-    load = plain_load(way.left(loop_index(way.batches), loop_index(way.rows), k))
-    if load is None or not all(is_regular([load], index.variable) for index in k):
-        return False
-    # A transposed factor takes a cache line for each step, which many panels would repeat.
-    stride = load.offset.stride(k[-1].variable) if k[-1].variable else ZERO
-    is_crosswise = stride is not None and (stride.constant or 0) >= _FAR and len(k) == 1
-    return not (is_crosswise and (way.panels.constant or 0) >= _MANY_PANELS)
+    is_load = isinstance(way.left(loop_index(way.batches), loop_index(way.rows), k), Load)
+    return is_load and _left_load(way) is not None
+
+
+def _with_load(expr: Expr, load: Load) -> Expr:
+    """The casts of a plain load, on another one."""
+    if not isinstance(expr, Apply):
+        return load
+    operands = (_with_load(expr.operands[0], load),)
+    return Apply(expr.name, expr.type, operands, tuple(expr.attributes.items()))
 
 
 class Factors:
@@ -46,30 +67,45 @@ class Factors:
 
     def __init__(self, e: CpuEmitter, way: Orientation) -> None:
         self.e, self.way = e, way
-        self._left_copy = None if is_left_plain(way) else self._copy_left()
+        self._left = way.left if is_left_plain(way) else self._widen_left() or self._copy_left()
         self.loops = self._merged_loops()
-        shape = (e.machine.threads, way.depth, way.tile.columns)
-        self.scratch = None if way.is_in_place else e.new_buffer(shape, way.tile.right)
+        tile = way.tile
+        self._steps = [*self.loops[:-1], self.loops[-1].ceildiv(tile.depth)]
+        shape = (e.machine.threads, product(self._steps), tile.columns)
+        element = tile.right if tile.depth == 1 else word_type()
+        self.scratch = None if way.is_in_place else e.new_buffer(shape, element)
 
-    def _copy_left(self) -> Buffer:
-        way = self.way
-        shape = (way.batches, way.rows, *way.shape)
-        element = way.left(ZERO, ZERO, (ZERO,) * len(way.shape)).type
-        copy = self.e.new_buffer(shape, element)
-        value = Computed(shape, element, lambda at: way.left(at[0], at[1], at[2:]))
-        store_rows(self.e, [value], [copy])
+    def _stored(self, shape: Indices, compute: Callable[[Indices], Expr]) -> Buffer:
+        copy = self.e.new_buffer(shape, self.way.tile.left)
+        store_rows(self.e, [Computed(shape, copy.element, compute)], [copy])
         return copy
 
-    def _left(self, b: Index, m: Index, k: Indices) -> Expr:
-        return self._left_copy.at((b, m, *k)) if self._left_copy else self.way.left(b, m, k)
+    def _copy_left(self) -> _Left:
+        way = self.way
+        shape = (way.batches, way.rows, *way.shape)
+        copy = self._stored(shape, lambda at: way.left(at[0], at[1], at[2:]))
+        return lambda b, m, k: copy.at((b, m, *k))
+
+    def _widen_left(self) -> _Left | None:
+        """Convert an image as it lies, since a copy of its windows would be much larger."""
+        way, load = self.way, _left_load(self.way)
+        windows = way.batches * way.rows * way.depth
+        if load is None or len(way.shape) == 1 or (load.tensor.size - windows).is_natural():
+            return None
+        casts = way.left(ZERO, ZERO, (ZERO,) * len(way.shape))
+        source = load.tensor
+        copy = self._stored((source.size,), lambda at: _with_load(casts, Load(source, at[0])))
+        return lambda b, m, k: Load(copy, find(Load, way.left(b, m, k))[0].offset)
 
     def _merged_loops(self) -> list[Index]:
         """Run as one loop the innermost loops along which both factors are contiguous."""
         way = self.way
+        if way.is_grouped or (way.tile.depth > 1 and way.is_stored):
+            return way.shape
 
         def factors(k: Indices) -> list[Expr]:
             b, m, n = map(loop_index, (way.batches, way.rows, way.columns))
-            right = [way.right(b, k, n)] if way.is_in_place else []
+            right = [way.right(b, k, n)] if way.is_stored else []
             return [self._left(b, m, k), *right]
 
         outer = len(way.shape) - mergeable(way.shape, factors)
@@ -81,30 +117,80 @@ class Factors:
     def left(self, b: Index, m: Index, at: Indices) -> Expr:
         return self._left(b, m, self._unmerged(at))
 
+    def _stored_panel(self, b: Index, panel: Index) -> Panel:
+        first = panel * self.way.tile.columns
+        return lambda at, lane: self.way.right(b, self._unmerged(at), first + lane)
+
     def panel(self, b: Index, panel: Index, worker: Index) -> Panel:
-        """Pack a panel if it is not read in place. The result gives its element at `(k, lane)`."""
-        way, scratch, first = self.way, self.scratch, panel * self.way.tile.columns
+        """Pack a panel if it is not read in place. The result gives its element at `(k, lane)`.
+
+        For a step of several elements, a panel in scratch gives the word that holds them.
+        """
+        way, scratch, tile = self.way, self.scratch, self.way.tile
         if scratch is None:
-            return lambda at, lane: way.right(b, self._unmerged(at), first + lane)
+            return self._stored_panel(b, panel)
 
-        def source(k: Index, n: Index) -> Expr:
-            return way.right(b, delinearize(k, way.shape), n)
+        def source(step: Index, n: Index) -> Expr:
+            *outer, last = delinearize(step, self._steps)
 
-        pack_panel(self.e, scratch, (worker,), first, way.columns, source)
-        return lambda at, lane: scratch.at((worker, linearize(at, self.loops), lane))
+            def element(k: Index) -> Expr:
+                return way.right(b, self._unmerged((*outer, k)), n)
 
-    def prefetch_next_panel(self, right: Panel, turn: Index, turns: Index, trip: Indices) -> None:
-        """Spread the fetch of the next panel from memory over the tiles that use this one."""
-        way, width = self.way, self.way.tile.columns
-        start = plain_load(right((ZERO,) * len(self.loops), ZERO))
-        if start is None or not way.is_in_place or way.panels == 1 or turns == 1:
+            return (
+                word(element, last, tile.depth, self.loops[-1]) if tile.depth > 1 else element(last)
+            )
+
+        if way.is_stored:
+            self._convert_panel(self._stored_panel(b, panel), scratch, worker)
+        else:
+            pack_panel(self.e, scratch, (worker,), panel * tile.columns, way.columns, source)
+        return lambda at, lane: scratch.at(
+            (worker, linearize((*at[:-1], at[-1] // tile.depth), self._steps), lane)
+        )
+
+    def _convert_panel(self, right: Panel, scratch: Buffer, worker: Index) -> None:
+        e, tile, unroll = self.e, self.way.tile, unroll_factor(self._steps[-1])
+
+        def convert(at: Indices, lane: Index) -> None:
+            *outer, step = at
+            fragment = right_fragment(
+                e, tile, lambda k, n: right((*outer, step * tile.depth + k), n)
+            )
+            e.store(scratch, scratch.offset((worker, linearize(at, self._steps), lane)), fragment)
+
+        def trip(at: Indices, _: Values) -> Values:
+            with e.lanes(tile.columns) as lane:
+                for step in range(unroll):
+                    convert((*at[:-1], at[-1] * unroll + step), lane)
+            return []
+
+        fold_nest(e, [*self._steps[:-1], self._steps[-1] // unroll], [], trip)
+
+    def prefetch(
+        self, b: Index, panel: Index, turn: Index, turns: Index, is_alone: bool, trip: Indices
+    ) -> None:
+        """Spread the fetch of the next panel from memory over the tiles that use this one.
+
+        A panel that only one tile reads is a stream, which is fetched a little ahead.
+        """
+        e, way, tile = self.e, self.way, self.way.tile
+        if not way.is_stored or way.panels == 1:
             return
-        unroll = unroll_factor(self.loops[-1])
-        trips = [*self.loops[:-1], self.loops[-1] // unroll]
-        line = CACHE_LINE // byte_size(start.type)
-        step = self.e.minimum(Index.of(unroll * width).ceildiv(turns), line)
-        ahead = way.depth * width + (turn * product(trips) + linearize(trip, trips)) * step
-        self.e.prefetch(start.tensor, start.offset + ahead, level=2)
+        number = parts(way.right_factor(b, (ZERO,) * len(way.shape), panel * tile.columns)).number
+        start = find(Load, number)[0]
+        size = byte_size(start.type)
+        steps = self.loops[-1] // tile.depth
+        unroll, line = unroll_factor(steps), CACHE_LINE // size
+        trips = [*self.loops[:-1], steps // unroll]
+        per_step = tile.columns * tile.depth * min(8, getattr(number.type, "width", 8)) // 8
+        if is_alone:
+            here = start.offset + linearize(trip, trips) * unroll * per_step
+            for ahead in range(0, unroll * per_step if way.is_packed else 0, line):
+                e.prefetch(start.tensor, here + ahead + _STREAM_AHEAD // size, level=2)
+            return
+        step = e.minimum(Index.of(unroll * per_step).ceildiv(turns), line)
+        ahead = (turn * product(trips) + linearize(trip, trips)) * step
+        e.prefetch(start.tensor, start.offset + product(self._steps) * per_step + ahead, level=2)
 
 
 def pack_panel(

@@ -10,16 +10,20 @@ from mlir import ir
 
 from flowir.kernel.arithmetic import Values, same, widened
 from flowir.kernel.expr import Expr
-from flowir.kernel.index import Index, Indices
-from flowir.kernel.loops import branch, fold_nest
+from flowir.kernel.index import ZERO, Index, Indices
+from flowir.kernel.loops import branch, fold, fold_nest
 from flowir.kernel.register_tile import RegisterTile, fma_tile
 from flowir.support.dtypes import byte_size
+from flowir.targets.cpu.kernels.dot_products import DotTile
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.operands import left_fragment, right_fragment
 from flowir.targets.host.machine import Machine
 
 Panel = Callable[[Indices, Index], Expr]
 
 _FEWEST_COLUMNS, _NARROW_ROWS = 4, 8
+LONGEST_GROUP = 1 << 15
+"""The most products of two bytes whose sum is sure to fit 32 bits."""
 
 
 def register_tile(machine: Machine, result: ir.Type) -> RegisterTile:
@@ -68,21 +72,37 @@ def multiply_tile(
     rows: Sequence[Index],
 ) -> Values:
     """For each row, the vector of sums over `depth` of `left(row, k) * right(k, lane)`."""
-    unroll = unroll_factor(depth[-1])
+    steps, rest = depth[-1] // tile.depth, depth[-1] % tile.depth
+    unroll = unroll_factor(steps)
 
-    def trip(at: Indices, sums: Values) -> Values:
-        if each_trip:
-            each_trip(at)
-        with e.lanes(tile.columns) as lane:
-            for step in range(unroll):
-                k = (*at[:-1], at[-1] * unroll + step)
-                column = e.spread(e.value_as(right(k, lane), tile.right))
-                lefts = ([e.spread(e.value_as(left(row, k), tile.left))] for row in rows)
-                sums = tile.step(lefts, [[column]], sums)
-        return sums
+    def step(outer: Indices, number: Index, count: Index, sums: Values) -> Values:
+        def k(neighbour: Index) -> Indices:
+            return (*outer, number * tile.depth + neighbour)
 
-    zeros = [_zeros(e, tile)] * len(rows)
-    return fold_nest(e, [*depth[:-1], depth[-1] // unroll], zeros, trip)
+        def fragment(row: Index) -> Values:
+            return [left_fragment(e, tile, lambda neighbour: left(row, k(neighbour)), count)]
+
+        column = right_fragment(e, tile, lambda neighbour, lane: right(k(neighbour), lane))
+        return tile.step(map(fragment, rows), [[column]], sums)
+
+    def innermost(outer: Indices, sums: Values) -> Values:
+        def trip(at: Index, sums: Values) -> Values:
+            if each_trip:
+                each_trip((*outer, at))
+            with e.lanes(tile.columns):
+                for number in range(unroll):
+                    sums = step(outer, at * unroll + number, Index.of(tile.depth), sums)
+            return sums
+
+        def last(_: Index, sums: Values) -> Values:
+            with e.lanes(tile.columns):
+                return step(outer, steps, rest, sums)
+
+        sums = fold(e, steps // unroll, sums, trip)
+        return fold(e, rest.ceildiv(tile.depth), sums, last) if rest != ZERO else sums
+
+    sums = fold_nest(e, depth[:-1], [_zeros(e, tile)] * len(rows), innermost)
+    return list(map(tile.finish, sums)) if isinstance(tile, DotTile) and tile.finish else sums
 
 
 @dataclass(frozen=True)
@@ -117,11 +137,19 @@ class RowTiles:
             exists = e.compare("slt", row - first, height)
             return e.bind(same("arith.select", exists, e.index(row), e.index(first)), self.count)
 
+        def padded(rows: list[Index]) -> Values:
+            return [*sums(rows), *[_zeros(e, self.tile)] * (tall - len(rows))]
+
         def short() -> Values:
             rows = [first + row for row in range(tall - 1)]
-            if self.count.constant is None:
-                rows[1:] = map(or_first, rows[1:])
-            return [*sums(rows), _zeros(e, self.tile)]
+            if self.count.constant is not None:
+                return padded(rows)
+
+            def several() -> Values:
+                return padded([first, *map(or_first, rows[1:])])
+
+            # One row is a language model's next token, which should only wait for memory.
+            return branch(e, e.compare("eq", height, 1), lambda: padded([first]), several, types)
 
         is_tall = e.compare("eq", height, tall)
         types = [ir.VectorType.get([self.tile.columns], self.tile.accumulator)] * tall

@@ -1,0 +1,132 @@
+"""The `precision` option: choose the layers, narrow each weight once, and record what was done."""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import arith
+
+from flowir.ir import Pass, ancestors, erase_dead_ops
+from flowir.ir.layers import layer_of
+from flowir.options import Precision
+from flowir.passes.input.fold.constants import tensor_constant
+from flowir.passes.input.precision.layers import Lookup, Product, find_layers
+from flowir.passes.input.precision.report import Row, record_rows
+from flowir.passes.input.precision.weights import BITS, Narrowed, narrowed
+from flowir.support.dtypes import numpy_dtype, type_name
+
+Layer = Product | Lookup
+
+
+@dataclass(frozen=True)
+class LowerPrecision(Pass, flag="input-lower-precision"):
+    """Let products work on narrower numbers, and list each layer in the module's `flowir.layers`.
+
+    `bf16` rounds both factors and sums in f32. `int8` and `int4` store constant factors and
+    embedding tables in groups of 32 with a scale each, and quantize the other factor to int8 in the
+    same groups at run time. Layers with equal weights share them, and so share their precision.
+    """
+
+    precision: Precision = field(default="f32", metadata={"help": "what products may use"})
+    full_precision: tuple[str, ...] = field(
+        default=(), metadata={"help": "glob patterns of the layers to leave alone"}
+    )
+
+    def run(self, op: ir.Operation) -> None:
+        if self.precision == "f32":
+            return
+        layers = find_layers(op)
+        names = {layer.op: _name(layer) for layer in layers}
+        for pattern in self.full_precision:
+            if not any(_matches(name, pattern) for name in names.values()):
+                warnings.warn(f"full_precision: no layer matches {pattern!r}", stacklevel=1)
+        rows: list[Row] = []
+        for tied in _by_weights(layers):
+            is_spared = any(
+                _matches(names[layer.op], pattern)
+                for layer in tied
+                for pattern in self.full_precision
+            )
+            rows += self._lower(tied, is_spared)
+        erase_dead_ops(op)
+        record_rows(op, rows)
+
+    def _lower(self, tied: list[Layer], is_spared: bool) -> list[Row]:
+        first, weights = tied[0], tied[0].weights
+        element = first.op.operands[getattr(first, "side", 0)].type.element_type
+        if self.precision == "bf16":
+            applies = isinstance(element, ir.F32Type) and any(isinstance(x, Product) for x in tied)
+        else:
+            applies = all(layer.can_group for layer in tied)
+        applies, stored = applies and not is_spared, None
+        if applies and weights is not None:
+            stored = narrowed(weights, self.precision)
+            applies = stored is not None
+        precision = self.precision if applies else type_name(numpy_dtype(element))
+        bytes = stored.bytes if stored else 0 if weights is None else weights.nbytes
+        error = stored.error if stored else 0.0
+        rows = [
+            Row(_name(layer), _kind(layer), precision, bytes * (layer is first), error)
+            for layer in tied
+        ]
+        if applies:
+            self._rewrite(tied, stored)
+        return rows
+
+    def _rewrite(self, tied: list[Layer], stored: Narrowed | None) -> None:
+        attributes: list[ir.Attribute] = []
+        for layer in tied:
+            function = next(op for op in ancestors(layer.op) if op.name == "func.func")
+            with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]), layer.op.location:
+                constants = [arith.ConstantOp(a.type, a).result for a in attributes]
+                if stored and not attributes:
+                    constants = self._constants(stored)
+                    attributes = [value.owner.attributes["value"] for value in constants]
+            numbers, scales = [*constants, None, None][:2]
+            with ir.InsertionPoint(layer.op), layer.op.location:
+                layer.rewrite(numbers, scales)
+
+    def _constants(self, stored: Narrowed) -> list[ir.Value]:
+        half = ir.BF16Type.get()
+        if stored.scales is None:
+            return [tensor_constant(stored.numbers, half)]
+        element = ir.IntegerType.get_signless(BITS[self.precision])
+        numbers = stored.numbers.view(numpy_dtype(element))
+        return [tensor_constant(numbers, element), tensor_constant(stored.scales, half)]
+
+
+def _name(layer: Layer) -> str | None:
+    return layer_of(layer.op) or layer_of(
+        layer.op.parent if isinstance(layer, Lookup) else layer.op
+    )
+
+
+def _kind(layer: Layer) -> str:
+    return "embedding" if isinstance(layer, Lookup) else "product"
+
+
+def _matches(name: str | None, pattern: str) -> bool:
+    """A pattern that names a module takes the layers inside it too."""
+    return any(fnmatchcase(name or "", pattern + inside) for inside in ("", "[./]*"))
+
+
+def _by_weights(layers: list[Layer]) -> list[list[Layer]]:
+    """Tied weights may be separate constants by now, since a small transpose is folded."""
+    groups: list[list[Layer]] = []
+    alike: dict[object, list[list[Layer]]] = defaultdict(list)
+    for layer in layers:
+        if (weights := layer.weights) is None:
+            groups.append([layer])
+            continue
+        candidates = alike[weights.shape, weights.dtype, weights.flat[:64].tobytes()]
+        tied = next((each for each in candidates if np.array_equal(each[0].weights, weights)), None)
+        if tied is None:
+            groups.append(tied := [])
+            candidates.append(tied)
+        tied.append(layer)
+    return groups

@@ -1,0 +1,93 @@
+"""The ops that turn floats into integers in groups, and back."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+from mlir.dialects import arith, math, tensor
+
+from flowir.ir import build
+from flowir.ir.slices import dynamic_part, static_part, tensor_type
+from flowir.ir.tensor_ops import empty, empty_like, filled, generic, pointwise, whole
+from flowir.kernel.arithmetic import converted
+from flowir.passes.input.precision.weights import GROUP
+
+_LARGEST = 127
+
+
+def weight(number: ir.Value, scale: ir.Value) -> ir.Value:
+    """The f32 that one of `Narrowed.numbers` stands for."""
+    single = ir.F32Type.get()
+    middle = build.constant(1 << (number.type.width - 1), single)
+    return arith.mulf(arith.subf(arith.uitofp(single, number), middle), converted(scale, single))
+
+
+def dequantized_weights(numbers: ir.Value, scales: ir.Value) -> ir.Value:
+    return pointwise([whole(numbers), whole(scales)], empty_like(numbers, ir.F32Type.get()), weight)
+
+
+def padded(
+    value: ir.Value,
+    low: Sequence[build.Size],
+    high: Sequence[build.Size],
+    padding: ir.Value,
+    shape: Sequence[int],
+) -> ir.Value:
+    type = ir.RankedTensorType.get(shape, padding.type)
+    amounts = dynamic_part(low), dynamic_part(high), static_part(low), static_part(high)
+    op = tensor.PadOp(type, value, *amounts)
+    with ir.InsertionPoint(op.regions[0].blocks.append(*[ir.IndexType.get()] * len(shape))):
+        tensor.YieldOp(padding)
+    return op.result
+
+
+def _in_groups(value: ir.Value, axis: int) -> ir.Value:
+    """`value` with `axis` split in two, the second of which is a group. Zeros fill the last."""
+    shape, rank, element = list(value.type.shape), value.type.rank, value.type.element_type
+    sizes = build.dims(value)
+    if lack := -shape[axis] % GROUP:
+        shape[axis] += lack
+        high = [lack * (other == axis) for other in range(rank)]
+        value = padded(value, [0] * rank, high, build.constant(0, element), shape)
+    sizes[axis : axis + 1] = [shape[axis] // GROUP, GROUP]
+    axes = [[n, n + 1] if n == axis else [n + (n > axis)] for n in range(rank)]
+    type = tensor_type(sizes, element)
+    return tensor.expand_shape(type, value, axes, dynamic_part(sizes), static_part(sizes))
+
+
+def requantized(value: ir.Value, axis: int) -> ir.Value:
+    """`value` in f32 after a trip through int8, with `axis` moved to the end and split in groups.
+
+    A group with a NaN or an infinity has that as its scale and zeros as its numbers, so all of its
+    elements become NaN.
+    """
+    single, word, byte = ir.F32Type.get(), *map(ir.IntegerType.get_signless, (32, 8))
+    groups = _in_groups(value, axis)
+    rank = groups.type.rank
+    order = [*(n for n in range(rank) if n not in (axis, axis + 1)), axis, axis + 1]
+    source = groups, tuple(map(order.index, range(rank)))
+    sizes = [build.dim(groups, n) for n in order]
+
+    def larger(element: ir.Value, held: ir.Value) -> ir.Value:
+        # As integers, magnitudes keep their order, and a NaN is above them all.
+        return arith.maxsi(held, arith.bitcast(word, math.absf(converted(element, single))))
+
+    def quantize(element: ir.Value, scale: ir.Value) -> ir.Value:
+        inverse = arith.divf(build.constant(1, single), scale)
+        level = math.roundeven(arith.mulf(converted(element, single), inverse))
+        fits = arith.cmpf(
+            arith.CmpFPredicate.OLE, math.absf(level), build.constant(_LARGEST, single)
+        )
+        return arith.fptosi(byte, arith.select(fits, level, build.constant(0, single)))
+
+    (largest,) = generic([source], [whole(filled(empty(sizes[:-1], word), 0))], larger)
+    scales = pointwise(
+        [whole(largest)],
+        empty(sizes[:-1], single),
+        lambda bits: arith.mulf(arith.bitcast(single, bits), build.constant(1 / _LARGEST, single)),
+    )
+    numbers = pointwise([source, whole(scales)], empty(sizes, byte), quantize)
+    return pointwise(
+        [whole(numbers), whole(scales)],
+        empty(sizes, single),
+        lambda number, scale: arith.mulf(arith.sitofp(single, number), scale),
+    )

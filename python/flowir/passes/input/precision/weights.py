@@ -1,0 +1,71 @@
+"""Weights as bf16, or as integers in groups with a scale each. This is all NumPy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowir.interpreter import Array
+from flowir.support.dtypes import numpy_dtype
+
+GROUP = 32
+BITS = {"int8": 8, "int4": 4}
+_BLOCK = 1 << 17
+"""Elements to work on at a time, which stay in the cache."""
+
+
+@dataclass(frozen=True)
+class Narrowed:
+    numbers: Array
+    """bf16, or unsigned bytes whose last axis is a group and whose middle value stands for 0."""
+    scales: Array | None
+    bytes: int
+    error: float
+    """The norm of what was lost, over the norm of the weights."""
+
+
+def narrowed(weights: Array, precision: str) -> Narrowed | None:
+    """Groups run along the last axis, which zeros fill up. None if a result would not be finite."""
+    *outer, length = weights.shape
+    rows, half = weights.reshape(-1, length), numpy_dtype("bf16")
+    bits, groups = BITS.get(precision, 16), -(-length // GROUP)
+    is_grouped = precision in BITS
+    width = groups * GROUP if is_grouped else length
+    numbers = np.empty((len(rows), width), np.uint8 if is_grouped else half)
+    scales = np.empty((len(rows), groups * is_grouped), half)
+    lost, total, step = 0.0, 0.0, _BLOCK // width + 1
+    with np.errstate(all="ignore"):
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            block = np.zeros(numbers[part].shape, np.float32)
+            block[:, :length] = rows[part]
+            if is_grouped:
+                kept = _quantize(block, bits, numbers[part], scales[part])
+            else:
+                numbers[part] = block
+                kept = numbers[part].astype(np.float32)
+            lost, total = lost + _squares(kept - block), total + _squares(block)
+    if not np.isfinite(lost):
+        return None
+    error, bytes = float(np.sqrt(lost / total)) if total else 0.0, numbers.size * bits // 8
+    if not is_grouped:
+        return Narrowed(numbers.reshape(weights.shape), None, bytes, error)
+    shaped = numbers.reshape(*outer, groups, GROUP), scales.reshape(*outer, groups)
+    return Narrowed(*shaped, bytes + scales.nbytes, error)
+
+
+def _squares(block: Array) -> float:
+    total = float(np.vdot(block, block))
+    return total if 0 < total < np.inf else float(np.square(block, dtype=np.float64).sum())
+
+
+def _quantize(block: Array, bits: int, numbers: Array, scales: Array) -> Array:
+    """Fill `numbers` and `scales`, and return what they stand for."""
+    groups, middle = block.reshape(-1, GROUP), 1 << (bits - 1)
+    place = np.abs(groups).argmax(1)[:, None]
+    # There is one more level below zero than above it, and the largest weight takes it.
+    scale = (np.take_along_axis(groups, place, 1) / -middle).astype(scales.dtype)
+    scales[...] = scale.reshape(scales.shape)
+    step = scale.astype(np.float32)
+    levels = np.rint(groups / np.where(step == 0, 1, step)).clip(-middle, middle - 1)
+    numbers[...] = (levels + middle).reshape(numbers.shape)
+    return np.asarray((levels * step).reshape(block.shape))

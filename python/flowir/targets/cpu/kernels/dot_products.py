@@ -1,0 +1,211 @@
+"""Instructions that add several products to each 32-bit lane, and the tiles made of them.
+
+A fragment is a vector of 32-bit words, each of which holds a step's neighbours along the depth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import llvm, vector
+
+from flowir.analysis.contractions import Factor
+from flowir.ir import build
+from flowir.kernel.arithmetic import Values, create, multiply_add, same
+from flowir.kernel.register_tile import RegisterTile
+from flowir.targets.host.machine import Machine
+
+Kind = Literal["u8", "s8", "s16", "bf16"]
+LARGEST_SHORT = 2**15 - 1
+
+
+@dataclass(frozen=True)
+class DotProduct:
+    """One instruction. Its two factors may come in either order."""
+
+    feature: str
+    bytes: int
+    kinds: tuple[Kind, Kind]
+    intrinsic: str
+    form: Literal["accumulates", "sums", "saturates"] = "accumulates"
+    """Whether it adds to the lanes itself, gives sums of pairs, or gives them in 16 bits."""
+
+
+_MADD = {64: "x86.avx512.pmaddw.d.512", 32: "x86.avx2.pmadd.wd", 16: "x86.sse2.pmadd.wd"}
+# The fastest first. AMX and i8mm, which give a block of sums, need `sums_per_instruction` too.
+DOT_PRODUCTS = (
+    DotProduct("avx512vnni", 64, ("u8", "s8"), "x86.avx512.vpdpbusd.512"),
+    DotProduct("avxvnni", 32, ("u8", "s8"), "x86.avx512.vpdpbusd.256"),
+    DotProduct("avx512vnni", 64, ("s16", "s16"), "x86.avx512.vpdpwssd.512"),
+    DotProduct("avxvnni", 32, ("s16", "s16"), "x86.avx512.vpdpwssd.256"),
+    DotProduct("avx512bw", 64, ("u8", "s8"), "x86.avx512.pmaddubs.w.512", "saturates"),
+    DotProduct("avx2", 32, ("u8", "s8"), "x86.avx2.pmadd.ub.sw", "saturates"),
+    DotProduct("ssse3", 16, ("u8", "s8"), "x86.ssse3.pmadd.ub.sw.128", "saturates"),
+    DotProduct("avx512bw", 64, ("s16", "s16"), _MADD[64], "sums"),
+    DotProduct("avx2", 32, ("s16", "s16"), _MADD[32], "sums"),
+    DotProduct("sse2", 16, ("s16", "s16"), _MADD[16], "sums"),
+    DotProduct("avx512bf16", 64, ("bf16", "bf16"), "x86.avx512bf16.dpbf16ps.512"),
+    DotProduct("dotprod", 16, ("s8", "s8"), "aarch64.neon.sdot"),
+    DotProduct("dotprod", 16, ("u8", "u8"), "aarch64.neon.udot"),
+)
+
+
+@dataclass(frozen=True)
+class DotTile(RegisterTile):
+    needs_small_pairs: bool = False
+    """Whether it is exact only because of what the right factor's `Packing` promises."""
+    recentres: bool = False
+    """Whether it takes an unsigned right factor less 128, which its zero point makes up for."""
+    finish: Callable[[ir.Value], ir.Value] | None = None
+    """From what the steps have left in a row's registers to its sums."""
+
+
+def dot_tile(
+    machine: Machine,
+    plain: RegisterTile,
+    left: Factor[Any],
+    right: Factor[Any],
+    *,
+    small_pairs: bool = False,
+    group: int | None = None,
+    portable: bool = False,
+) -> DotTile | None:
+    """The fastest exact tile of the size of `plain` for the numbers of two factors, if any.
+
+    With `group`, its sums are integers of that many products, whatever `plain` sums in.
+    """
+    integer = ir.IntegerType.get_signless(32)
+    accumulator = integer if group else plain.accumulator
+    for dot, kinds, is_swapped in _candidates(machine):
+        if dot.bytes > 4 * plain.columns:
+            continue
+        recentres = bool(group) and kinds == ("s8", "s8") and _fits(right, "u8")
+        recentres = recentres and not _fits(right, "s8")
+        if not _fits(left, kinds[0]) or not (recentres or _fits(right, kinds[1])):
+            continue
+        if accumulator != (ir.F32Type.get() if "bf16" in kinds else integer):
+            continue
+        largest = _largest(left) * _largest(right) if dot.form == "saturates" else 0
+        needs_small_pairs = 2 * largest > LARGEST_SHORT
+        if needs_small_pairs and not (small_pairs and kinds[1] == "s8"):
+            continue
+        # Half of a group's products fall in each 16-bit lane.
+        stays_short = not portable and 0 < largest * (group or 0) // 2 <= LARGEST_SHORT
+        native = partial(_native, dot, is_swapped, stays_short)
+        types = [_element(kind) for kind in kinds]
+        return DotTile(
+            *types,
+            accumulator,
+            plain.rows,
+            plain.columns,
+            32 // types[0].width,
+            partial(_portable, kinds) if portable else native,
+            needs_small_pairs=needs_small_pairs,
+            recentres=recentres,
+            finish=partial(_by_registers, dot, partial(_add_pairs, dot)) if stays_short else None,
+        )
+    return None
+
+
+def has_small_pairs(weights: np.ndarray) -> bool:
+    """Whether `vpmaddubsw` cannot saturate on signed bytes, paired along their last axis."""
+    pairs = weights[..., :-1:2].astype(np.int16) + weights[..., 1::2]
+    return bool(np.abs(pairs).max(initial=0) <= LARGEST_SHORT // 255)
+
+
+def _candidates(machine: Machine) -> Iterator[tuple[DotProduct, tuple[Kind, Kind], bool]]:
+    for dot in DOT_PRODUCTS:
+        if dot.feature in machine.features:
+            yield dot, dot.kinds, False
+            yield dot, (dot.kinds[1], dot.kinds[0]), True
+
+
+def _element(kind: Kind) -> ir.Type:
+    return ir.BF16Type.get() if kind == "bf16" else ir.IntegerType.get_signless(int(kind[1:]))
+
+
+def _fits(factor: Factor[Any], kind: Kind) -> bool:
+    type = factor.number.type
+    if kind == "bf16" or not isinstance(type, ir.IntegerType):
+        return bool(type == _element(kind))
+    if kind == "u8":
+        return factor.is_unsigned and type.width <= 8
+    return bool(type.width + factor.is_unsigned <= _element(kind).width)
+
+
+def _largest(factor: Factor[Any]) -> int:
+    width = int(factor.number.type.width)
+    return (1 << width) - 1 if factor.is_unsigned else 1 << (width - 1)
+
+
+def reinterpreted(value: ir.Value, element: ir.Type) -> ir.Value:
+    """The bits of a vector, as elements of another width."""
+    count = value.type.shape[0] * value.type.element_type.width // element.width
+    type = ir.VectorType.get([count], element)
+    return value if value.type == type else create("vector.bitcast", type, value)
+
+
+def _call(intrinsic: str, type: ir.Type, *operands: ir.Value) -> ir.Value:
+    return llvm.CallIntrinsicOp(type, f"llvm.{intrinsic}", operands, [], []).results[0]
+
+
+def _by_registers(dot: DotProduct, body: Callable[..., ir.Value], *rows: ir.Value) -> ir.Value:
+    """An intrinsic takes one register, and a row of a tile is several."""
+    (width,), lanes = rows[0].type.shape, dot.bytes // 4
+    pieces = [
+        body(*(vector.shuffle(row, row, list(range(at, at + lanes))) for row in rows))
+        for at in range(0, width, lanes)
+    ]
+    while len(pieces) > 1:
+        both = list(range(2 * pieces[0].type.shape[0]))
+        pieces = [vector.shuffle(*pair, both) for pair in zip(pieces[::2], pieces[1::2])]
+    return pieces[0]
+
+
+def _add_pairs(dot: DotProduct, words: ir.Value) -> ir.Value:
+    shorts = reinterpreted(words, _element("s16"))
+    return _call(_MADD[dot.bytes], words.type, shorts, build.constant(1, shorts.type))
+
+
+def _native(
+    dot: DotProduct, is_swapped: bool, stays_short: bool, left: Values, right: Values, sums: Values
+) -> Values:
+    def step(total: ir.Value, *words: ir.Value) -> ir.Value:
+        factors = [reinterpreted(word, _element(kind)) for word, kind in zip(words, dot.kinds)]
+        if dot.form == "accumulates":
+            return _call(dot.intrinsic, total.type, total, *factors)
+        if dot.form == "sums":
+            return same("arith.addi", total, _call(dot.intrinsic, total.type, *factors))
+        shorts, word = reinterpreted(total, _element("s16")), total.type.element_type
+        pairs = _call(dot.intrinsic, shorts.type, *factors)
+        if stays_short:
+            return reinterpreted(same("arith.addi", shorts, pairs), word)
+        return same("arith.addi", total, _add_pairs(dot, reinterpreted(pairs, word)))
+
+    factors = [*right, *left] if is_swapped else [*left, *right]
+    return [_by_registers(dot, step, *sums, *factors)]
+
+
+def _portable(kinds: tuple[Kind, Kind], left: Values, right: Values, sums: Values) -> Values:
+    """The same sums from the same fragments, in ops that every CPU has."""
+    (total,), width = sums, _element(kinds[0]).width
+
+    def number(words: ir.Value, kind: Kind, place: int) -> ir.Value:
+        def shifted(name: str, value: ir.Value, bits: int) -> ir.Value:
+            return same(name, value, build.constant(bits, value.type))
+
+        top = shifted("arith.shli", words, 32 - width * (place + 1))
+        low = shifted("arith.shrsi" if kind[0] == "s" else "arith.shrui", top, 32 - width)
+        if kind == "bf16":
+            return create("arith.bitcast", total.type, shifted("arith.shli", low, width))
+        return low
+
+    for place in range(32 // width):
+        factors = number(left[0], kinds[0], place), number(right[0], kinds[1], place)
+        total = multiply_add(*factors, total, fused=False)
+    return [total]

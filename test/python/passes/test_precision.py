@@ -1,0 +1,165 @@
+"""`precision=` and `full_precision=`, and integers under a byte, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from cpu_programs import Program, normal, whole_numbers
+
+import flowir
+from flowir.cli.compile import main as flowir_compile
+
+BF16 = ml_dtypes.bfloat16
+# Rounding to n bits in groups of 32 normal numbers loses about 1.4 / 2**n of their norm.
+TOLERANCES = {"bf16": 0.004, "int8": 0.011, "int4": 0.11}
+
+
+def error(actual, expected):
+    return np.linalg.norm(actual.astype(np.float32) - expected) / np.linalg.norm(expected)
+
+
+def linear(p, x, weights, name="layer"):
+    y = p.named(x.array @ weights.array, "matmul", [x, weights])
+    p.lines[-1] += f' loc("{name}")'
+    return y
+
+
+def compiled(p, *results, **options):
+    executable = flowir.compile(p.text(*results), threads=2, **options)
+    with flowir.runtime.checking():
+        return executable, executable(*(value.array for value in p.arguments))
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+def test_products_and_convolutions(precision):
+    p = Program()
+    products = [
+        linear(p, p.argument(normal(rows, depth)), p.constant(normal(depth, columns)))
+        for rows, depth, columns in [(1, 64, 128), (31, 45, 20), (5, 32, 1)]
+    ]
+    image, filters = p.argument(normal(1, 40, 5, 5)), p.constant(normal(16, 40, 2, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(image.array, (2, 2), (2, 3))
+    sums = np.einsum("nchwij,fcij->nfhw", windows, filters.array)
+    results = [*products, p.named(sums, "conv_2d_nchw_fchw", [image, filters])]
+    for actual, expected in zip(compiled(p, *results, precision=precision)[1], results):
+        few = 3 if expected.array.size < 10 else 1
+        assert 0 < error(actual, expected.array) < few * TOLERANCES[precision]
+
+
+def test_bf16_rounds_the_factors_and_sums_in_f32():
+    p = Program()
+    x, w = p.argument(normal(4, 33)), p.constant(normal(33, 16))
+    _, actual = compiled(p, linear(p, x, w), precision="bf16")
+    rounded = [value.array.astype(BF16).astype(np.float64) for value in (x, w)]
+    np.testing.assert_allclose(actual, rounded[0] @ rounded[1], atol=1e-5)
+
+
+def test_zeros_nans_and_infinities_at_any_number_of_rows():
+    p, weights = Program(dynamic=True), normal(40, 16)
+    weights[:, 3] = 0
+    y = linear(p, p.argument(normal(7, 40)), p.constant(weights))
+    executable = flowir.compile(p.text(y), precision="int8")
+    x = normal(7, 40)
+    x[1], x[2, 5], x[3, 39], x[4] = 0, np.nan, -np.inf, 1e-44
+    for rows in (1, 5, 7):
+        sizes = [np.zeros((size, 0), np.int8) for size in (rows, 16)]
+        actual = executable(x[:rows], *sizes)
+        assert error(actual[0], x[0] @ weights) < 0.02 and actual[0, 3] == 0
+    assert np.isnan(actual[2:4]).all() and not actual[[1, 4]].any()
+    assert error(actual[5:], x[5:] @ weights) < 0.02
+
+
+def tied_model():
+    p = Program()
+    tokens, table = p.argument(np.array([3, 599, 0])), p.constant(normal(600, 256))
+    body = f"""%i = arith.index_cast %a : i64 to index
+        %j = linalg.index 1 : index
+        %r = tensor.extract {table.name}[%i, %j] : {table.type} loc("embed")"""
+    rows = p.generic(table.array[tokens.array], "i->ij", [tokens], body)
+    body = "%t = arith.mulf %a, %b : f32\n%r = arith.addf %out, %t : f32"
+    logits = p.generic(rows.array @ table.array.T, "mk,nk->mn", [rows, table], body)
+    p.lines[-1] += ' loc("lm_head")'
+    return p, rows, logits
+
+
+@pytest.mark.parametrize(("precision", "bits"), [("bf16", 16), ("int8", 8.5), ("int4", 4.5)])
+def test_tied_weights_are_stored_once(precision, bits, tmp_path):
+    p, rows, logits = tied_model()
+    executable, actual = compiled(p, rows, logits, precision=precision)
+    assert error(actual[0], rows.array) < TOLERANCES[precision]
+    assert error(actual[1], logits.array) < 1.5 * TOLERANCES[precision]
+    layers, size = executable.report()["layers"], 600 * 256 * bits / 8
+    assert [(row["layer"], row["precision"], row["bytes"]) for row in layers] == [
+        ("embed", precision, size),
+        ("lm_head", precision, 0),
+    ]
+    assert layers[0]["weight_error"] == pytest.approx(error(actual[0], rows.array), rel=0.2)
+    executable.save(tmp_path / "model.flowir")
+    assert (tmp_path / "model.flowir").stat().st_size < 1.1 * size + 50_000
+    with pytest.raises(flowir.ExecutionError, match="out of range"):
+        executable(np.array([0, 600, 0]))  # It would be inside the last panel's padding.
+
+
+def two_layers():
+    p = Program()
+    x, endless = p.argument(whole_numbers(2, 32)), normal(32, 16)
+    endless[0, 0] = np.inf
+    names = {"block.0.up": whole_numbers(32, 16), "head": normal(32, 24), "endless": endless}
+    with np.errstate(invalid="ignore"):
+        return p, [linear(p, x, p.constant(weights), name) for name, weights in names.items()]
+
+
+def test_layers_that_are_left_alone():
+    p, results = two_layers()
+    with pytest.warns(UserWarning, match="no layer matches 'haed'"):
+        options = {"precision": "int4", "full_precision": ["block.?", "haed"]}
+        executable, actual = compiled(p, *results, **options)
+    np.testing.assert_array_equal(actual[0], results[0].array)
+    np.testing.assert_allclose(actual[2], results[2].array, atol=1e-5)
+    precisions = {row["layer"]: row["precision"] for row in executable.report()["layers"]}
+    assert precisions == {"block.0.up": "f32", "head": "int4", "endless": "f32"}
+
+
+def test_flags_and_bad_options(tmp_path):
+    p, results = two_layers()
+    source, artifact = tmp_path / "a.mlir", tmp_path / "a.flowir"
+    source.write_text(p.text(*results))
+    flags = ["--precision=int8", "--full-precision=head,endless", "-o", str(artifact)]
+    assert not flowir_compile([str(source), *flags])
+    rows = flowir.load(artifact).report()["layers"]
+    assert [row["precision"] for row in rows] == ["int8", "f32", "f32"]
+    with pytest.raises(ValueError, match="precision must be one of"):
+        flowir.compile(source, precision="int3")
+    with pytest.raises(TypeError, match="full_precision must be a list"):
+        flowir.compile(source, full_precision="head")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BF16])
+def test_weights_of_16_bits_stay_so(dtype, tmp_path):
+    p = Program()
+    x, narrow = p.argument(whole_numbers(2, 256)), p.constant(whole_numbers(512, 256, dtype=dtype))
+    body = f"%r = arith.extf %a : {narrow.element} to f32"
+    wide = p.generic(narrow.array.T.astype(np.float32), "nk->kn", [narrow], body)
+    y = linear(p, x, wide)
+    executable, actual = compiled(p, y)
+    np.testing.assert_array_equal(actual, y.array)
+    executable.save(tmp_path / "model.flowir")
+    assert (tmp_path / "model.flowir").stat().st_size < 1.2 * narrow.array.nbytes
+    assert executable.report()["functions"]["main"]["dispatches"] == 1
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(4, ml_dtypes.int4), (2, ml_dtypes.int2)])
+def test_integers_under_a_byte(bits, dtype, tmp_path):
+    p, half, random = Program(), 1 << (bits - 1), np.random.default_rng(bits)
+    numbers = random.integers(-half, half, (1001, 255)), random.integers(-half, half, (1001, 255))
+    x, constant = p.argument(numbers[0].astype(dtype)), p.constant(numbers[1].astype(dtype))
+    wrapped = (sum(numbers) + half) % (2 * half) - half
+    body = f"%r = arith.addi %a, %b : i{bits}"
+    total = p.generic(wrapped.astype(dtype), "ij,ij->ij", [x, constant], body)
+    body = f"%r = arith.extui %a : i{bits} to i32"
+    unsigned = p.generic((wrapped % (2 * half)).astype(np.int32), "ij->ij", [total], body)
+    executable, actual = compiled(p, total, unsigned)
+    assert actual[0].dtype == dtype
+    np.testing.assert_array_equal(actual[0].astype(int), wrapped)
+    np.testing.assert_array_equal(actual[1], unsigned.array)
+    executable.save(tmp_path / "model.flowir")
+    assert (tmp_path / "model.flowir").stat().st_size < wrapped.size * bits / 8 + 40_000

@@ -1,0 +1,144 @@
+"""Every dot-product tile, in its portable form on this CPU and in assembly for its own."""
+
+import re
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import pytest
+from cpu_programs import Program, normal, whole_numbers
+from mlir import ir
+
+import flowir
+from flowir.compilation import Compilation
+from flowir.compiler import build
+from flowir.ir import new_context, run_pipeline
+from flowir.options import CompileOptions
+from flowir.pipelines import phases_between
+from flowir.support.progress import Progress
+from flowir.targets.cpu import GenerateCpuKernels
+from flowir.targets.host.machine import Machine
+
+HOST = Machine.named(None)
+
+
+def for_another_cpu(text, cpu, **options):
+    """With the layouts and tiles of `cpu`, and its own instructions if this CPU has them."""
+    module, machine = ir.Module.parse(text, new_context()), Machine.named(cpu)
+    early = phases_between(CompileOptions(cpu=cpu, threads=2, **options), "input", "buffers")
+    portable = not set(machine.features) <= set(HOST.features)
+    with module.context, ir.Location.unknown():
+        run_pipeline(module, [*early.values(), GenerateCpuKernels(portable=portable)])
+        replace(HOST, threads=2).record(module.operation)
+    return build(module, CompileOptions(threads=2), start="memory")
+
+
+def assembly(text, cpu, **options):
+    compilation = Compilation(text, CompileOptions(cpu=cpu, **options), Progress())
+    artifact = compilation.artifact("assembly")
+    return b"".join(artifact.objects).decode(), artifact.features
+
+
+def extremes(dtype, *shape):
+    """Mostly the ends of the range, where a sum of two products overflows 16 bits."""
+    info, random = np.iinfo(dtype), np.random.default_rng(shape)
+    numbers = random.integers(info.min, info.max + 1, shape)
+    return np.where(
+        random.random(shape) < 0.5, random.choice([info.min, info.max], shape), numbers
+    ).astype(dtype)
+
+
+def product(p, left, right, is_constant=True, subscripts="mk,kn->mn", expected=None):
+    def stored(array):
+        return array.view(np.int8) if array.dtype == np.uint8 else array
+
+    a, b = p.argument(stored(left)), (p.constant if is_constant else p.argument)(stored(right))
+    is_float = left.dtype == ml_dtypes.bfloat16
+    wide, element, kind = (np.float32, "f32", "f") if is_float else (np.int32, "i32", "i")
+    casts = [
+        "extf" if is_float else "extui" if x.dtype == np.uint8 else "extsi" for x in (left, right)
+    ]
+    body = f"""%x = arith.{casts[0]} %a : {a.element} to {element}
+        %y = arith.{casts[1]} %b : {b.element} to {element}
+        %t = arith.mul{kind} %x, %y : {element}
+        %r = arith.add{kind} %out, %t : {element}"""
+    if expected is None:
+        expected = np.einsum(subscripts, left.astype(wide), right.astype(wide))
+    return p.generic(expected, subscripts, [a, b], body)
+
+
+def check(p, results, cpu):
+    executable = for_another_cpu(p.text(*results), cpu)
+    with flowir.runtime.checking():
+        actual = executable(*(value.array for value in p.arguments))
+    for got, value in zip(actual, results, strict=True):
+        np.testing.assert_array_equal(got, value.array)
+
+
+@pytest.mark.parametrize(
+    "cpu", ["x86-64", "x86-64-v3", "x86-64-v4", "alderlake", "znver4", "neoverse-n1"]
+)
+def test_integer_sums_are_exact(cpu):
+    p, u8, s8 = Program(), np.uint8, np.int8
+    small_pairs = extremes(s8, 24, 64) // 2
+    results = [
+        product(p, extremes(u8, 7, 23), extremes(s8, 23, 70)),
+        product(p, extremes(s8, 32, 8), extremes(s8, 8, 64)),
+        product(p, extremes(u8, 2, 24), small_pairs),
+        product(p, extremes(u8, 3, 9), extremes(u8, 9, 19), is_constant=False),
+    ]
+    check(p, results, cpu)
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "znver4"])
+def test_sizes_from_run_time_and_bf16(cpu):
+    p, half = Program(dynamic=True), ml_dtypes.bfloat16
+    left = whole_numbers(7, 9, dtype=half)
+    left[3, 0] = np.inf  # It must not reach the row before, through the last step's padding.
+    right = np.abs(whole_numbers(9, 20, dtype=half)) + half(1)
+    results = [
+        product(p, extremes(np.int8, 1, 14), extremes(np.uint8, 5, 14), False, "mk,nk->mn"),
+        product(p, left, right),
+    ]
+    check(p, results, cpu)
+
+
+def linear():
+    p = Program()
+    x, w = p.argument(normal(3, 40)), p.constant(normal(40, 70))
+    y = p.named(x.array @ w.array, "matmul", [x, w])
+    return p.text(y), x.array, y.array
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_all_cpus_agree_on_groups(precision):
+    text, x, expected = linear()
+    cpus = "x86-64-v3", "znver4", "neoverse-n1", "aarch64"
+    first, *others = (for_another_cpu(text, cpu, precision=precision)(x) for cpu in cpus)
+    tolerance = {"int8": 0.01, "int4": 0.1}[precision]
+    assert np.linalg.norm(first - expected) < tolerance * np.linalg.norm(expected)
+    for other in others:
+        np.testing.assert_allclose(other, first, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "precision", "instruction", "feature"),
+    [
+        ("cascadelake", "int8", r"vpdpbusd.*zmm", "avx512vnni"),
+        ("alderlake", "int8", r"vex}\s+vpdpbusd.*ymm", "avxvnni"),
+        ("znver5", "bf16", r"vdpbf16ps.*zmm", "avx512bf16"),
+        ("neoverse-n1", "int8", r"sdot", "dotprod"),
+        ("x86-64-v3", "int8", r"vpmaddwd.*ymm", "avx2"),
+        ("x86-64-v3", "int4", r"vpmaddubsw.*ymm", "avx2"),
+    ],
+)
+def test_a_named_cpu_gets_its_instruction(cpu, precision, instruction, feature):
+    code, features = assembly(linear()[0], cpu, precision=precision)
+    assert re.search(instruction, code) and feature in features
+
+
+@pytest.mark.parametrize(("divisor", "saturates"), [(1, False), (2, True)])
+def test_the_saturating_instruction_needs_small_pairs(divisor, saturates):
+    p = Program()
+    result = product(p, extremes(np.uint8, 2, 24), extremes(np.int8, 24, 16) // divisor)
+    assert ("vpmaddubsw" in assembly(p.text(result), "x86-64-v3")[0]) == saturates
