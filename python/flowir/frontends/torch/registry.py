@@ -39,6 +39,17 @@ def dtype_from_torch(dtype: torch.dtype) -> ops.DType:
     return _DTYPES[real]
 
 
+def named(names: str) -> list[Any]:
+    """The operators or overloads with these names, in either of PyTorch's two namespaces."""
+    found = []
+    for name in names.split():
+        packet, _, overload = name.partition(".")
+        packets = [getattr(space, packet) for space in (aten, prims) if hasattr(space, packet)]
+        found += [getattr(p, overload) for p in packets if overload in p.overloads()]
+        found += [] if overload else packets
+    return found
+
+
 class Table:
     """A decorator that files a function under operators, or under all overloads of a name."""
 

@@ -13,6 +13,7 @@ from flowir.frontends.torch.registry import (
     active_call,
     aten,
     dtype_from_torch,
+    named,
     prims,
     result_dtype,
     rule,
@@ -49,11 +50,15 @@ def _exact(body: ops.Operation) -> Callable[..., Tensor]:
 
 def _comparing(body: ops.Operation) -> Callable[..., Tensor]:
     def compare(a: Any, b: Any) -> Tensor:
-        fakes = [_example(fake) for fake in active_call.get().arguments]
-        dtype = dtype_from_torch(torch.result_type(*fakes))
+        dtype = compared_in()
         return _each(body, dtype, _rounded(a, dtype), _rounded(b, dtype))
 
     return compare
+
+
+def compared_in() -> ops.DType:
+    """The type in which the two arguments of the operator meet."""
+    return dtype_from_torch(torch.result_type(*map(_example, active_call.get().arguments)))
 
 
 def _example(fake: Any) -> Any:
@@ -61,10 +66,8 @@ def _example(fake: Any) -> Any:
 
 
 def _register(make: Callable[[ops.Operation], Any], bodies: dict[str, ops.Operation]) -> None:
-    """Each key has names of operators, in either of PyTorch's two namespaces."""
     for names, body in bodies.items():
-        spaces = [(space, name) for name in names.split() for space in (aten, prims)]
-        rule(*(getattr(space, name) for space, name in spaces if hasattr(space, name)))(make(body))
+        rule(*named(names))(make(body))
 
 
 def _sign(x: Scalar) -> Scalar:
@@ -75,7 +78,7 @@ def _signbit(x: Scalar) -> Scalar:
     return ops.copysign(1.0, x) < 0 if x.dtype.kind == "float" else x < 0
 
 
-def _hypot(a: Scalar, b: Scalar) -> Scalar:
+def hypot(a: Scalar, b: Scalar) -> Scalar:
     a, b = ops.absolute(a), ops.absolute(b)
     large, ratio = ops.maximum(a, b), ops.minimum(a, b) / ops.maximum(a, b)
     length = ops.where(ops.equal(large, 0), 0, large * ops.sqrt(1 + ratio * ratio))
@@ -127,7 +130,8 @@ _register(
         "leaky_relu": lambda x, slope: ops.where(x > 0, x, x * slope),
         "fmax": _ignoring_nan(ops.maximum),
         "fmin": _ignoring_nan(ops.minimum),
-        "hypot": _hypot,
+        "angle": lambda x: ops.where(ops.is_nan(x), x, (x < 0).to(x.dtype) * math.pi),
+        "hypot": hypot,
         "nextafter": _next_after,
         "bitwise_and __and__": ops.bitwise_and,
         "bitwise_or __or__": ops.bitwise_or,
