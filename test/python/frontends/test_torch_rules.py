@@ -1,7 +1,5 @@
 """PyTorch's operators give eager mode's results. The cases of a test share one compilation."""
 
-import math
-
 import pytest
 import torch
 import torch.nn.functional as F
