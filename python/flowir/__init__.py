@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from flowir import memory
     from flowir.compiler import compile
     from flowir.debug.interpret import interpret
-    from flowir.frontends import from_torch
+    from flowir.frontends import from_causal_lm, from_torch
     from flowir.schedule import Schedule
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "ScheduleError",
     "State",
     "compile",
+    "from_causal_lm",
     "from_torch",
     "interpret",
     "load",
@@ -34,6 +35,7 @@ __all__ = [
 # These are imported at first use, so that running an artifact never loads MLIR.
 _LAZY = {
     "compile": "compiler",
+    "from_causal_lm": "frontends",
     "from_torch": "frontends",
     "Schedule": "schedule",
     "interpret": "debug.interpret",

@@ -1,9 +1,9 @@
 """Ways into the compiler: MLIR in any form, PyTorch models and ONNX files."""
 
 from flowir.frontends.sources import load_module
-from flowir.frontends.torch.model import from_torch
+from flowir.frontends.torch.model import from_causal_lm, from_torch
 from flowir.frontends.torch_mlir.two_llvms import protect_our_llvm
 
-__all__ = ["from_torch", "load_module"]
+__all__ = ["from_causal_lm", "from_torch", "load_module"]
 
 protect_our_llvm()

@@ -20,6 +20,32 @@ def assert_same_calls(function, method, calls):
         np.testing.assert_allclose(function(*arguments), expected, rtol=1e-5, atol=1e-5)
 
 
+class Stream(torch.nn.Module):
+    """A causal convolution that keeps its input's tail, into a recurrent cell."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolution, self.cell = torch.nn.Conv1d(2, 4, 3), torch.nn.RNNCell(4, 5)
+        self.register_buffer("tail", normal(1, 2, 2))
+        self.register_buffer("hidden", torch.zeros(1, 5), persistent=False)
+        self.register_buffer("gain", torch.tensor(2.0))
+
+    def forward(self, chunk):
+        joined = torch.cat([self.tail, chunk * self.gain], 2)
+        self.tail.copy_(joined[..., -2:])
+        self.hidden = self.cell(self.convolution(joined).mean(2), self.hidden)
+        return self.hidden
+
+
+def test_buffers_that_change_are_state():
+    model, calls = Stream(), [(normal(1, 2, 6, seed=n),) for n in range(3)]
+    with pytest.raises(flowir.CompileError, match="stateful=True"):
+        flowir.from_torch(model, calls[0])
+    executable = flowir.compile(flowir.from_torch(model, calls[0], stateful=True), threads=1)
+    assert sorted(each["name"] for each in executable.report()["state"]) == ["hidden", "tail"]
+    assert_same_calls(executable, model, calls)
+
+
 def by_index(cache, rows, position):
     cache[1, :, position + torch.arange(2)] = rows
 

@@ -1,5 +1,6 @@
 """PyTorch models as sources. PyTorch itself is imported only when one is given."""
 
+import operator
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -43,6 +44,24 @@ def from_torch(
     if not is_exported_program(model):
         model = export(model, example_args, kwargs, dynamic_shapes)
     return import_programs({"main": model}, new_context(), stateful=stateful)
+
+
+def from_causal_lm(model: Any, max_length: int = 2048) -> ir.Module:
+    """A transformers decoder as a source for `flowir.compile`, with its cache as state.
+
+    `@main(input_ids)` takes `1 x n` tokens, appends them to the cache, which has room for
+    `max_length`, and gives the `1 x vocabulary` logits after the last one.
+    """
+    require("torch", "flowir.from_causal_lm", "torch")
+    if not isinstance(model, getattr(sys.modules.get("transformers"), "GenerationMixin", ())):
+        raise TypeError(
+            f"model must be a transformers model that generates, not {type(model).__name__}"
+        )
+    if isinstance(max_length, bool) or operator.index(max_length) < 1:
+        raise ValueError(f"max_length must be a positive integer, not {max_length!r}")
+    from flowir.frontends.torch.causal_lm import import_causal_lm
+
+    return import_causal_lm(model, int(max_length))
 
 
 def is_exported_program(source: object) -> bool:
