@@ -3,111 +3,47 @@
 The exit status is 1 if a case is wrong or crashes.
 """
 
-import pickle
 import sys
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-import onnx
-import onnxruntime
-from harness import CACHE, Record, Wrong, chosen, command_line, run_forked, shares
+from harness import Record, Wrong, chosen, command_line, run_forked, shares
+from onnx_cases import Case, cached_cases
+from onnx_variants import FORMS
 
 import flowir
 
-_NUMERIC = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
 
-
-@dataclass
-class Case:
-    model: bytes
-    inputs: list[np.ndarray]
-    outputs: list[np.ndarray]
-    rtol: float
-    atol: float
-    passes_in_onnxruntime: bool = False
-
-    def compare(self, results: Sequence[np.ndarray]) -> None:
-        if len(results) != len(self.outputs):
-            raise Wrong(f"{len(results)} results, not {len(self.outputs)}")
-        for got, want in zip(map(np.asarray, results), self.outputs):
-            if (got.dtype, got.shape) != (want.dtype, want.shape):
-                raise Wrong(f"{got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
-            same = got == want
-            if want.dtype.kind not in "biu":
-                wide = got.astype(np.float64), want.astype(np.float64)
-                same = np.isclose(*wide, self.rtol, self.atol, equal_nan=True)
-            if not same.all():
-                first = f"{got[~same][0]} for {want[~same][0]}"
-                raise Wrong(f"{(~same).sum()} of {same.size} elements differ, first {first}")
-
-
-def _as_array(value: object) -> np.ndarray | None:
-    if isinstance(value, onnx.TensorProto):
-        value = onnx.numpy_helper.to_array(value)
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.name in [*_NUMERIC, "bfloat16"]:
-        return np.asarray(value)
-    return None
-
-
-def _passes_in_onnxruntime(case: Case) -> bool:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    try:
-        session = onnxruntime.InferenceSession(case.model, options)
-        names = [each.name for each in session.get_inputs()]
-        case.compare(session.run(None, dict(zip(names, case.inputs))))
-    except Exception:  # ONNX Runtime's errors share no base class.
-        return False
-    return True
-
-
-def collect() -> dict[str, Case]:
-    """The cases whose inputs and outputs are all numeric tensors."""
-    from onnx.backend.test.case.node import collect_testcases
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        tests = collect_testcases(None)
-    cases = {}
-    for test in tests:
-        inputs, outputs = ([_as_array(value) for value in side] for side in test.data_sets[0])
-        declared = [*test.model.graph.input, *test.model.graph.output]
-        if all(each.type.HasField("tensor_type") for each in declared):
-            if all(array is not None for array in inputs + outputs):
-                case = Case(test.model.SerializeToString(), inputs, outputs, test.rtol, test.atol)
-                case.passes_in_onnxruntime = _passes_in_onnxruntime(case)
-                cases[test.name] = case
-    return cases
-
-
-def cached_cases() -> dict[str, Case]:
-    path = CACHE / f"onnx-{onnx.__version__}-{onnxruntime.__version__}.pickle"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps({name: vars(case) for name, case in collect().items()}))
-    return {name: Case(**fields) for name, fields in pickle.loads(path.read_bytes()).items()}
-
-
-def check(case: Case) -> None:
-    results = flowir.compile(case.model, threads=1)(*case.inputs)
-    case.compare(results if isinstance(results, tuple) else [results])
+def check(case: Case, form: str = "given", interprets: bool = False) -> None:
+    runs = list(FORMS[form](case))
+    model = runs[0][1].model
+    run = partial(flowir.interpret, model) if interprets else flowir.compile(model, threads=1)
+    for name, each in runs:
+        try:
+            results = run(*each.inputs)
+            each.compare(results if isinstance(results, tuple) else [results])
+        except (Wrong, flowir.ExecutionError) as error:
+            raise type(error)(f"{name}: {error}") from None
 
 
 def main() -> int:
     parser = command_line(__doc__, "test_reduce_*")
     parser.add_argument("--all", action="store_true", help="also what ONNX Runtime does not pass")
+    parser.add_argument("--form", choices=FORMS, default="given", help="make the cases harder")
+    parser.add_argument("--interpret", action="store_true", help="test only the importer")
     arguments = parser.parse_args()
 
-    cases, record = cached_cases(), Record("onnx")
+    cases = cached_cases()
+    record = Record(f"onnx-{arguments.form}" + "-interpreted" * arguments.interpret)
     names = [
         name
         for name, case in cases.items()
         if (case.passes_in_onnxruntime or arguments.all)
         and not (arguments.failed and name in record.passed)
     ]
-    for outcome in run_forked(chosen(names, arguments), lambda name: check(cases[name])):
+    for outcome in run_forked(
+        chosen(names, arguments),
+        lambda name: check(cases[name], arguments.form, arguments.interpret),
+    ):
         record.add(outcome)
     print(shares(record.outcomes))
     return record.exit_status
