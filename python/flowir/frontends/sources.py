@@ -40,7 +40,7 @@ def load_module(source: object, context: ir.Context) -> ir.Module:
     """Read `source` as a new, verified module in `context`. The source is left unchanged.
 
     A source is a path, MLIR text, text or bytecode as bytes, an `mlir.ir.Module`, a torch-mlir
-    module, an ONNX model (a path, bytes or a `ModelProto`), an `ExportedProgram` or its `.pt2` file.
+    module, an ONNX model (a path, bytes or a `ModelProto`), an `ExportedProgram` or a `.pt2` file.
     """
     prepare_context(context)
     if isinstance(source, ir.Module):
@@ -78,8 +78,7 @@ def _load_file(path: Path, context: ir.Context) -> ir.Module:
     try:
         with path.open("rb") as file:
             if path.suffix.lower() == ".onnx":
-                require("onnx", "reading an ONNX file", "onnx", "torch_mlir")
-                return load_through_torch_mlir(path, "onnx", name, context)
+                return _load_onnx(path, name, context)
             if path.suffix.lower() == ".pt2":
                 return load_program(path, name, context)
             # Pipes and empty files cannot be mapped, and MLIR opens only names in UTF-8.
@@ -125,7 +124,7 @@ def _load_mlir(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
         if find_spec("torch_mlir") is None:
             advice = f"the '{dialect}' dialect is read through torch-mlir: install flowir[torch]"
             raise CompileError(f"{error}\n{advice}") from None
-    return load_through_torch_mlir(_path_or_bytes(contents, name), "mlir", name, context)
+    return load_through_torch_mlir(_path_or_bytes(contents, name), name, context)
 
 
 def _torch_dialect_at(error: CompileError, contents: Buffer, context: ir.Context) -> str | None:
@@ -155,7 +154,7 @@ def _load_bytecode(contents: Buffer, name: str, context: ir.Context) -> ir.Modul
         if find_spec("torch_mlir") is None:
             raise CompileError(f"{cause}, or install flowir[torch] to read it through torch-mlir")
         try:
-            return load_through_torch_mlir(source, "mlir", name, context)
+            return load_through_torch_mlir(source, name, context)
         except CompileError as error:
             raise CompileError(f"{cause}. torch-mlir cannot read it either:\n{error}") from None
     try:

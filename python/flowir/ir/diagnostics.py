@@ -25,7 +25,8 @@ crashed_contexts: list[ir.Context] = []
 def file_position(location: ir.Location) -> str | None:
     """The first `file:line:col` inside a location, which may be named, fused or a call site."""
     # The bindings' own accessor aborts on a file name that is not UTF-8.
-    return _file_position(location).decode(errors="replace") or None
+    position = _file_position(location).decode(errors="replace")
+    return position.removesuffix(":0:0") or None  # A binary file has no lines.
 
 
 def message_of(diagnostic: ir.Diagnostic | ir.DiagnosticInfo) -> str:

@@ -15,12 +15,13 @@ from flowir.frontends import ops
 from flowir.frontends.onnx import declared, nodes
 from flowir.frontends.onnx.model import Damaged, Model, domain_of, opsets_of
 from flowir.frontends.onnx.registry import FOLDS, RULES, Node
+from flowir.frontends.onnx.rounding import Chains
 from flowir.frontends.onnx.values import MOST_FOLLOWED, Known, Value, as_tensor
 from flowir.frontends.ops import Refusals, Unsupported
 from flowir.frontends.ops.control import custom_op
+from flowir.frontends.ops.refusals import NO_RULE
 
 _DEEPEST_CALL = 64
-_NO_RULE = "FlowIR has no rule for it"
 
 
 class Refused(Exception):
@@ -43,6 +44,7 @@ class Scope:
     definition_of: str = ""
     """The op that errors name, inside ONNX's own definition of it."""
     depth: int = 0
+    chains: Chains = field(default_factory=Chains)
 
     def graph(self, graph: onnx.GraphProto, arguments: Sequence[Value]) -> list[Value]:
         inputs = declared.inputs_of(graph)
@@ -88,7 +90,7 @@ class Scope:
         except (Unsupported, Damaged) as error:
             reasons.append(str(error))
         except Refused:
-            reasons += [_NO_RULE] * self._is_custom(node)
+            reasons += [NO_RULE] * self._is_custom(node)
             for graph in nodes.subgraphs_of(node):
                 self._check_only(graph)
         except (CompileError, MemoryError, RecursionError):
@@ -142,7 +144,7 @@ class Scope:
         if self._is_custom(node):
             return []
         if key not in RULES and not nodes.has_body(schema):
-            return [_NO_RULE]
+            return [NO_RULE]
         found = declared.attribute_problems(schema, attributes) if schema and attributes else []
         return found or (RULES[key].problems(node.input, list(attributes)) if key in RULES else [])
 
@@ -163,7 +165,7 @@ class Scope:
         if key in FOLDS and all(map(_is_small_and_known, inputs)):
             results = FOLDS[key](described, inputs, given)
         if results is None:
-            results = RULES[key](described, inputs, given)
+            results = self.chains.build(key[1], inputs, lambda xs: RULES[key](described, xs, given))
         results = list(results) if isinstance(results, tuple | list) else [results]
         results += [None] * (len(node.output) - len(results))
         for number, name in enumerate(node.output):
@@ -173,6 +175,7 @@ class Scope:
 
     def _custom(self, node: onnx.NodeProto, inputs: list[Value | None]) -> Sequence[Value]:
         """A call that a pass or a back end may take. If none does, the input phase refuses it."""
+        self.refusals.add_custom_op(_name_of(node), self._layer(node))
         types = declared.result_types(node, self._schema(node), inputs, self.types)
         given = {name: self._decoded(each) for name, each in self._attributes(node).items()}
         try:
@@ -182,7 +185,7 @@ class Scope:
             typed = [(shape, x.dtype) for shape, x in zip(shapes, results)]
             return custom_op(_name_of(node), operands, typed, given)
         except Unsupported:
-            raise Unsupported(_NO_RULE) from None
+            raise Unsupported(NO_RULE) from None
 
     def _call(
         self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list, definition_of: str
@@ -201,6 +204,7 @@ class Scope:
             self._layer(node),
             definition_of,
             self.depth + 1,
+            self.chains,
         )
         wanted = [name and own for name, own in zip(node.output, function.output)]
         return inner._run(function.node, wanted)

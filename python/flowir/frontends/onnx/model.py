@@ -11,10 +11,12 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from flowir.errors import CompileError
+from flowir.support.reads import note_read
 
 # Before this, broadcasting was asked for by attributes. Rules know every later form of an op.
 _OLDEST_OPSET = 7
 _MOST_PROTOBUF_BYTES = 2**31 - 1
+_LFS_POINTER = b"version https://git-lfs"
 _BITS = {
     **dict.fromkeys((onnx.TensorProto.INT4, onnx.TensorProto.UINT4), 4),
     **dict.fromkeys((onnx.TensorProto.INT2, onnx.TensorProto.UINT2), 2),
@@ -96,8 +98,9 @@ class Model:
             raise Damaged(f"its shape needs {size} bytes, but its length is {entries['length']}")
         if size == 0:
             return memoryview(b"")
-        path = self._beside(location)
+        named, path = self._beside(location)
         try:
+            note_read(named)
             if not 0 <= start <= path.stat().st_size - size or not path.is_file():
                 raise Damaged(f"'{location}' does not hold {size} bytes at offset {start}")
             if path not in self._files:
@@ -107,23 +110,25 @@ class Model:
             raise Damaged(f"cannot read its file '{location}': {error.strerror}") from None
         return memoryview(self._files[path])[start : start + size]
 
-    def _beside(self, location: str) -> Path:
-        """A model may name files in its folder, or in the one that its own link leads to.
+    def _beside(self, location: str) -> tuple[Path, Path]:
+        """The path of a file as the model names it, and with its links followed.
 
+        A model may name files in its folder, or in the one that its own link leads to.
         Hugging Face's cache links both the model and its weights into one folder of blobs.
         """
         if self._path is None:
             raise Damaged(f"its data is in the file '{location}': give the model's path instead")
         if Path(location).is_absolute() or ".." in Path(location).parts:
             raise Damaged(f"its file '{location}' is outside the model's folder")
+        named = self._path.parent / location
         try:
-            path = (self._path.parent / location).resolve()
+            path = named.resolve()
         except (OSError, RuntimeError):
             raise Damaged(f"cannot follow the links to its file '{location}'") from None
         folders = self._path.parent.resolve(), self._path.resolve().parent
         if not any(path.is_relative_to(folder) for folder in folders):
             raise Damaged(f"its file '{location}' is a link that leaves the model's folder")
-        return path
+        return named, path
 
 
 def _parsed(source: Path | bytes | onnx.ModelProto) -> onnx.ModelProto:
@@ -131,6 +136,8 @@ def _parsed(source: Path | bytes | onnx.ModelProto) -> onnx.ModelProto:
         if source.stat().st_size > _MOST_PROTOBUF_BYTES:
             raise Damaged("protobuf holds at most 2 GiB; save the weights as external data")
         source = source.read_bytes()
+        if source.startswith(_LFS_POINTER):
+            raise Damaged("it is only a pointer of Git LFS; fetch the model with `git lfs pull`")
     try:
         proto = onnx.load_model_from_string(source) if isinstance(source, bytes) else source
     except DecodeError:

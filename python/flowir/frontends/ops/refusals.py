@@ -2,6 +2,7 @@
 
 from flowir.errors import CompileError
 
+NO_RULE = "FlowIR has no rule for it"
 _LAYERS_SHOWN = 3
 
 
@@ -14,6 +15,7 @@ class Refusals:
 
     def __init__(self) -> None:
         self._places: dict[tuple[str, str], dict[str, None]] = {}
+        self._custom_ops: list[tuple[str, str | None]] = []
 
     def __bool__(self) -> bool:
         return bool(self._places)
@@ -24,9 +26,15 @@ class Refusals:
         if place:
             places[place] = None
 
+    def add_custom_op(self, op: str, place: str | None) -> None:
+        """A back end may still take it, so it is only listed beside other refusals."""
+        self._custom_ops.append((op, place))
+
     def raise_if_any(self, source: str) -> None:
         if not self._places:
             return
+        for op, place in self._custom_ops:
+            self.add(op, place, NO_RULE)
         lines = [
             f"  {op}{_listed(list(places))}: {reason}"
             for (op, reason), places in self._places.items()

@@ -1,4 +1,4 @@
-"""Read in another process what can crash its reader: ONNX files and bytecode."""
+"""Read in another process what can crash its reader: bytecode, and torch-mlir's dialects."""
 
 import subprocess
 import sys
@@ -46,13 +46,11 @@ def crashes_the_parser(source: Path | bytes) -> bool:
         return _run_python(["-c", _TRY_PARSING], source, folder).returncode < 0
 
 
-def load_through_torch_mlir(
-    source: Path | bytes, kind: str, name: str, context: ir.Context
-) -> ir.Module:
-    """Have torch-mlir lower a source of the kind "onnx" or "mlir", and read the result."""
+def load_through_torch_mlir(source: Path | bytes, name: str, context: ir.Context) -> ir.Module:
+    """Have torch-mlir lower a source, and read the result."""
     with tempfile.TemporaryDirectory(prefix="flowir-") as folder:
         lowered = str(Path(folder, "lowered.mlir"))
-        arguments = ["-c", _LOWER, kind, name, lowered]
+        arguments = ["-c", _LOWER, name, lowered]
         child = _run_python(arguments, source, folder)
         if child.returncode:
             last_words = child.stderr.strip().rpartition("\n")[2][:300]

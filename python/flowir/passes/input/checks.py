@@ -7,7 +7,9 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
+from flowir.ir.diagnostics import file_position
 from flowir.ir.functions import is_entry
+from flowir.ir.layers import layer_of
 from flowir.ir.slices import MEMREF_RESHAPES, RESHAPES, groups_of
 from flowir.ir.values import MOST_ELEMENTS, is_buffer, is_tensor
 from flowir.support.dtypes import ELEMENT_TYPES, find_record
@@ -58,6 +60,7 @@ class CheckInput(Pass, flag="input-check"):
         named = symbols(op)
         if not any(is_entry(symbol) for symbol in named.values()):
             raise error_at(op, "there is no entry function: no public func.func has a body")
+        _check_custom_ops(op, named)
         _check_axes(op)
         checked: set[ir.Type] = set()
         for inner in walk(op):
@@ -104,6 +107,27 @@ def _check_scalar_op(op: ir.Operation, parent: str) -> None:
 
 def _is_from_backend(function: ir.Operation) -> bool:
     return "flow.external" in function.attributes or "flow.codegen" in function.attributes
+
+
+def _check_custom_ops(module: ir.Operation, named: dict[str, ir.Operation]) -> None:
+    """Name all of a model's ops that no pass or back end has taken."""
+    untaken = {
+        name: function.attributes["flowir.custom_op"].value
+        for name, function in named.items()
+        if "flowir.custom_op" in function.attributes
+        and function.opview.is_external
+        and not _is_from_backend(function)
+    }
+    if not untaken:
+        return
+    from flowir.frontends.ops.refusals import NO_RULE, Refusals
+
+    refusals, source = Refusals(), None
+    for call in walk(module, "func.call"):
+        if custom_op := untaken.get(call.opview.callee.value):
+            refusals.add(custom_op, layer_of(call), f"{NO_RULE}, and no back end takes it")
+            source = source or file_position(call.location)
+    refusals.raise_if_any(source or "the model")
 
 
 def _defined_values(op: ir.Operation) -> list[ir.Value]:

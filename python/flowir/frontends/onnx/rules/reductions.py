@@ -8,6 +8,7 @@ from flowir.frontends.onnx.axes import by_axis, checked_axis, if_equal, marked, 
 from flowir.frontends.onnx.registry import Node, chosen, rule
 from flowir.frontends.onnx.values import Sizes
 from flowir.frontends.ops import Size, Tensor
+from flowir.frontends.ops.normalization import log_sum_exp
 
 Reduction = Callable[[Tensor, list[int], bool], Tensor]
 
@@ -29,12 +30,7 @@ def _mean(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 
 
 def _log_sum_exp(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    x = _real(x)
-    shift = ops.elementwise(
-        lambda top: ops.where(ops.is_inf(top), 0, top), ops.reduce_max(x, axes, True)
-    )
-    total = ops.reduce_sum(ops.elementwise(lambda x, top: ops.exp(x - top), x, shift), axes, True)
-    result = ops.elementwise(lambda total, top: ops.log(total) + top, total, shift)
+    result = log_sum_exp(_real(x), axes)
     return result if keep else ops.squeeze(result, axes)
 
 
