@@ -7,10 +7,10 @@ import argparse
 import math
 import statistics
 import sys
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from tables import TITLES, table
 from worker import TOLERANCE, Worker
 
@@ -61,18 +61,25 @@ def tasks_of_large_kernels(source: Path, threads: int) -> list[int]:
     return counts
 
 
-def measure(result: Result, stem: Path, workers: list[Worker], flags: argparse.Namespace) -> None:
-    from export import write
-    from layers import build_layer
+def prepare(result: Result, stem: Path, flags: argparse.Namespace) -> None:
+    source, artifact = stem.with_suffix(".onnx"), stem.with_suffix(".flowir")
+    if not source.exists():
+        from export import write
+        from layers import build_layer
 
-    workload = build_layer(result.kind, result.seed)
-    result.shapes = ", ".join("x".join(map(str, tensor.shape)) for tensor in workload.inputs)
-    for suffix in (".npz", ".onnx"):
-        write(workload, stem.with_suffix(suffix), suffix)
-    source = stem.with_suffix(".onnx")
-    flowir.compile(source, threads=flags.threads).save(stem.with_suffix(".flowir"))
+        workload = build_layer(result.kind, result.seed)
+        for suffix in (".npz", ".onnx"):
+            write(workload, stem.with_suffix(suffix), suffix)
+    with np.load(stem.with_suffix(".npz")) as arrays:
+        shapes = (arrays[name].shape for name in arrays if name != "out0")
+        result.shapes = ", ".join("x".join(map(str, shape)) for shape in shapes)
+    if not (flags.reuse and artifact.exists()):
+        flowir.compile(source, threads=flags.threads).save(artifact)
     if flags.cores:
         result.tasks = tasks_of_large_kernels(source, flags.cores)
+
+
+def measure(result: Result, stem: Path, workers: list[Worker], flags: argparse.Namespace) -> None:
     for turn in range(flags.rounds):
         for worker in workers:
             if turn and worker.name not in result.seconds:
@@ -110,6 +117,8 @@ def main() -> int:
 
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
+    add("--cache", type=Path, required=True, help="a folder for exports and compiled files (2 GB)")
+    add("--reuse", action="store_true", help="keep FlowIR's compiled files")
     add("--kinds", nargs="+", choices=LAYERS, default=list(LAYERS), metavar="KIND")
     add("--seeds", nargs="+", type=int, default=range(10), help="one layer of each kind for each")
     add("--threads", type=int, default=2)
@@ -119,14 +128,16 @@ def main() -> int:
     add("--worst", type=int, default=30, help="how many layers to list")
     flags = parser.parse_args()
     results = [Result(kind, seed) for kind in flags.kinds for seed in flags.seeds]
+    flags.cache.mkdir(parents=True, exist_ok=True)
     workers = [Worker(name) for name in ("flowir", *PEERS)]
     try:
         for result in results:
-            with tempfile.TemporaryDirectory() as folder:
-                try:
-                    measure(result, Path(folder, "layer"), workers, flags)
-                except flowir.CompileError as error:
-                    result.failure = str(error).splitlines()[0]
+            stem = flags.cache / f"{result.kind}_{result.seed}"
+            try:
+                prepare(result, stem, flags)
+                measure(result, stem, workers, flags)
+            except flowir.CompileError as error:
+                result.failure = str(error).splitlines()[0]
             print(*result.row(), sep="  ", file=sys.stderr)
     finally:
         for worker in workers:

@@ -23,7 +23,7 @@ from flowir.kernel.arithmetic import (
     storage_type,
 )
 from flowir.kernel.expr import Tensor
-from flowir.kernel.index import Atom, Data, Index, Quotient, Var
+from flowir.kernel.index import Atom, Data, Index, Indices, Quotient, Var
 from flowir.kernel.tensors import Buffer, Kernel
 
 _DIVISIONS = ("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv")
@@ -70,8 +70,21 @@ class Emitter:
             else:
                 self.known[number] = argument
         yield
+        self.free_scratch()
+
+    def free_scratch(self) -> None:
         for buffer in self._scratch:
             memref.DeallocOp(buffer)
+
+    def shape_of(self, buffer: ir.Value) -> Indices:
+        sizes = build.dims(buffer)
+        return tuple(Index.of(size) if isinstance(size, int) else self.bind(size) for size in sizes)
+
+    def view(self, buffer: ir.Value, shape: Indices, element: ir.Type) -> Buffer:
+        """A contiguous memref as a tensor of any shape that fits it."""
+        tensor = Buffer(shape, element)
+        self.buffers[tensor] = self._flatten(buffer, tensor)
+        return tensor
 
     def _flat_type(self, tensor: Tensor, space: ir.Attribute | None) -> tuple[ir.Type, Values]:
         """The type of a tensor's memref, and its dynamic size if it has one."""
@@ -82,7 +95,7 @@ class Emitter:
 
     def _flatten(self, buffer: ir.Value, tensor: Tensor) -> ir.Value:
         element, space = storage_type(tensor.element), buffer.type.memory_space
-        if element != tensor.element:
+        if element != buffer.type.element_type:
             as_bytes = ir.MemRefType.get(buffer.type.shape, element, memory_space=space)
             buffer = builtin.UnrealizedConversionCastOp([as_bytes], [buffer]).result
         flat, sizes = self._flat_type(tensor, space)

@@ -10,6 +10,7 @@ from flowir.ir import build, clone, terminator
 from flowir.ir.tensor_ops import index_cast
 
 _Predicate = arith.CmpIPredicate
+OUT_OF_RANGE = "scatter index is out of range"
 
 
 def emit_loops(op: ir.Operation, inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> None:
@@ -97,7 +98,7 @@ def _scatter(op: ir.OpView, updates: _Elements, indices: _Elements, result: _Ele
             spare = arith.subi(build.index(size), build.index(extent))
             starts = arith.maxsi(arith.addi(spare, build.index(1)), build.index(0))
             # As unsigned, a negative offset is too large.
-            cf.AssertOp(arith.cmpi(_Predicate.ult, offset, starts), "scatter index is out of range")
+            cf.AssertOp(arith.cmpi(_Predicate.ult, offset, starts), OUT_OF_RANGE)
     with build.for_range(0, updates.sizes[0]) as number:
         start = start_of(number)
         with _nest(slice_sizes, parallel=False) as within:
@@ -109,39 +110,57 @@ def _topk(op: ir.OpView, source: _Elements, values: _Elements, indices: _Element
     """Heapsort in the outputs: O(n log k), with no memory of its own."""
     axis = op.dimension.value
     length, count = build.index(source.sizes[axis]), build.index(values.sizes[axis])
-    zero, one = build.index(0), build.index(1)
     with _nest(source.sizes[:axis] + source.sizes[axis + 1 :], parallel=True) as row:
-        heap = _Heap(op, values, indices, row)
-        with build.for_range(0, count) as along:
-            heap[along] = source[heap.at(along)], along
-        parents = arith.divui(count, build.index(2))
-        with build.for_range(0, parents) as step:
-            parent = arith.subi(arith.subi(parents, step), one)
-            heap.sink(heap[parent], parent, count)
-
-        is_empty = arith.cmpi(_Predicate.eq, count, zero)
+        heap = Heap(op, source.buffer, values.buffer, indices.buffer, row)
+        heap.fill()
+        is_empty = arith.cmpi(_Predicate.eq, count, build.index(0))
         with build.for_range(arith.select(is_empty, length, count), length) as along:
-            candidate = source[heap.at(along)], along
-            with build.if_then(heap.precedes(candidate, heap[zero])):
-                heap.sink(candidate, zero, count)
-
-        with build.for_range(1, count) as step:
-            end = arith.subi(count, step)
-            displaced = heap[end]
-            heap[end] = heap[zero]
-            heap.sink(displaced, zero, end)
+            heap.offer(along)
+        heap.sort()
 
 
 _Entry = tuple[ir.Value, ir.Value]  # an element and its position in the input
 
 
-class _Heap:
+class Heap:
     """One row of top-k's outputs, as a binary heap whose root comes last in the order."""
 
     def __init__(
-        self, op: ir.OpView, values: _Elements, indices: _Elements, row: list[ir.Value]
+        self,
+        op: ir.OpView,
+        source: ir.Value,
+        values: ir.Value,
+        indices: ir.Value,
+        row: list[ir.Value],
     ) -> None:
-        self.op, self.values, self.indices, self.row = op, values, indices, row
+        types = [operand.type.element_type for operand in op.operands]
+        self.source, self.values, self.indices = map(_Elements, (source, values, indices), types)
+        self.op, self.row = op, row
+        self.count = build.index(self.values.sizes[op.dimension.value])
+
+    def fill(self) -> None:
+        """Take in the first elements of the row."""
+        with build.for_range(0, self.count) as along:
+            self[along] = self.source[self.at(along)], along
+        parents = arith.divui(self.count, build.index(2))
+        with build.for_range(0, parents) as step:
+            parent = arith.subi(arith.subi(parents, step), build.index(1))
+            self.sink(self[parent], parent, self.count)
+
+    def last(self) -> ir.Value:
+        return self.values[self.at(build.index(0))]
+
+    def offer(self, along: ir.Value) -> None:
+        candidate, root = (self.source[self.at(along)], along), build.index(0)
+        with build.if_then(self.precedes(candidate, self[root])):
+            self.sink(candidate, root, self.count)
+
+    def sort(self) -> None:
+        with build.for_range(1, self.count) as step:
+            end, root = arith.subi(self.count, step), build.index(0)
+            displaced = self[end]
+            self[end] = self[root]
+            self.sink(displaced, root, end)
 
     def at(self, along: ir.Value) -> list[ir.Value]:
         axis = self.op.dimension.value

@@ -11,7 +11,8 @@ from mlir.dialects import func
 
 from flowir.ir import build, walk
 from flowir.kernel.emit import Emitter
-from flowir.kernel.general import emit_general
+from flowir.kernel.ext_loops import emit_loops
+from flowir.kernel.general import ExtLoops, emit_general
 from flowir.kernel.index import product
 from flowir.kernel.lift import lift
 from flowir.kernel.tensors import Attention, Kernel, Reduction
@@ -25,6 +26,7 @@ def replace_executables(
     emitter: Callable[[ir.Block], E],
     emit: Callable[[E, Kernel], None],
     in_steps: bool = False,
+    ext: ExtLoops = emit_loops,
 ) -> None:
     """Launches become calls. An executable that cannot be lifted takes the general path."""
     ties: dict[str, list[int]] = {}
@@ -45,7 +47,7 @@ def replace_executables(
             attributes = {"flow.kernel": ir.UnitAttr.get(), **_estimates(kernel, types)}
             with build.function(name, types, attributes=attributes) as function:
                 if kernel is None:
-                    emit_general(executable, list(function.arguments), ties.get(name, []))
+                    emit_general(executable, list(function.arguments), ties.get(name, []), ext)
                 else:
                     e = emitter(function.entry_block)
                     with e.kernel(kernel):
@@ -61,10 +63,10 @@ def _as_buffer(type: ir.Type) -> ir.Type:
 def _estimates(kernel: Kernel | None, types: list[ir.Type]) -> dict[str, ir.Attribute]:
     """The work and traffic of a kernel with static shapes, for profiles."""
     buffers = [type for type in types if isinstance(type, ir.MemRefType)]
-    if kernel is None or not all(type.has_static_shape for type in buffers):
+    if not all(type.has_static_shape for type in buffers):
         return {}
-    flops = sum(output.size.constant or 0 for output in kernel.outputs)
-    for stage in kernel.stages:
+    flops = sum(output.size.constant or 0 for output in kernel.outputs) if kernel else 0
+    for stage in kernel.stages if kernel else ():
         if isinstance(stage, Reduction):
             flops += 2 * (product(stage.rows + stage.depth).constant or 0)
         elif isinstance(stage, Attention):

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mlir import ir
 from mlir.dialects import arith, cf, linalg, memref
 
 from flowir.analysis.shapes import init_of
-from flowir.ir import build, clone, constant_value, error_at, replace, walk
-from flowir.kernel.ext_loops import emit_loops
+from flowir.ir import build, clone, constant_value, error_at, has_uses, producer, replace, walk
+
+ExtLoops = Callable[[ir.Operation, Sequence[ir.Value], Sequence[ir.Value]], None]
+"""Emits a scan, a scatter or a top-k on buffers, as `emit_loops` does."""
+
+_IGNORED_INITS = {("linalg_ext.topk", 0), ("linalg_ext.topk", 1), ("linalg_ext.scan", 0)}
 
 
 def emit_general(
-    executable: ir.Operation, arguments: Sequence[ir.Value], tied: Sequence[int]
+    executable: ir.Operation, arguments: Sequence[ir.Value], tied: Sequence[int], ext: ExtLoops
 ) -> None:
     """Emit an executable's ops on `arguments`, which are its operands and then its results."""
     block = executable.regions[0].blocks[0]
@@ -43,26 +47,32 @@ def emit_general(
         elif op.name.startswith(("linalg.", "linalg_ext.")):
             for number, result in enumerate(op.results):
                 init = mapping[init_of(op, number)]
-                mapping[result] = buffer_for(result, build.dynamic_dims(init))
-                if (mapping[result], init) not in in_place:
+                is_new = (empty := producer(init_of(op, number), "tensor.empty")) is not None
+                sizes = [mapping[n] for n in empty.operands] if empty else build.dynamic_dims(init)
+                mapping[result] = buffer_for(result, sizes)
+                is_ignored = is_new or (op.name, number) in _IGNORED_INITS
+                if not is_ignored and (mapping[result], init) not in in_place:
                     memref.CopyOp(init, mapping[result])
-            _emit_on_buffers(op, mapping)
+            _emit_on_buffers(op, mapping, ext)
         else:
             raise error_at(op, f"'{op.name}' cannot share a kernel with an op on the general path")
     for value, output in zip(end.operands, outputs):
         if mapping[value] != output:
             memref.CopyOp(mapping[value], output)
-    for buffer in scratch:
-        memref.DeallocOp(buffer)
+    for buffer in reversed(scratch):
+        if not has_uses(buffer):
+            buffer.owner.erase()
+        else:
+            memref.DeallocOp(buffer)
 
 
-def _emit_on_buffers(op: ir.Operation, mapping: dict[ir.Value, ir.Value]) -> None:
+def _emit_on_buffers(op: ir.Operation, mapping: dict[ir.Value, ir.Value], ext: ExtLoops) -> None:
     inputs = [mapping[value] for value in op.operands[: len(op.operands) - len(op.results)]]
     outputs = [mapping[result] for result in op.results]
     copy = clone(op, dict(mapping))
     _read_buffers(copy, mapping, op)
     if op.name.startswith("linalg_ext."):
-        emit_loops(copy.opview, inputs, outputs)
+        ext(copy, inputs, outputs)
     else:
         attributes = {name: op.attributes[name] for name in op.attributes}
         on_buffers = ir.Operation.create(op.name, [], inputs + outputs, attributes, regions=1)
