@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import func, llvm
 
 from flowir.ir import Pass, build, erase, error_at, replace, symbols, terminator, walk
+from flowir.passes.workspace.contract import SIZE_FUNCTION
 from flowir.runtime.program import CONTEXT_SUFFIX
 from flowir.targets.host.native_types import (
     Descriptor,
@@ -65,6 +66,12 @@ class LowerKernelCalls(Pass, flag="host-lower-kernel-calls"):
             _time_kernel(kernel, number, runtime)
         for name, external in externals.items():
             _declare_external(external, name)
+        for function in walk(op, "func.func"):
+            if SIZE_FUNCTION in function.attributes:
+                # LLVM 22 vectorizes the overflow tests, and on AVX-512 then drops a mask that
+                # is still needed (llvm-project#198197). This keeps them scalar.
+                for key, value in llvm_attributes("noimplicitfloat").items():
+                    function.attributes[key] = value
         for function in callers:
             # Only a function that calls others can recurse.
             if "flowir.entry_point" not in function.attributes:
