@@ -1,142 +1,109 @@
-"""The back end for `torch.compile(model, backend="flowir")`."""
+"""The back end for `torch.compile(model, backend="flowir")`.
 
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+AOTAutograd turns each of Dynamo's graphs into a forward and a backward graph of ATen operators that
+change nothing in place. It writes changed inputs back, and connects the results to autograd.
+"""
+
+import operator
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch.fx import Graph, GraphModule, Node
 
-import flowir
+from flowir.dynamo.executables import CompiledSegment
+from flowir.dynamo.nodes import attributes_of, is_light, shorten_layer_names
+from flowir.dynamo.partition import partition
+from flowir.dynamo.segments import Segment
 from flowir.errors import CompileError
-from flowir.frontends.torch_arrays import to_numpy, to_torch
+from flowir.frontends.torch.graph import name_of
 
-_MOST_VARIANTS = 16
+_warned: set[str] = set()
 
 
 def backend(
-    graph: torch.fx.GraphModule,
+    graph: GraphModule,
     example_inputs: Sequence[Any],
     options: dict[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
     """`options` go to `flowir.compile`, but for `freeze`, which makes parameters constants."""
-    options = dict(options or {})
-    return _CompiledGraph(graph, options.pop("freeze", False), options)
+    options = {"cache": not torch.compiler.config.force_disable_caches, **(options or {})}
+    freeze = options.pop("freeze", False)
+    for example in example_inputs:
+        if isinstance(example, torch.Tensor) and example.device.type != "cpu":
+            return partial(_refuse_device, example.device)
+
+    def forward(module: GraphModule, _: Sequence[Any]) -> _CompiledGraph:
+        return _CompiledGraph(module, _weights(module) if freeze else (), options)
+
+    def backward(module: GraphModule, _: Sequence[Any]) -> _CompiledGraph:
+        return _CompiledGraph(module, (), _without_bounds(options))
+
+    compile = aot_autograd(
+        fw_compiler=forward, bw_compiler=backward, partition_fn=min_cut_rematerialization_partition
+    )
+    return compile(graph, example_inputs)
+
+
+backend.reset = _warned.clear  # type: ignore[attr-defined]  # `torch.compiler.reset` calls this.
+
+
+def _refuse_device(device: torch.device, *_: Any) -> None:
+    raise CompileError(f"the back end 'flowir' takes tensors on the CPU, not on {device}")
+
+
+def _without_bounds(options: dict[str, Any]) -> dict[str, Any]:
+    """Bounds go by position, so they only fit the function that takes the model's arguments."""
+    return {name: value for name, value in options.items() if name != "bounds"}
+
+
+def _weights(module: GraphModule) -> set[Node]:
+    """The parameters and buffers among a forward graph's inputs, but for those that it changes."""
+    facts = TracingContext.get().fw_metadata
+    assert facts is not None
+    changed = {number + len(facts.tokens) for number in facts.mutated_inp_runtime_indices}
+    inputs = module.graph.find_nodes(op="placeholder")
+    return {inputs[number] for number in set(facts.static_input_indices) - changed}
 
 
 class _CompiledGraph:
-    """Compiles at the first call, when the inputs are real and Dynamo has finished tracing."""
+    """A graph in which each segment is one call of FlowIR, and PyTorch runs the rest."""
 
-    def __init__(self, graph: torch.fx.GraphModule, freeze: bool, options: dict[str, Any]) -> None:
-        self._graph, self._options = graph, options
-        nodes = graph.graph.find_nodes(op="placeholder")
-        examples = [node.meta["example_value"] for node in nodes]
-        self._tensors: list[int] = []
-        """The inputs that become arguments."""
-        self._frozen: list[int] = []
-        for number, (node, example) in enumerate(zip(nodes, examples, strict=True)):
-            if freeze and _is_weight(node):
-                self._frozen.append(number)
-            elif isinstance(example, torch.Tensor) and not _is_wrapped_number(node):
-                self._tensors.append(number)
-        dims = {
-            size.node.expr: (position, axis)
-            for position, number in enumerate(self._tensors)
-            for axis, size in enumerate(examples[number].shape)
-            if isinstance(size, torch.SymInt)
-        }
-        self._sizes = {
-            number: dims[example.node.expr]
-            for number, example in enumerate(examples)
-            if isinstance(example, torch.SymInt) and example.node.expr in dims
-        }
-        """The inputs that repeat a dimension of an argument."""
-        taken = {*self._tensors, *self._frozen, *self._sizes}
-        self._numbers = [number for number in range(len(nodes)) if number not in taken]
-        self._dynamic = [
-            {
-                axis: torch.export.Dim.DYNAMIC
-                for axis, size in enumerate(examples[number].shape)
-                if _varies(size)
-            }
-            for number in self._tensors
-        ]
-        (output,) = graph.graph.find_nodes(op="output")
-        self._returns_tensor = [
-            isinstance(node.meta.get("example_value"), torch.Tensor) for node in output.args[0]
-        ]
-        self._is_general = any(self._dynamic)
-        self._variants: OrderedDict[object, tuple[Any, object]] = OrderedDict()
+    def __init__(self, module: GraphModule, frozen: Collection[Node], options: dict[str, Any]):
+        self._boxed_call = True  # AOTAutograd then passes the inputs as one list.
+        shorten_layer_names(module)
+        steps, refused = partition(module)
+        self._lacking = {name_of(node.target): why for node, why in refused.items() if why}
+        graph, parts = Graph(), attributes_of(module)
+        values = {node: graph.node_copy(node) for node in module.graph.find_nodes(op="placeholder")}
 
-    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
-        tensors = [inputs[number] for number in self._tensors]
-        if device := next((t.device for t in tensors if t.device.type != "cpu"), None):
-            raise CompileError(f"the back end 'flowir' takes tensors on the CPU, not on {device}")
-        results = self._executable(inputs)(*map(to_numpy, tensors))
-        if len(self._returns_tensor) < 2:
-            results = (results,) * len(self._returns_tensor)
-        pairs = zip(results, self._returns_tensor, strict=True)
-        return tuple(to_torch(array) if is_tensor else array.item() for array, is_tensor in pairs)
+        def value(node: Node) -> Node:
+            if node not in values:
+                assert is_light(node)
+                values[node] = graph.node_copy(node, value)
+            return values[node]
 
-    def _executable(self, inputs: Sequence[Any]) -> Any:
-        # Dynamo shares one graph among instances of a module, and among values of numbers.
-        weights = [inputs[number] for number in self._frozen]
-        key = (
-            tuple((id(w), w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights),
-            tuple(repr(np.asarray(inputs[number]).item()) for number in self._numbers),
-            None if self._is_general else tuple(inputs[number].shape for number in self._tensors),
-        )
-        if key not in self._variants:
-            try:
-                executable = self._compile(inputs)
-            except CompileError:
-                if not self._is_general:
-                    raise
-                # torch-mlir lowers some ops only for static shapes.
-                self._is_general = False
-                return self._executable(inputs)
-            self._variants[key] = executable, weights
-            if len(self._variants) > _MOST_VARIANTS:
-                self._variants.popitem(last=False)
-        return self._variants[key][0]
+        for number, step in enumerate(steps):
+            if not isinstance(step, Segment):
+                values[step] = graph.node_copy(step, value)
+                continue
+            parts[f"segment_{number}"] = CompiledSegment(step, frozen, options)
+            options = _without_bounds(options)
+            results = graph.call_module(f"segment_{number}", tuple(map(value, step.inputs)))
+            for position, node in enumerate(step.outputs):
+                values[node] = graph.call_function(operator.getitem, (results, position))
+        self._run = GraphModule(parts, graph).forward
 
-    def _compile(self, inputs: Sequence[Any]) -> Any:
-        fixed = [x.detach() if isinstance(x, torch.Tensor) else x for x in inputs]
-        for number in self._numbers:
-            if isinstance(fixed[number], torch.Tensor):
-                fixed[number] = _Number(fixed[number].item())
-
-        def run(tensors: Sequence[torch.Tensor]) -> Any:
-            values = list(fixed)
-            for number, tensor in zip(self._tensors, tensors, strict=True):
-                values[number] = tensor
-            for number, (position, axis) in self._sizes.items():
-                values[number] = tensors[position].shape[axis]
-            return self._graph.forward(*values)
-
-        examples = [inputs[number] for number in self._tensors]
-        shapes = (self._dynamic,) if self._is_general else None
-        source = flowir.from_torch(run, (examples,), shapes)
-        return flowir.compile(source, **self._options)
-
-
-class _Number:
-    """Stands in for the tensor that Dynamo wraps a changing Python float in."""
-
-    def __init__(self, value: float) -> None:
-        self.item = lambda: value
-
-
-def _is_wrapped_number(node: torch.fx.Node) -> bool:
-    return bool(node.users) and all(user.target == "item" for user in node.users)
-
-
-def _is_weight(node: torch.fx.Node) -> bool:
-    """Whether an input is a parameter or a buffer, which Dynamo marks as static."""
-    is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
-    return bool(is_static) or isinstance(node.meta["example_value"], torch.nn.Parameter)
-
-
-def _varies(size: Any) -> bool:
-    return isinstance(size, torch.SymInt) and not size.node.expr.is_number
+    def __call__(self, inputs: list[Any]) -> Any:
+        while self._lacking:
+            name, why = self._lacking.popitem()
+            if name not in _warned:
+                _warned.add(name)
+                warnings.warn(f"FlowIR leaves {name} to PyTorch: {why}", stacklevel=1)
+        return self._run(*inputs)

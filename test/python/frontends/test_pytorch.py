@@ -188,8 +188,9 @@ def test_torch_compile_with_changing_numbers():
 
 def test_torch_compile_names_the_op_that_it_cannot_take():
     compiled = torch.compile(lambda x: torch.special.bessel_j0(x) + 1, backend="flowir")
-    with pytest.raises(flowir.CompileError, match="bessel_j0"):
-        compiled(torch.randn(4))
+    x = torch.randn(4)
+    with pytest.warns(UserWarning, match="bessel_j0"):
+        torch.testing.assert_close(compiled(x), torch.special.bessel_j0(x) + 1)
 
 
 @pytest.mark.parametrize("affine", [True, False])
