@@ -19,6 +19,7 @@ from flowir.frontends.torch_mlir.isolated import crashes_the_parser, load_throug
 from flowir.ir.context import prepare_context
 from flowir.ir.diagnostics import diagnostic_of
 from flowir.ir.recovery import parse_module
+from flowir.runtime.container import MAGIC
 from flowir.support.extras import require
 
 _BYTECODE_MAGIC = b"ML\xefR"
@@ -27,6 +28,7 @@ _MLIR_VERSION = 22
 # ONNX has no magic number, but a model's first field is the version of the format.
 _ONNX_START = re.compile(rb"\x08[\x01-\x1f]")
 _TORCH_DIALECT = re.compile(rb'[!#"]?(tm_tensor|torch)\.')
+_SUFFIXES = (".mlir", ".mlirbc", ".onnx", ".pt2", ".flowir")
 _HEAD_BYTES = 4096
 _NAME_BYTES = 24
 _ENCODINGS = {
@@ -70,7 +72,7 @@ def _is_path(text: str) -> bool:
     """A program always has a brace or a parenthesis, which few file names do."""
     if not text or "\n" in text or "\0" in text:
         return False
-    return not re.search(r"[{(]", text) or text.endswith(".mlir") or os.path.exists(text)
+    return not re.search(r"[{(]", text) or text.lower().endswith(_SUFFIXES) or os.path.exists(text)
 
 
 def _load_file(path: Path, context: ir.Context) -> ir.Module:
@@ -110,8 +112,14 @@ def _load_mlir(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
             return _load_mlir(contents[:].decode(encoding, "replace").encode(), name, context)
     if len(contents) < _HEAD_BYTES and not head.strip():
         raise CompileError(f"{name}:1:1: the source is empty")
-    if re.search(rb"[\x00-\x08\x0e-\x1f]", head):
-        raise CompileError(f"{name}:1:1: this is binary data, not MLIR text or bytecode")
+    if head.startswith(MAGIC):
+        raise CompileError(f"{name}: this is compiled already: open it with flowir.load")
+    if control := re.search(rb"[\x00-\x08\x0e-\x1f]", head):
+        lines = head[: control.end()].split(b"\n")
+        raise CompileError(
+            f"{name}:{len(lines)}:{len(lines[-1])}: this is binary data, not MLIR text or "
+            f"bytecode: it holds the byte 0x{control[0].hex()}"
+        )
     try:
         if (module := parse_large_text(contents, name, context)) is not None:
             return module

@@ -91,6 +91,8 @@ def test_a_resource_without_data_gets_none_from_a_copy():
         (b"", ":1:1: the source is empty"),
         (b" \n", ":1:1: the source is empty"),
         (bytes(range(256)), "binary data"),
+        (b"// Copied from a terminal:\n  \x1b[1mfunc", ":2:3: .* the byte 0x1b"),
+        (b"\x89FLOWIR\n\1\0", "compiled already"),
         (b"func.func @f() {\n  \xff\xfe }", ":2:3: unexpected character"),
         (b'func.func @f() {\n  "\xff\xfe"() : () -> () }', ":2:"),
         (PROGRAM.encode()[:120], r":3:\d+: "),

@@ -188,3 +188,9 @@ def test_an_artifact_on_standard_input_and_a_file_without_at(command, monkeypatc
         monkeypatch.setattr(sys, "stdin", file)
         assert command(flowir_run, "-", "--input=1", "--input=2")[1] == "2x2xf32=2,2,2,2\ni32=2\n"
     assert "@x.npy" in command(flowir_run, "m.flowir", "--input=x.npy", "--input=2")[2]
+
+
+@pytest.mark.parametrize("name", ["model (1).onnx", "model (1).PT2", "{x}.mlirbc"])
+def test_a_missing_file_is_not_taken_for_text(name):
+    with pytest.raises(flowir.CompileError, match="No such file"):
+        flowir.compile(name)
