@@ -31,12 +31,12 @@ def write_program(workload: Workload, path: Path) -> None:
 
 def write_mlir(workload: Workload, path: Path) -> None:
     """What torch-mlir emits: IREE's source, which FlowIR reads only to compare compile times."""
-    from flowir.frontends.torch_mlir.two_llvms import import_torch_mlir
+    from flowir.frontends.torch_mlir import import_torch_mlir
 
     import_torch_mlir()
-    from flowir.frontends.torch_mlir.export import lower_program
+    from through_torch_mlir import lower_program
 
-    module, _ = lower_program(_exported(workload))
+    module = lower_program(_exported(workload))
     with path.open("wb") as file:
         module.operation.print(file=file, binary=True)
 

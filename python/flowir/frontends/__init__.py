@@ -1,8 +1,8 @@
 """Ways into the compiler: MLIR in any form, PyTorch models and ONNX files."""
 
+from flowir.frontends.mlir.other_llvms import protect_our_llvm
 from flowir.frontends.sources import load_module
 from flowir.frontends.torch.model import from_causal_lm, from_torch
-from flowir.frontends.torch_mlir.two_llvms import protect_our_llvm
 
 __all__ = ["from_causal_lm", "from_torch", "load_module"]
 

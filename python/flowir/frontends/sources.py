@@ -12,12 +12,12 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.frontends.mlir.copying import copy_module
+from flowir.frontends.mlir.isolated import crashes_the_parser
 from flowir.frontends.mlir.large_text import parse_large_text
 from flowir.frontends.mlir.nesting import Buffer, check_nesting
 from flowir.frontends.torch.model import is_exported_program, load_program
-from flowir.frontends.torch_mlir.isolated import crashes_the_parser, load_through_torch_mlir
+from flowir.frontends.torch_mlir.isolated import load_through_torch_mlir, torch_dialect_at
 from flowir.ir.context import prepare_context
-from flowir.ir.diagnostics import diagnostic_of
 from flowir.ir.recovery import parse_module
 from flowir.runtime.container import MAGIC
 from flowir.support.extras import require
@@ -27,10 +27,8 @@ _BYTECODE_PRODUCER = re.compile(rb"MLIR(\d+)\.[\w.]*")
 _MLIR_VERSION = 22
 # ONNX has no magic number, but a model's first field is the version of the format.
 _ONNX_START = re.compile(rb"\x08[\x01-\x1f]")
-_TORCH_DIALECT = re.compile(rb'[!#"]?(tm_tensor|torch)\.')
 _SUFFIXES = (".mlir", ".mlirbc", ".onnx", ".pt2", ".flowir")
 _HEAD_BYTES = 4096
-_NAME_BYTES = 24
 _ENCODINGS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -126,28 +124,13 @@ def _load_mlir(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
         check_nesting(contents, name)
         return _parse(contents, name, context)
     except CompileError as error:
-        dialect = _torch_dialect_at(error, contents, context)
+        dialect = torch_dialect_at(error, contents, context)
         if dialect is None:
             raise
         if find_spec("torch_mlir") is None:
-            advice = f"the '{dialect}' dialect is read through torch-mlir: install flowir[torch]"
+            advice = f"the '{dialect}' dialect is torch-mlir's: install flowir[torch-mlir]"
             raise CompileError(f"{error}\n{advice}") from None
     return load_through_torch_mlir(_path_or_bytes(contents, name), name, context)
-
-
-def _torch_dialect_at(error: CompileError, contents: Buffer, context: ir.Context) -> str | None:
-    """The dialect of torch-mlir, if any, that the source names where the parser stopped."""
-    with context:
-        location, _ = diagnostic_of(error)
-    if location is None or not location.is_a_file():
-        return None
-    line = 0
-    for _ in range(location.start_line - 1):
-        line = contents.find(b"\n", line) + 1
-    # The parser stops on an op's name, and on or just after the start of a type's.
-    column = line + location.start_col - 1
-    found = _TORCH_DIALECT.search(contents[max(line, column - _NAME_BYTES) : column + _NAME_BYTES])
-    return found and found[1].decode()
 
 
 def _load_bytecode(contents: Buffer, name: str, context: ir.Context) -> ir.Module:
@@ -160,7 +143,7 @@ def _load_bytecode(contents: Buffer, name: str, context: ir.Context) -> ir.Modul
             f"MLIR {_MLIR_VERSION}; export the program as text"
         )
         if find_spec("torch_mlir") is None:
-            raise CompileError(f"{cause}, or install flowir[torch] to read it through torch-mlir")
+            raise CompileError(f"{cause}, or install flowir[torch-mlir] to read it")
         try:
             return load_through_torch_mlir(source, name, context)
         except CompileError as error:

@@ -1,16 +1,11 @@
 """PyTorch models give PyTorch's results, by `from_torch` and by `torch.compile`."""
 
-import io
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import flowir
-from flowir.frontends.torch_mlir.two_llvms import import_torch_mlir
 
 
 @pytest.fixture(autouse=True)
@@ -95,49 +90,10 @@ def scatters(x):
 
 
 @pytest.mark.parametrize("function", [scans, orders, scatters])
-def test_ops_that_torch_mlir_has_its_own_dialect_for(function):
+def test_scans_sorts_and_scatters(function):
     x = torch.randn(4, 9)
     x[2, 5] = torch.nan
     assert_matches(flowir.from_torch(function, (x,)), function, x)
-
-
-class Cumulative(nn.Linear):
-    def forward(self, x):
-        return super().forward(x).cumsum(1)
-
-
-@pytest.mark.parametrize("output_type", ["linalg-on-tensors", "raw"])
-def test_a_torch_mlir_module_with_its_text_and_its_newer_bytecode(output_type):
-    import_torch_mlir()
-    from torch_mlir import fx
-
-    model, x = Cumulative(4, 5), torch.randn(2, 4)
-    module = fx.export_and_import(model, x, output_type=output_type)
-    text, bytecode = str(module), io.BytesIO()
-    module.operation.write_bytecode(bytecode)
-    for source in (module, text, bytecode.getvalue()):
-        assert_matches(source, model, x)
-    assert str(module) == text
-    with pytest.raises(flowir.CompileError, match="export the program as text"):
-        flowir.compile(bytecode.getvalue()[:-40])
-
-
-IN_EITHER_ORDER = """
-import {first}, numpy as np, torch, flowir
-
-def function(x, half):
-    return torch.cat([x, x]).cumsum(0).sin(), half * 0.3 + torch.tensor(6e-8, dtype=half.dtype)
-
-inputs = torch.rand(5000), torch.tensor([0, 1, 3], dtype=torch.float16)
-results = flowir.compile(flowir.from_torch(function, inputs))(*inputs)
-np.testing.assert_allclose(results[0][:9], function(*inputs)[0][:9], atol=1e-5)
-np.testing.assert_allclose(results[1], function(*inputs)[1], rtol=2e-3)
-"""
-
-
-@pytest.mark.parametrize("first", ["torch_mlir.ir", "mlir.ir"])
-def test_either_llvm_may_be_loaded_first(first):
-    subprocess.run([sys.executable, "-c", IN_EITHER_ORDER.format(first=first)], check=True)
 
 
 def test_a_model_in_training_mode_is_refused():

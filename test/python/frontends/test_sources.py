@@ -173,7 +173,7 @@ def test_truncated_bytecode():
 
 def test_newer_bytecode_without_torch_mlir(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_mlir", None)
-    with pytest.raises(CompileError, match=r"MLIR99.*newer.*as text.*flowir\[torch\]"):
+    with pytest.raises(CompileError, match=r"MLIR99.*newer.*as text.*flowir\[torch-mlir\]"):
         load(bytecode().replace(b"MLIR22", b"MLIR99"))
 
 

@@ -27,11 +27,11 @@ def copy_module(module: ir.Module, context: ir.Context) -> ir.Module:
         for original, copied in zip(originals, copies, strict=True)
         if has_data(original)
     }
-    attach_weights(copy, weights)
+    _attach_weights(copy, weights)
     return copy
 
 
-def attach_weights(module: ir.Module, weights: Mapping[str, np.ndarray]) -> None:
+def _attach_weights(module: ir.Module, weights: Mapping[str, np.ndarray]) -> None:
     """Give data, by name, to the resources of a module that was parsed without them."""
 
     @cache

@@ -1,49 +1,42 @@
-"""Read in another process what can crash its reader: bytecode, and torch-mlir's dialects."""
+"""Text and bytecode that only torch-mlir can read. It may crash, so it has a process of its own."""
 
-import subprocess
-import sys
+import re
 import tempfile
 from pathlib import Path
 
 from mlir import ir
 
 from flowir.errors import CompileError
+from flowir.frontends.mlir.isolated import run_python
+from flowir.frontends.mlir.nesting import Buffer
 from flowir.frontends.torch_mlir import tm_tensor
+from flowir.ir.diagnostics import diagnostic_of
 from flowir.ir.recovery import parse_module
 
-_TRY_PARSING = """
-import sys
-from mlir import ir
-from flowir.ir import new_context
-ir.Module.parseFile(sys.argv[1], new_context())
-"""
-# torch-mlir goes first, so that it keeps its own constants (see two_llvms.py).
+_TORCH_DIALECT = re.compile(rb'[!#"]?(tm_tensor|torch)\.')
+_NAME_BYTES = 24
 _LOWER = """
-import sys, torch_mlir.ir
+import sys
+from flowir.frontends.torch_mlir import import_torch_mlir
+import_torch_mlir()
 from flowir.frontends.torch_mlir.child import main
 sys.exit(main(*sys.argv[1:]))
 """
 
 
-def _run_python(
-    arguments: list[str], source: Path | bytes, folder: str
-) -> subprocess.CompletedProcess[str]:
-    if isinstance(source, bytes):
-        Path(folder, "source").write_bytes(source)
-        source = Path(folder, "source")
-    return subprocess.run(
-        [sys.executable, *arguments, source.absolute()],
-        capture_output=True,
-        errors="replace",
-        stdin=subprocess.DEVNULL,
-        cwd=folder,  # Python would import from the user's working directory first.
-    )
-
-
-def crashes_the_parser(source: Path | bytes) -> bool:
-    """MLIR's bytecode reader trusts its input more than damaged files deserve."""
-    with tempfile.TemporaryDirectory(prefix="flowir-") as folder:
-        return _run_python(["-c", _TRY_PARSING], source, folder).returncode < 0
+def torch_dialect_at(error: CompileError, contents: Buffer, context: ir.Context) -> str | None:
+    """The dialect of torch-mlir, if any, that the source names where the parser stopped."""
+    with context:
+        location, _ = diagnostic_of(error)
+    if location is None or not location.is_a_file():
+        return None
+    line = 0
+    for _ in range(location.start_line - 1):
+        line = contents.find(b"\n", line) + 1
+    # The parser stops on an op's name, and on or just after the start of a type's.
+    column = line + location.start_col - 1
+    found = _TORCH_DIALECT.search(contents[max(line, column - _NAME_BYTES) : column + _NAME_BYTES])
+    return found and found[1].decode()
 
 
 def load_through_torch_mlir(source: Path | bytes, name: str, context: ir.Context) -> ir.Module:
@@ -51,7 +44,7 @@ def load_through_torch_mlir(source: Path | bytes, name: str, context: ir.Context
     with tempfile.TemporaryDirectory(prefix="flowir-") as folder:
         lowered = str(Path(folder, "lowered.mlir"))
         arguments = ["-c", _LOWER, name, lowered]
-        child = _run_python(arguments, source, folder)
+        child = run_python(arguments, source, folder)
         if child.returncode:
             last_words = child.stderr.strip().rpartition("\n")[2][:300]
             crash = f"{name}: torch-mlir crashed on this program. {last_words}"

@@ -12,7 +12,7 @@ from flowir.errors import CompileError
 from flowir.frontends.torch_mlir.tensor_types import dynamic_rank, flattened
 from flowir.frontends.torch_mlir.tm_tensor import DIALECT
 
-FROM_FX = [
+_FROM_FX = [
     "func.func(torch-match-quantized-custom-ops)",
     "torchdynamo-export-to-torch-backend-pipeline",
 ]
@@ -60,9 +60,8 @@ def _position(location: Any, name: str) -> str:
     return f"{file}:{location.start_line}:{location.start_col}"
 
 
-def lower_to_linalg(module: Any, first_passes: list[str], name: str) -> None:
-    """Lower a module that `first_passes` bring into torch-mlir's back end form."""
-    _run_passes(module, first_passes, name)
+def lower_to_linalg(module: Any, name: str) -> None:
+    _run_passes(module, _FROM_FX, name)
     with module.context:
         for op in torch_ops(module):
             if op.name in ("torch.aten.view", "torch.aten.reshape"):
@@ -102,7 +101,7 @@ def parse_and_lower(contents: bytes, name: str) -> Any:
                 name, location.start_line, location.start_col, context
             )
     if any(op.name.startswith("torch.") for op in torch_ops(module)):
-        lower_to_linalg(module, FROM_FX, name)
+        lower_to_linalg(module, name)
     return module
 
 

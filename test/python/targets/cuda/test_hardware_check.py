@@ -15,7 +15,7 @@ from flowir.support.native import library_path
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
-    pytest.importorskip("torch_mlir")
+    pytest.importorskip("transformers")
     path = tmp_path_factory.mktemp("hardware") / "bundle"
     subprocess.run([sys.executable, TOOLS / "build.py", path, "--small"], check=True)
     return path

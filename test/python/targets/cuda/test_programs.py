@@ -86,7 +86,6 @@ def test_the_host_keeps_its_own_stack_slots(element, value):
 def _bert(**sizes):
     """A model with random weights, its inputs with some padding, and its source."""
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    pytest.importorskip("torch_mlir")
     length = sizes.pop("length")
 
     class Embed(torch.nn.Module):

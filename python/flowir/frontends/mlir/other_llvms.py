@@ -1,8 +1,8 @@
-"""Keep our LLVM and torch-mlir's apart when both are in one process.
+"""Keep our LLVM apart from another in the same process, such as torch-mlir's.
 
 GCC marks some of LLVM's constants as unique in the process, and glibc then gives the library that
 loads second the constants of the first, whatever their versions. Ours would call `ockfile` for
-`memcpy`, and torch-mlir's would read the properties of float types past their end.
+`memcpy`, and a newer one would read the properties of float types past their end.
 """
 
 import ctypes
@@ -18,7 +18,6 @@ import numpy as np
 from flowir.runtime.loader.elf import Section
 
 _LIBCALL_NAMES = b"_ZN4llvm5RTLIB19RuntimeLibcallsInfo34RuntimeLibcallImplNameTableStorageE"
-_FLOAT_SEMANTICS = b"_ZN4llvm11APFloatBase"
 _RELOCATIONS, _DYNAMIC_SYMBOLS, _UNIQUE = 4, 11, 10
 _SYMBOL = np.dtype(
     {
@@ -40,18 +39,10 @@ class _LinkMap(ctypes.Structure):
 def protect_our_llvm() -> None:
     """Undo the effect of another LLVM that was loaded before ours."""
     # Its float semantics stay: newer ones only add fields, and attributes may point to them.
-    _use_own_definitions("libLLVM.so", _LIBCALL_NAMES)
+    use_own_definitions("libLLVM.so", _LIBCALL_NAMES)
 
 
-def import_torch_mlir() -> None:
-    """Load torch-mlir with its own constants, unless it is in use already."""
-    if "torch_mlir.ir" not in sys.modules:
-        import torch_mlir.ir  # noqa: F401
-
-        _use_own_definitions("libTorchMLIRAggregateCAPI.so", _FLOAT_SEMANTICS)
-
-
-def _use_own_definitions(library: str, prefix: bytes) -> None:
+def use_own_definitions(library: str, prefix: bytes) -> None:
     """Point a loaded library's references to its unique symbols with `prefix` at its own."""
     if sys.platform != "linux":
         return
