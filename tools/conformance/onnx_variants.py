@@ -4,7 +4,11 @@ Where the inputs change, a result counts only if ONNX Runtime and ONNX's referen
 """
 
 import math
+import multiprocessing
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +20,9 @@ Arrays = list[np.ndarray]
 # Their first input is a size.
 _MAKERS = {"ConstantOfShape", "Range", "MelWeightMatrix", "AffineGrid"}
 _MAKERS |= {"BlackmanWindow", "HammingWindow", "HannWindow"}
+# ONNX does not say what these give. `docs/onnx.md` says what FlowIR does.
+_UNDEFINED = dict.fromkeys(["MaxPool", "ConvTranspose", "Attention"], "not_a_number")
+_UNDEFINED["DynamicQuantizeLinear"] = "infinite"
 
 
 def _rewritten(case: Case, fixed: Sequence[bool], is_dynamic: bool) -> Case:
@@ -23,6 +30,7 @@ def _rewritten(case: Case, fixed: Sequence[bool], is_dynamic: bool) -> Case:
     model = onnx.load_model_from_string(case.model)
     graph, declared = model.graph, list(model.graph.input)
     del graph.input[:], graph.value_info[:]
+    model.ir_version = max(model.ir_version, 4)  # Before it, weights had to be inputs too.
     for each, array, is_fixed in zip(declared, case.inputs, fixed):
         if is_fixed:
             graph.initializer.append(onnx.numpy_helper.from_array(array, each.name))
@@ -74,7 +82,8 @@ def _cut(inputs: Arrays, axis: int, size: int) -> Arrays:
 def _agreed(case: Case, inputs: Arrays) -> Case | None:
     try:
         reference = ReferenceEvaluator(case.model)
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             outputs = reference.run(None, dict(zip(reference.input_names, inputs)))
         changed = replace(case, inputs=inputs, outputs=list(map(np.asarray, outputs)), atol=1e-5)
         changed.compare(run_in_onnxruntime(changed))
@@ -106,9 +115,14 @@ def dynamic_form(case: Case) -> Iterator[tuple[str, Case]]:
     }
     for axis, size in ((0, 0), (-1, 0), (-1, 1)):
         others[f"axis {axis} of size {size}"] = _cut(case.inputs, axis, size)
-    for name, inputs in others.items():
-        if changed := _agreed(case, inputs):
-            yield name, changed
+    for node in nodes:
+        others.pop(_UNDEFINED.get(node.op_type, ""), None)
+    # Some of these inputs crash ONNX Runtime.
+    fork = multiprocessing.get_context("fork")
+    with suppress(BrokenExecutor), ProcessPoolExecutor(1, fork) as process:
+        for name, inputs in others.items():
+            if changed := process.submit(_agreed, case, inputs).result():
+                yield name, changed
 
 
 FORMS = {"given": given_form, "constant": constant_form, "dynamic": dynamic_form}

@@ -83,11 +83,11 @@ def hardmax(x: Tensor, *, axis: int | None = None, node: Node) -> Tensor:
     axis = ops.axis_of((1 if node.opset < 13 else -1) if axis is None else axis, x.rank)
     if node.opset < 13:
         rows, axis = ops.reshape(x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])]), 1
-    if 0 in x.shape:
-        return x
-    _, best = ops.arg_extreme(rows, axis, largest=True, keepdims=True)
-    is_best = ops.equal(ops.iota(rows.shape, axis, ops.I64), best)
-    return ops.reshape(is_best.to(x.dtype), x.shape)
+    # Unlike `arg_extreme`, this allows rows without elements.
+    places = ops.iota(rows.shape, axis, ops.I64)
+    is_top = ops.equal(rows, ops.reduce_max(rows, [axis], True)) | ops.is_nan(rows)
+    first = ops.reduce_min(ops.where(is_top, places, rows.shape[axis]), [axis], True)
+    return ops.reshape(ops.equal(places, first).to(x.dtype), x.shape)
 
 
 @rule("CumSum", "CumProd")
