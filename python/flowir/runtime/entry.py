@@ -103,6 +103,13 @@ class NativeEntry:
         else:
             with Held(state) as address:
                 written = self._run(*words, workspace, workspace_bytes, address)
+        return self._results(written) if self._returned else []
+
+    def run(self, words: Sequence[int]) -> list[Any]:
+        """`invoke` for a caller that holds the state itself, and so gives all the words."""
+        return self._results(self._run(*words))
+
+    def _results(self, written: Any) -> list[Any]:
         results: list[Any] = []
         at = 0
         for value in self._returned:

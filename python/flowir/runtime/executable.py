@@ -14,7 +14,7 @@ from flowir.runtime.cpu import thread_count
 from flowir.runtime.files import atomic_write
 from flowir.runtime.function import Function
 from flowir.runtime.program import Program, cpu_mismatch
-from flowir.runtime.state import State
+from flowir.runtime.state import State, Store
 
 
 class Executable:
@@ -27,7 +27,7 @@ class Executable:
 
     def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
         self._artifact, self._threads = artifact, threads
-        self._program: Program | None = None
+        self._store: Store | None = None
         self._functions: dict[str, Any] = {}
         count = thread_count(threads)
         # A program for another CPU can still be saved.
@@ -40,10 +40,11 @@ class Executable:
         if self._artifact.device is not None:
             from flowir.runtime import cuda
 
-            return cuda.functions(self._artifact, threads)
-        self._program = Program(self._artifact, threads)
-        entries = self._artifact.entries
-        return {name: Function(self._program, entry) for name, entry in entries.items()}
+            functions, self._store = cuda.link(self._artifact)
+            return functions
+        program = Program(self._artifact, threads)
+        self._store, entries = program.store, self._artifact.entries
+        return {name: Function(program, entry) for name, entry in entries.items()}
 
     def _default_name(self) -> str | None:
         names = list(self)
@@ -76,10 +77,10 @@ class Executable:
 
     def new_state(self) -> State:
         """What the program changes, at its initial values, to give to calls as `state=`."""
-        if self._program is None:
-            cause = cpu_mismatch(self._artifact) or "state is not supported on the CUDA targets"
+        if self._store is None:
+            cause = cpu_mismatch(self._artifact)
             raise ExecutionError(f"the program cannot have a state here: {cause}")
-        return self._program.new_state()
+        return State(self._store, self._store.initial())
 
     def workspace_size(self, *args: Any, **named: Any) -> int:
         """The bytes of workspace that calling this executable with such arguments needs."""

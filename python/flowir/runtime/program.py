@@ -63,12 +63,9 @@ class Program:
         initial = filter(None, (tensor.initial for tensor in artifact.state))
         constants = {symbol: artifact.weights[artifact.globals[symbol] :] for symbol in initial}
         self.store: Store = HostStore(artifact.state, constants)
-        self.own_state = self.new_state() if artifact.state else None
+        self.own_state = State(self.store, self.store.initial()) if artifact.state else None
         self._symbols = {**symbols, **self._external_symbols(), **self._globals(weights_address)}
         self._image = Image(artifact.objects, artifact.architecture, self._resolve)
-
-    def new_state(self) -> State:
-        return State(self.store, self.store.initial())
 
     def _globals(self, device_address: int | None) -> dict[str, int]:
         mutable = device_address or address_of(self.globals)

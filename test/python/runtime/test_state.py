@@ -66,9 +66,9 @@ def assert_holds(executable, state, *numbers):
     np.testing.assert_array_equal(short, rows(*numbers, *[-1] * (6 - length)))
 
 
-@pytest.fixture(scope="module")
-def cache():
-    return flowir.compile(CACHE, threads=1)
+@pytest.fixture(scope="module", params=["cpu", "cuda-sim"])
+def cache(request):
+    return flowir.compile(CACHE, request.param, threads=1)
 
 
 def test_states_go_their_own_ways(cache):
@@ -243,11 +243,6 @@ def test_writing_one_row_needs_no_copy_of_the_rest(kind):
 def test_bad_globals_are_refused(declaration, cause):
     with pytest.raises(flowir.CompileError, match=cause):
         flowir.compile(f"ml_program.global private {declaration}\nfunc.func @main() {{ return }}")
-
-
-def test_cuda_refuses_state():
-    with pytest.raises(flowir.CompileError, match="not supported on the CUDA targets"):
-        flowir.compile(CACHE, target="cuda-sim")
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

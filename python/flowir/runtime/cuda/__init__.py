@@ -4,11 +4,13 @@ from flowir.runtime.artifact import Artifact
 from flowir.runtime.cuda.arrays import DeviceArray, to_device
 from flowir.runtime.cuda.function import CudaFunction
 from flowir.runtime.cuda.session import LazySession
+from flowir.runtime.cuda.state import DeviceStore
 
-__all__ = ["DeviceArray", "functions", "to_device"]
+__all__ = ["DeviceArray", "link", "to_device"]
 
 
-def functions(artifact: Artifact, threads: int) -> dict[str, CudaFunction]:
-    """The entry functions of an artifact. The driver is left alone until one of them is called."""
+def link(artifact: Artifact) -> tuple[dict[str, CudaFunction], DeviceStore]:
+    """The entry functions, and what makes their states. The driver is opened by the first use."""
     session = LazySession(artifact)
-    return {name: CudaFunction(session, entry) for name, entry in artifact.entries.items()}
+    store, entries = DeviceStore(artifact, session), artifact.entries.items()
+    return {name: CudaFunction(session, store, entry) for name, entry in entries}, store

@@ -1,6 +1,7 @@
 """An entry function of a CUDA target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,9 +14,11 @@ from flowir.runtime.cuda.arrays import DeviceArray, is_on_device
 from flowir.runtime.cuda.call import Array, Call
 from flowir.runtime.cuda.driver import Memory, Resource
 from flowir.runtime.cuda.session import LazySession, Session
+from flowir.runtime.cuda.state import DeviceStore
 from flowir.runtime.entry import NativeEntry, Returned
 from flowir.runtime.names import NamedFunction, bind
 from flowir.runtime.signature import Signature
+from flowir.runtime.state import Held, checked_state
 
 _MOST_GRAPHS = 16
 _MOST_FAILED_CAPTURES = 3
@@ -36,11 +39,11 @@ class CudaFunction(NamedFunction):
     A call returns when its work is complete. The calls of one executable take turns.
     """
 
-    def __init__(self, session: LazySession, signature: Signature) -> None:
+    def __init__(self, session: LazySession, store: DeviceStore, signature: Signature) -> None:
         super().__init__(signature)
         self.use_graphs = True
         """Whether a repeated call is captured, which no other thread may wait for the device in."""
-        self._session = session
+        self._session, self._store = session, store
         self._entry: NativeEntry | None = None
         self._kept: dict[str, Memory] = {}
         self._replays: dict[tuple[int, ...], _Replay] = {}
@@ -76,12 +79,13 @@ class CudaFunction(NamedFunction):
         args, out, workspace, state = bind(
             self.signature, args, named, out=out, workspace=workspace, seed=seed, state=state
         )
-        if state is not None:
-            raise ValueError("state is not supported on the CUDA targets")
-        return self._call(args, out, workspace, lambda session, enqueue: None)
+        return self._call(args, out, workspace, state, lambda session, enqueue: None)
 
-    def milliseconds(self, *args: Any, repeat: int = 20) -> float:
-        """The device time of one call, by CUDA events around `repeat` of them, without copies."""
+    def milliseconds(self, *args: Any, repeat: int = 20, state: Any = None) -> float:
+        """The device time of one call, by CUDA events around `repeat` of them, without copies.
+
+        Two more calls come first. All of them change the state.
+        """
         times = []
 
         def measure(session: Session, enqueue: Callable[[], object]) -> None:
@@ -89,7 +93,7 @@ class CudaFunction(NamedFunction):
             times.append(session.milliseconds(lambda: [enqueue() and None for _ in range(repeat)]))
 
         (args,) = bind(self.signature, args, {})
-        self._call(args, None, None, measure)
+        self._call(args, None, None, state, measure)
         return times[0] / repeat
 
     def _call(
@@ -97,12 +101,13 @@ class CudaFunction(NamedFunction):
         args: tuple[Any, ...],
         out: Any,
         workspace: Any,
+        state: Any,
         also: Callable[[Session, Callable[[], object]], None],
     ) -> Any:
         values = self.signature.results
         given = self.signature.out_items(out)
         stays = any(map(is_on_device, args))
-        with self._session.use() as session:
+        with self._session.use() as session, self._holding(state) as state_words:
             entry = self._entry = self._entry or NativeEntry(session.program, self.signature)
             call = Call(session, self._kept)
             call.add_arguments(self.signature.arguments, args)
@@ -123,8 +128,9 @@ class CudaFunction(NamedFunction):
                         session.driver.call(
                             "cuMemsetD8Async", span.start, 255, len(span), session.stream
                         )
-                returned = self._enqueue(session, call.words, address, size)
-                also(session, lambda: self._enqueue(session, call.words, address, size))
+                words = (*call.words, address, size, *state_words)
+                returned = self._enqueue(session, words)
+                also(session, lambda: self._enqueue(session, words))
             results |= self._returned_arrays(session, returned, stays)
             call.write_back()
             delivered = []
@@ -139,27 +145,38 @@ class CudaFunction(NamedFunction):
             session.driver.call("cuStreamSynchronize", session.stream)
         return delivered[0] if len(delivered) == 1 else self._result_tuple(delivered) or None
 
-    def _enqueue(self, session: Session, words: list[int], workspace: int, size: int) -> list[Any]:
+    @contextmanager
+    def _holding(self, state: Any) -> Iterator[tuple[int, ...]]:
+        """Gives the address of the state, if the function takes one."""
+        if state is not None:
+            checked_state(state, self._store)
+        if not self.signature.takes_state:
+            yield ()
+            return
+        with Held(state or self._store.own_state) as address:
+            yield (address,)
+
+    def _enqueue(self, session: Session, words: tuple[int, ...]) -> list[Any]:
         """Run the host program, or from the second time on a graph of what it enqueued."""
-        entry, key = self._entry, (*words, workspace, size)
+        entry = self._entry
         assert entry is not None
         if not self.use_graphs:
-            return entry.invoke(words, workspace, size)
-        replay = self._replays.pop(key, None)
+            return entry.run(words)
+        replay = self._replays.pop(words, None)
         if replay is None:
             steps = session.host_steps
-            replay = _Replay(entry.invoke(words, workspace, size))
+            replay = _Replay(entry.run(words))
             if session.host_steps != steps:
                 return replay.returned
         else:
             if replay.graph is None and replay.failed_captures < _MOST_FAILED_CAPTURES:
-                replay.graph = session.capture(lambda: entry.invoke(words, workspace, size))
+                replay.graph = session.capture(lambda: entry.run(words))
                 replay.failed_captures += replay.graph is None
             if replay.graph is None:
-                entry.invoke(words, workspace, size)
+                entry.run(words)
             else:
                 session.driver.call("cuGraphLaunch", replay.graph.handle, session.stream)
-        self._replays[key] = replay
+        self._replays[words] = replay
         if len(self._replays) > _MOST_GRAPHS:
             del self._replays[next(iter(self._replays))]
         return replay.returned

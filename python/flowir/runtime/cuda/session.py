@@ -102,7 +102,7 @@ class Session:
             for name, shared_bytes in artifact.device["kernels"]
         ]
         self._kernels = (c_void_p * len(kernels))(*kernels)
-        self._weights = self._upload(artifact.weights)
+        self.weights = self._upload(artifact.weights)
         self._status = self._upload(np.zeros(1, np.int32))
         self._native = _NativeSession(
             native.address("flowir_fail"),
@@ -114,7 +114,7 @@ class Session:
         self._allocator = _allocator(driver)
         # One thread: the session is the calling thread's.
         self.program = Program(
-            artifact, 1, self._weights.address, _SYMBOLS, self._allocator.addresses
+            artifact, 1, self.weights.address, _SYMBOLS, self._allocator.addresses
         )
 
     def _load(self, name: str, ptx: str, shared_bytes: int) -> int:
@@ -220,7 +220,7 @@ class LazySession:
     """The session that the functions of one executable share, opened by the first call."""
 
     def __init__(self, artifact: Artifact) -> None:
-        self._artifact, self._lock = artifact, threading.Lock()
+        self._artifact, self._lock = artifact, threading.RLock()
         self._session: Session | None = None
 
     @cached_property

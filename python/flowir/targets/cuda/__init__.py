@@ -4,12 +4,12 @@ from flowir.ir import Pass, Pipeline
 from flowir.passes.flow.form_dispatches import FormDispatches
 from flowir.passes.workspace.lowering import LowerWorkspace
 from flowir.targets.cuda.graph.pads import InlinePads
-from flowir.targets.cuda.graph.state import RefuseState
 from flowir.targets.cuda.host_calls import LowerDeviceAccesses
 from flowir.targets.cuda.kernels.generate import GenerateCudaKernels
 from flowir.targets.cuda.nvvm import ConvertToNVVM, EmitPTX, take_device_code
 from flowir.targets.cuda.offload import OffloadLoops
 from flowir.targets.cuda.outline import OutlineLaunches
+from flowir.targets.cuda.scalars import KeepScalarsOnDevice
 from flowir.targets.host.booleans import StoreBooleansAsBytes
 
 __all__ = [
@@ -24,7 +24,7 @@ __all__ = [
 
 def graph_passes() -> list[Pass]:
     """What to run before dispatches are formed."""
-    return [RefuseState(), InlinePads()]
+    return [InlinePads()]
 
 
 def fusion() -> FormDispatches:
@@ -42,6 +42,7 @@ def lowering_passes(arch: str) -> Pipeline:
     return [
         LowerWorkspace(),
         OffloadLoops(),
+        KeepScalarsOnDevice(),
         StoreBooleansAsBytes(),
         OutlineLaunches(),
         LowerDeviceAccesses(),

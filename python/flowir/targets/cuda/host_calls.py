@@ -8,9 +8,9 @@ from functools import reduce
 from mlir import ir
 from mlir.dialects import arith, llvm
 
-from flowir.ir import Pass, constant_value, defining_op, error_at, replace, walk
+from flowir.ir import Pass, constant_value, error_at, replace, walk
 from flowir.support.dtypes import byte_size
-from flowir.targets.cuda.offload import ON_HOST
+from flowir.targets.cuda.offload import is_on_host
 from flowir.targets.host.native_types import Descriptor, cast, i64, word
 from flowir.targets.host.runtime_calls import Runtime
 
@@ -27,25 +27,17 @@ class LowerDeviceAccesses(Pass, flag="cuda-lower-device-accesses"):
 
     def run(self, op: ir.Operation) -> None:
         runtime = Runtime(op)
-        kernels: list[ir.Attribute] = []
+        kernels: dict[ir.Attribute, int] = {}
         functions = [
             f.operation for f in op.regions[0].blocks[0] if f.operation.name == "func.func"
         ]
         for found in [o for f in functions for o in walk(f, ("gpu.launch_func", *_ACCESSES))]:
             with ir.InsertionPoint(found), found.location:
                 if found.name == "gpu.launch_func":
-                    kernels.append(_launch(found, len(kernels), runtime))
-                elif not _is_on_host(found):
+                    _launch(found, kernels, runtime)
+                elif not is_on_host(found):
                     replace(found, _ACCESSES[found.name](found, runtime))
-        op.attributes[KERNELS] = ir.ArrayAttr.get(kernels)
-
-
-def _is_on_host(access: ir.Operation) -> bool:
-    source = defining_op(access.operands[access.name == "memref.store"])
-    # Booleans are reached through a cast to bytes.
-    if source is not None and source.name == "builtin.unrealized_conversion_cast":
-        source = defining_op(source.operands[0])
-    return source is not None and ON_HOST in source.attributes
+        op.attributes[KERNELS] = ir.ArrayAttr.get(list(kernels))
 
 
 def _element_bytes(buffer: ir.Value) -> ir.Value:
@@ -103,21 +95,22 @@ def _copy(op: ir.Operation, runtime: Runtime) -> list[ir.Value]:
     return []
 
 
-def _launch(op: ir.Operation, number: int, runtime: Runtime) -> ir.Attribute:
+def _launch(op: ir.Operation, kernels: dict[ir.Attribute, int], runtime: Runtime) -> None:
     view = op.opview
     shared = view.dynamicSharedMemorySize
     shared_bytes = 0 if shared is None else constant_value(shared)
     if shared_bytes is None:
         raise error_at(op, "the size of a kernel's shared memory must be a constant")
+    name = ir.StringAttr.get(op.attributes["kernel"].value[-1])
+    kernel = ir.ArrayAttr.get([name, ir.IntegerAttr.get(i64(), shared_bytes)])
+    number = kernels.setdefault(kernel, len(kernels))
     for operand in view.kernelOperands:
         runtime.call("flowir_cuda_argument", [_to_word(operand)])
     sizes = [getattr(view, f"{level}Size{axis}") for level in ("grid", "block") for axis in "XYZ"]
     runtime.call(
         "flowir_cuda_launch", [word(number), *map(_to_word, sizes), word(int(shared_bytes))]
     )
-    name = ir.StringAttr.get(op.attributes["kernel"].value[-1])
     op.erase()
-    return ir.ArrayAttr.get([name, ir.IntegerAttr.get(i64(), shared_bytes)])
 
 
 _ACCESSES = {"memref.load": _load, "memref.store": _store, "memref.copy": _copy}

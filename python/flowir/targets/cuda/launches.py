@@ -3,7 +3,7 @@
 from mlir import ir
 from mlir.dialects import gpu
 
-from flowir.ir import build
+from flowir.ir import ancestors, build
 
 WARP = 32
 _USUAL_BLOCK = 256
@@ -26,3 +26,7 @@ def create_launch(
     with ir.InsertionPoint(op.regions[0].blocks[0]):
         gpu.terminator()
     return op.operation
+
+
+def launch_around(op: ir.Operation) -> ir.Operation | None:
+    return next((parent for parent in ancestors(op) if parent.name == "gpu.launch"), None)

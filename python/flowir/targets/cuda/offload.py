@@ -11,10 +11,10 @@ from mlir.dialects import arith, gpu, memref, vector
 
 from flowir.ir import (
     Pass,
-    ancestors,
     build,
     clone,
     constant_value,
+    defining_op,
     error_at,
     is_pure,
     replace,
@@ -25,7 +25,8 @@ from flowir.ir import (
     users,
     walk,
 )
-from flowir.targets.cuda.launches import block_size, create_launch
+from flowir.ir.state import state_globals
+from flowir.targets.cuda.launches import block_size, create_launch, launch_around
 from flowir.targets.host.lowering import ExpandHostOps
 from flowir.targets.host.parallel import trip_count
 
@@ -45,14 +46,16 @@ class OffloadLoops(Pass, flag="cuda-offload-loops"):
 
     A parallel loop gets a thread for each iteration, and any other loop one thread. `linalg` ops
     and strided copies are such loops too. A loop that allocates or launches stays on the host,
-    where each load is a copy from the device.
+    where each load is a copy from the device. In a module with state every copy is a kernel, since
+    the driver's own would still be made after a failed check.
     """
 
     def run(self, op: ir.Operation) -> None:
         for structured in walk(op, "linalg.generic"):
             _serialize_collisions(structured)
+        has_state = bool(state_globals(op))
         for copy in walk(op, "memref.copy"):
-            if not all(map(_is_contiguous, copy.operands)) or _is_in_launch(copy):
+            if has_state or not all(map(_is_contiguous, copy.operands)) or launch_around(copy):
                 source, target = map(tensor_ops.whole, copy.operands)
                 with ir.InsertionPoint(copy), copy.location:
                     tensor_ops.generic([source], [target], lambda element, _: element)
@@ -67,16 +70,21 @@ class OffloadLoops(Pass, flag="cuda-offload-loops"):
         for function in walk(op, "func.func"):
             offloader.visit(function)
         for slot in walk(op, "memref.alloca"):
-            if _is_in_launch(slot):
+            if launch_around(slot):
                 continue
-            if all(u.name in _HOST_ACCESSES and not _is_in_launch(u) for u in users(slot.result)):
+            if all(u.name in _HOST_ACCESSES and not launch_around(u) for u in users(slot.result)):
                 slot.attributes[ON_HOST] = ir.UnitAttr.get()
             else:
                 _move_to_device(slot)
 
 
-def _is_in_launch(op: ir.Operation) -> bool:
-    return any(parent.name == "gpu.launch" for parent in ancestors(op))
+def is_on_host(access: ir.Operation) -> bool:
+    """Whether a load or a store is of the host's own stack."""
+    source = defining_op(access.operands[access.name == "memref.store"])
+    # Booleans are reached through a cast to bytes.
+    if source is not None and source.name == "builtin.unrealized_conversion_cast":
+        source = defining_op(source.operands[0])
+    return source is not None and ON_HOST in source.attributes
 
 
 def _is_contiguous(buffer: ir.Value) -> bool:

@@ -23,6 +23,8 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.functions import callee_name
+from flowir.ir.queries import fingerprint
+from flowir.ir.state import state_globals
 from flowir.targets.host.arithmetic import DIVISIONS, guard_division
 from flowir.targets.host.native_types import i64, strides_and_offset
 from flowir.targets.host.runtime_calls import Runtime, enclosing_function
@@ -39,7 +41,9 @@ class OutlineLaunches(Pass, flag="cuda-outline-launches"):
 
     A buffer is passed as its address and those of its sizes and strides that are not static. A
     failed `cf.assert` stores its number in a status word and ends the thread: a trap would ruin the
-    whole CUDA context. The module's `cuda.messages` lists the texts.
+    whole CUDA context. The module's `cuda.messages` lists the texts. In a module with state, every
+    kernel first reads that word, so that nothing is written after a failure. Equal launches share
+    one kernel.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -106,6 +110,16 @@ def _rebuilt(type: ir.Type, parameters: list[ir.Value]) -> ir.Value:
     return memref.ReinterpretCastOp(type, parameters[0], *dynamic, *static).result
 
 
+def _pointer(address: ir.Value) -> ir.Value:
+    return llvm.inttoptr(llvm.PointerType.get(1), address)
+
+
+def _test_status(predicate: arith.CmpIPredicate, address: ir.Value) -> ir.Value:
+    """Compare the status word with zero."""
+    i32 = ir.IntegerType.get_signless(32)
+    return arith.cmpi(predicate, llvm.load(i32, _pointer(address)), build.constant(0, i32))
+
+
 class _Outliner:
     def __init__(self, module: ir.Operation) -> None:
         self._body = module.regions[0].blocks[0]
@@ -113,6 +127,9 @@ class _Outliner:
         self._runtime = Runtime(module)
         self._names: set[str] = set()
         self.messages: dict[str, int] = {}
+        self._kernels: dict[bytes, str] = {}
+        checks = (walk(launch, "cf.assert") for launch in walk(module, "gpu.launch"))
+        self._stops_after_failure = bool(state_globals(module)) and any(checks)
 
     def _fresh_name(self, launch: ir.Operation) -> str:
         stem = enclosing_function(launch).attributes["sym_name"].value
@@ -131,11 +148,11 @@ class _Outliner:
         with ir.InsertionPoint(launch):
             groups = [_parameters(value) for value in inputs]
             operands = [value for group in groups for value in group]
-            if walk(launch, "cf.assert"):
+            if self._stops_after_failure or walk(launch, "cf.assert"):
                 operands.append(self._runtime.call("flowir_cuda_status", [], i64()))
             if len(operands) > _MOST_PARAMETERS:
                 raise error_at(launch, f"a GPU kernel takes at most {_MOST_PARAMETERS} parameters")
-            gpu.LaunchFuncOp(
+            call = gpu.LaunchFuncOp(
                 [name, name],
                 grid,
                 block,
@@ -157,6 +174,9 @@ class _Outliner:
         kernel.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 1)
         entry = kernel.add_entry_block()
         with ir.InsertionPoint(entry):
+            if self._stops_after_failure:
+                with build.if_then(_test_status(arith.CmpIPredicate.ne, entry.arguments[-1])):
+                    nvvm.exit()
             given = iter(entry.arguments)
             mapping = {
                 value: _rebuilt(value.type, [next(given) for _ in group])
@@ -169,6 +189,10 @@ class _Outliner:
         for division in walk(container.owner, DIVISIONS):
             with ir.InsertionPoint(division), division.location:
                 guard_division(division)
+        if (twin := self._kernels.setdefault(fingerprint(kernel), name)) != name:
+            call.attributes["kernel"] = ir.SymbolRefAttr.get([twin, twin])
+            container.owner.erase()
+            self._names.remove(name)
 
     def _copy_body(self, body: ir.Block, mapping: dict[ir.Value, ir.Value]) -> None:
         queries = itertools.product(
@@ -185,11 +209,8 @@ class _Outliner:
         i32 = ir.IntegerType.get_signless(32)
         with ir.InsertionPoint(check), check.location, if_failed(check) as message:
             number = self.messages.setdefault(message, len(self.messages) + 1)
-            address = llvm.inttoptr(llvm.PointerType.get(1), status)
             # The first failure is kept: later kernels run on what it left undone.
-            reported = llvm.load(i32, address)
-            is_first = arith.cmpi(arith.CmpIPredicate.eq, reported, build.constant(0, i32))
-            with build.if_then(is_first):
-                llvm.store(build.constant(number, i32), address)
+            with build.if_then(_test_status(arith.CmpIPredicate.eq, status)):
+                llvm.store(build.constant(number, i32), _pointer(status))
             nvvm.exit()
         check.erase()
