@@ -2,8 +2,8 @@
 
 from flowir.ir import Pass
 from flowir.passes.flow.form_dispatches import FormDispatches
+from flowir.passes.flow.pack_bits import PackBits
 from flowir.targets.cpu.graph.layouts import ChooseLayouts
-from flowir.targets.cpu.graph.pack_bits import PackBits
 from flowir.targets.cpu.graph.pack_weights import PackWeights
 from flowir.targets.cpu.graph.steps import JoinSteps
 from flowir.targets.cpu.graph.winograd import UseWinograd

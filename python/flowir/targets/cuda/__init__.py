@@ -2,8 +2,10 @@
 
 from flowir.ir import Pass, Pipeline
 from flowir.passes.flow.form_dispatches import FormDispatches
+from flowir.passes.flow.pack_bits import PackBits
 from flowir.passes.workspace.lowering import LowerWorkspace
 from flowir.targets.cuda.graph.pads import InlinePads
+from flowir.targets.cuda.graph.weights import InlineDequantization
 from flowir.targets.cuda.host_calls import LowerDeviceAccesses
 from flowir.targets.cuda.kernels.generate import GenerateCudaKernels
 from flowir.targets.cuda.nvvm import ConvertToNVVM, EmitPTX, take_device_code
@@ -24,7 +26,7 @@ __all__ = [
 
 def graph_passes() -> list[Pass]:
     """What to run before dispatches are formed."""
-    return [InlinePads()]
+    return [InlinePads(), InlineDequantization(), PackBits(planes=True)]
 
 
 def fusion() -> FormDispatches:

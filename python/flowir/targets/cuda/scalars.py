@@ -23,7 +23,7 @@ from flowir.targets.cuda.offload import is_on_host
 class KeepScalarsOnDevice(Pass, flag="cuda-keep-scalars-on-device"):
     """In a module with state, let kernels read the numbers that the host would only pass on.
 
-    Such a number is the length of a cache, which is checked and then gives an offset. It is saved in
+    One such number is the length of a cache, which is checked and gives an offset. It is saved in
     a word of device memory, and each kernel repeats the arithmetic on it that it needs. Its checks,
     and the host's stores, run in a kernel of one thread. A number that decides a size or a branch
     is still read by the host.

@@ -1,4 +1,4 @@
-// RUN: flowir-opt %s --cpu-pack-weights --cpu-pack-bits | FileCheck %s
+// RUN: flowir-opt %s --cpu-pack-weights --flow-pack-bits | FileCheck %s
 
 // CHECK: affine_map<(d0, d1, d2) -> (d1 floordiv 4, d2 floordiv 4, d1 mod 4, d2 mod 4)>
 module attributes {flowir.cpu_features = "+neon,+dotprod", flowir.triple = "aarch64"} {

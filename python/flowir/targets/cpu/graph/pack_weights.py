@@ -23,7 +23,6 @@ from flowir.ir import (
     Pass,
     array_attribute,
     constant_array,
-    constant_value,
     erase_dead_ops,
     producer,
     users,
@@ -35,10 +34,11 @@ from flowir.ir.slices import tensor_type
 from flowir.ir.tensor_ops import empty, generic, whole
 from flowir.kernel.register_tile import Packing
 from flowir.kernel.structured import is_liftable
+from flowir.passes.flow.weights import inlined, is_weight, per_byte, reread
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.runtime.cpu import thread_count
 from flowir.support.dtypes import byte_size
-from flowir.targets.cpu.graph.panels import Copy, Panels, packed_element, reread
+from flowir.targets.cpu.graph.panels import Copy, Panels, packed_element
 from flowir.targets.cpu.kernels.dot_products import dot_tile, has_small_pairs
 from flowir.targets.cpu.kernels.tiles import LONGEST_GROUP, fitting_tile, register_tile
 from flowir.targets.host.machine import Machine
@@ -72,28 +72,6 @@ class PackWeights(Pass, flag="cpu-pack-weights"):
         with ThreadPoolExecutor(thread_count(None)) as pool:
             list(pool.map(lambda copy: np.copyto(*copy), packer.copies))
         erase_dead_ops(op)
-
-
-def is_weight(value: ir.Value) -> bool:
-    is_constant = producer(value, "arith.constant") is not None
-    return (
-        is_constant
-        and isinstance(value.type, ir.RankedTensorType)
-        and constant_value(value) is None
-    )
-
-
-def per_byte(element: ir.Type) -> int:
-    """How many elements of a packed constant share a byte."""
-    return (
-        8 // element.width if isinstance(element, ir.IntegerType) and element.width in (2, 4) else 1
-    )
-
-
-def inlined(value: ir.Value) -> ir.Value:
-    """Mark an op as one for each of its readers to compute."""
-    value.owner.attributes["flow.inline"] = ir.UnitAttr.get()
-    return value
 
 
 def _array(constant: ir.Value) -> np.ndarray:

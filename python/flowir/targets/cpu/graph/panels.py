@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from mlir import ir
-from mlir.dialects import arith, cf, tensor
+from mlir.dialects import arith, tensor
 
-from flowir.ir import build, replace
+from flowir.ir import build
 from flowir.ir.constants import LARGEST_DENSE_BYTES
 from flowir.kernel.register_tile import Packing
 
@@ -101,16 +101,6 @@ def _panels(
     target[whole:, :rest] = source[whole * width :]
     target[whole:, rest:] = 0
     return panels
-
-
-def reread(read: ir.Operation, element: Callable[[Sequence[ir.Value]], ir.Value]) -> None:
-    """Replace a `tensor.extract` by `element(indices)`, which must not be let into padding."""
-    source, *indices = read.operands
-    with ir.InsertionPoint(read), read.location:
-        for axis, (index, size) in enumerate(zip(indices, source.type.shape, strict=True)):
-            is_inside = arith.cmpi(arith.CmpIPredicate.ult, index, build.index(size))
-            cf.AssertOp(is_inside, f"tensor.extract: an index is out of range in dimension {axis}")
-        replace(read, [element(indices)])
 
 
 def packed_element(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -13,17 +13,20 @@ from mlir.dialects import arith, linalg, tensor
 from flowir.ir import Pass, build, constant_array, has_uses, users, walk
 from flowir.ir.slices import extract_corner, tensor_type
 from flowir.ir.tensor_ops import empty, index_cast, pointwise
+from flowir.passes.flow.weights import inlined, is_weight, per_byte, reread
 from flowir.passes.input.fold.constants import tensor_constant
-from flowir.targets.cpu.graph.pack_weights import inlined, is_weight, per_byte
-from flowir.targets.cpu.graph.panels import reread
 
 
 @dataclass(frozen=True)
-class PackBits(Pass, flag="cpu-pack-bits"):
+class PackBits(Pass, flag="flow-pack-bits"):
     """Turn each constant of `i4` or `i2` into bytes, which its readers unpack in registers.
 
-    Neighbours along the last dimension share a byte, the first in its low bits.
+    Neighbours along the last dimension share a byte, the first in its low bits. With `planes`,
+    the start of that dimension takes the low bits of all its bytes, so neighbours have neighbouring
+    bytes and one shift.
     """
+
+    planes: bool = field(default=False, metadata={"help": "keep neighbours in different bytes"})
 
     def run(self, op: ir.Operation) -> None:
         for constant in walk(op, "arith.constant"):
@@ -31,24 +34,26 @@ class PackBits(Pass, flag="cpu-pack-bits"):
             if is_weight(constant.result) and per_byte(type.element_type) > 1:
                 if type.rank and 0 not in type.shape:
                     with ir.InsertionPoint(constant), constant.location:
-                        _pack(constant.result)
+                        _pack(constant.result, self.planes)
                     constant.erase()
 
 
-def _pack(constant: ir.Value) -> None:
+def _pack(constant: ir.Value, planes: bool) -> None:
     element, (*outer, length) = constant.type.element_type, constant.type.shape
     count = per_byte(element)
     numbers = constant_array(constant.owner.attributes["value"]).view(np.uint8)
-    bytes = np.zeros((*outer, -(-length // count)), np.uint8)
+    size = -(-length // count)
+    bytes = np.zeros((*outer, size), np.uint8)
     for place in range(count):
-        part = numbers[..., place::count] & ((1 << element.width) - 1)
+        taken = slice(place * size, (place + 1) * size) if planes else slice(place, None, count)
+        part = numbers[..., taken] & ((1 << element.width) - 1)
         bytes[..., : part.shape[-1]] |= part << (place * element.width)
     packed = tensor_constant(bytes.view(np.int8), ir.IntegerType.get_signless(8))
     for read in users(constant):
         if read.name == "tensor.extract":
-            reread(read, partial(_element, packed, element))
+            reread(read, partial(_element, packed, element, planes))
     if has_uses(constant):
-        constant.replace_all_uses_with(_unpacked(packed, constant.type))
+        constant.replace_all_uses_with(_unpacked(packed, constant.type, planes))
 
 
 def _bits(byte: ir.Value, place: ir.Value, element: ir.Type) -> ir.Value:
@@ -56,18 +61,23 @@ def _bits(byte: ir.Value, place: ir.Value, element: ir.Type) -> ir.Value:
     return arith.trunci(element, arith.shrui(byte, shift))
 
 
-def _element(packed: ir.Value, element: ir.Type, indices: Sequence[ir.Value]) -> ir.Value:
-    count = build.index(per_byte(element))
-    byte = tensor.extract(packed, [*indices[:-1], arith.divui(indices[-1], count)])
-    return _bits(byte, arith.remui(indices[-1], count), element)
+def _element(
+    packed: ir.Value, element: ir.Type, planes: bool, indices: Sequence[ir.Value]
+) -> ir.Value:
+    divisor = build.index(packed.type.shape[-1] if planes else per_byte(element))
+    digits = arith.divui(indices[-1], divisor), arith.remui(indices[-1], divisor)
+    byte, place = digits[::-1] if planes else digits
+    return _bits(tensor.extract(packed, [*indices[:-1], byte]), place, element)
 
 
-def _unpacked(packed: ir.Value, type: ir.Type) -> ir.Value:
+def _unpacked(packed: ir.Value, type: ir.Type, planes: bool) -> ir.Value:
     element, rank, (*outer, bytes) = type.element_type, type.rank, packed.type.shape
+    place, shape = rank - planes, [*outer, bytes]
+    shape.insert(place, per_byte(element))
     places = pointwise(
-        [(packed, tuple(range(rank)))],
-        empty([*outer, bytes, per_byte(element)], element),
-        lambda byte: _bits(byte, linalg.IndexOp(rank).result, element),
+        [(packed, tuple(loop for loop in range(rank + 1) if loop != place))],
+        empty(shape, element),
+        lambda byte: _bits(byte, linalg.IndexOp(place).result, element),
     )
     groups = [*([axis] for axis in range(rank - 1)), [rank - 1, rank]]
     joined = tensor_type([*outer, bytes * per_byte(element)], element)
