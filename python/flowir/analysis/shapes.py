@@ -13,6 +13,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from mlir import ir
 
 from flowir.ir import build, defining_op
+from flowir.ir.custom import SIZES, numbers_on
+from flowir.ir.declared import operand_like
 from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.ir.values import DYNAMIC, is_ranked, with_values
 
@@ -49,7 +51,7 @@ def shape_formulas(value: ir.Value) -> Sequence[Formula] | None:
     if op is None or not is_ranked(value):
         return None
     rule = _RULES.get(op.name) or _RULES.get(op.name.partition(".")[0])
-    return None if rule is None else rule(op, value)
+    return (rule or _declared)(op, value)
 
 
 def evaluate(
@@ -108,6 +110,28 @@ def _rule(*names: str) -> Callable[[Rule], Rule]:
 
 def _like(value: ir.Value) -> list[Axis] | None:
     return [Axis(value, axis) for axis in range(value.type.rank)] if is_ranked(value) else None
+
+
+def _declared(op: ir.Operation, result: ir.Value) -> Sequence[Formula] | None:
+    operand = operand_like(ir.OpResult(result))
+    return None if operand is None else _like(operand)
+
+
+@_rule("func.call")
+def _custom(op: ir.Operation, result: ir.Value) -> Sequence[Formula] | None:
+    numbers = numbers_on(op, SIZES)
+    pairs, wanted = list(zip(numbers[::2], numbers[1::2])), _dynamic_before(op, len(op.results))
+    ranks = {n: value.type.rank for n, value in enumerate(op.operands) if is_ranked(value)}
+    if not 0 < len(pairs) == wanted or not all(0 <= axis < ranks.get(n, 0) for n, axis in pairs):
+        return None
+    taken = _dynamic_before(op, ir.OpResult(result).result_number)
+    return with_values(result.type.shape, [Axis(op.operands[n], axis) for n, axis in pairs[taken:]])
+
+
+def _dynamic_before(op: ir.Operation, result: int) -> int:
+    """How many dynamic sizes the results before that one have."""
+    earlier = list(op.results.types)[:result]
+    return sum(type.shape.count(DYNAMIC) for type in earlier if isinstance(type, ir.ShapedType))
 
 
 @_rule("tensor.empty", "memref.alloc", "memref.alloca")
@@ -187,8 +211,7 @@ def _destination_style(op: ir.Operation, result: ir.Value) -> Sequence[Formula] 
 
 @_rule("flow.dispatch_region", "flow.dispatch", "flow.external_call")
 def _dispatched(op: ir.Operation, result: ir.Value) -> Sequence[Formula]:
-    earlier = list(op.results.types)[: ir.OpResult(result).result_number]
-    taken = sum(type.shape.count(DYNAMIC) for type in earlier if isinstance(type, ir.ShapedType))
+    taken = _dynamic_before(op, ir.OpResult(result).result_number)
     return with_values(result.type.shape, list(op.opview.result_dims)[taken:])
 
 

@@ -31,6 +31,6 @@ __all__ = [
 
 def pipeline(offload: Sequence[str] | Mapping[str, Mapping[str, object]] = ()) -> list[Pass]:
     """The passes for `flowir.compile(offload=...)`. Functions marked by hand need no `offload`."""
-    backends = tuple(configure(offload))
+    backends = tuple(configure(offload, must_compile=True))
     names = tuple(backend.name for backend in backends)
     return [PartitionForBackends(names, configured=backends), RunCodegen(configured=backends)]

@@ -1,6 +1,6 @@
 """What a back end is."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -46,6 +46,14 @@ class Backend:
     def __post_init__(self) -> None:
         for option in options_of(self.__class__):
             option.check(getattr(self, option.field))
+
+    def unused_options(self, used: Collection[str]) -> list[str]:
+        """Warnings, given the names of its patterns that matched and of its marked functions."""
+        return (
+            []
+            if used or self.patterns
+            else ["it has no patterns, and no function is marked for it"]
+        )
 
     def compile(self, functions: Iterable[Function]) -> CompiledModule | None:
         """Compile every function that is not declined. None declines them all."""

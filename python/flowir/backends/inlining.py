@@ -4,6 +4,7 @@ from mlir import ir
 
 from flowir.backends.marks import COMPOSITE, mark
 from flowir.ir import walk
+from flowir.ir.custom import copy_marks
 from flowir.ir.editing import inline
 from flowir.ir.functions import callee_name
 
@@ -20,6 +21,7 @@ def inline_calls(function: ir.Operation, functions: dict[str, ir.Operation]) -> 
         for call in calls:
             name = callee_name(call)
             callee = functions[name]
+            copy_marks(callee, call)
             if name in active or not can_inline(callee):
                 continue
             if composite := mark(callee, COMPOSITE):

@@ -1,6 +1,7 @@
 """Move what back ends match into functions that are marked for them."""
 
 import itertools
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -49,6 +50,20 @@ class PartitionForBackends(Pass, flag="partition-for-backends"):
         for function in list(symbols(op).values()):
             if function.name == "func.func" and not _is_marked(function):
                 partitioner.partition(function)
+        for backend in backends:
+            for cause in backend.unused_options(_used_names(op, backend.name)):
+                warnings.warn(f"the back end '{backend.name}': {cause}", stacklevel=2)
+
+
+def _used_names(module: ir.Operation, backend: str) -> set[str]:
+    used = set()
+    for name, function in symbols(module).items():
+        owner, _, pattern = (mark(function, COMPOSITE) or "").partition(".")
+        if owner == backend:
+            used.add(pattern)
+        elif mark(function, CODEGEN) == backend:
+            used.add(mark(function, SYMBOL) or name)
+    return used
 
 
 def _is_marked(function: ir.Operation) -> bool:

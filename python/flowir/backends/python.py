@@ -1,6 +1,6 @@
 """The `python` back end: NumPy callables as kernels, for prototypes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,9 +11,10 @@ from mlir import ir
 from flowir.backends.backend import Backend, CompiledModule, Pattern
 from flowir.backends.function import Function, Unsupported
 from flowir.backends.products import find_product
+from flowir.ir.custom import UNSIGNED, custom_op, numbers_on
 from flowir.ir.generics import Generic, uniform_value
-from flowir.ir.values import is_tensor
-from flowir.runtime.python_kernels import Kernel, Slot, bind
+from flowir.ir.values import element_type, is_tensor
+from flowir.runtime.python_kernels import Fill, Kernel, Slot, bind
 from flowir.support.dtypes import numpy_dtype
 
 _MATMUL = "matmul"
@@ -38,6 +39,8 @@ def _is_elementwise(view: Generic, name: str) -> bool:
 
 
 def _match(key: str, op: ir.Operation) -> list[ir.Operation] | None:
+    if custom := custom_op(op):
+        return [op] if custom.name == key else None
     view = Generic.of(op)
     if view is None or any(uniform_value(value) is not None for value in view.inputs):
         return None
@@ -55,15 +58,23 @@ class Python(Backend):
     merges = False
 
     kernels: Mapping[str, Callable[..., Any]] = field(default_factory=lambda: {_MATMUL: np.matmul})
-    """By the symbol of a marked function, by the name of an elementwise op, or for "matmul"."""
+    """By the symbol of a marked function, the name of an elementwise or custom op, or "matmul"."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernels, Mapping) or not all(map(callable, self.kernels.values())):
             raise TypeError(f"option 'kernels' must be a dict of callables, not {self.kernels!r}")
+        for key in self.kernels:
+            if not isinstance(key, str):
+                raise TypeError(f"a key of 'kernels' is a name such as 'mylib::op', not {key!r}")
 
     @property
     def patterns(self) -> Sequence[Pattern]:  # type: ignore[override]
         return [Pattern(key, partial(_match, key)) for key in self.kernels]
+
+    def unused_options(self, used: Collection[str]) -> list[str]:
+        is_default = dict(self.kernels) == {_MATMUL: np.matmul}
+        keys = [] if is_default else [key for key in self.kernels if key not in used]
+        return [f"the key {key!r} of the option 'kernels' matches nothing" for key in keys]
 
     def compile(self, functions: Iterable[Function]) -> CompiledModule:
         kernels = {}
@@ -73,22 +84,33 @@ class Python(Backend):
         return CompiledModule(partial(bind, kernels))
 
     def _kernel(self, function: Function) -> Kernel:
-        if function.symbol in self.kernels:
-            key, values = function.symbol, function.arguments
-        elif len(function.patterns) == 1 and function.patterns[0] in self.kernels:
-            key, matched = function.patterns[0], function.results[0].owner
-            values = list(matched.operands)[:-1]
-        else:
+        key, values, results = function.symbol, function.arguments, _result_slots(function)
+        if key in self.kernels:
+            return Kernel(key, self.kernels[key], [_input(function, x) for x in values], results)
+        if len(function.patterns) != 1 or function.patterns[0] not in self.kernels:
             raise Unsupported(f"the option 'kernels' has no callable for '{function.symbol}'")
-        inputs = [
-            function.constants[value].name
-            if value in function.constants
-            else _slot(function.word(value), value.type)
-            for value in values
-        ]
-        types = enumerate(function.result_types)
-        results = [_slot(function.result_word(number), type) for number, type in types]
-        return Kernel(key, self.kernels[key], inputs, results)
+        key, matched = function.patterns[0], function.results[0].owner.operation
+        inputs, call = list(matched.operands), self.kernels[key]
+        if custom := custom_op(matched):
+            call = partial(call, **custom.attributes)
+        else:
+            inputs.pop()  # The init.
+        slots = [*map(dict(zip(function.results, results)).get, matched.results)]
+        unsigned = numbers_on(matched, UNSIGNED)
+        return Kernel(key, call, [_input(function, x) for x in inputs], slots, unsigned)
+
+
+def _input(function: Function, value: ir.Value) -> Slot | Fill | str:
+    if value in function.constants:
+        return function.constants[value].name
+    if (number := uniform_value(value)) is not None:
+        shape = function.sizes.shape(value) if is_tensor(value) else []
+        return Fill(number, numpy_dtype(element_type(value)), shape)
+    return _slot(function.word(value), value.type)
+
+
+def _result_slots(function: Function) -> list[Slot]:
+    return [_slot(function.result_word(n), type) for n, type in enumerate(function.result_types)]
 
 
 def _slot(word: int, type: ir.Type) -> Slot:

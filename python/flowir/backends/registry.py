@@ -1,12 +1,13 @@
 """Find back ends by name, and give them their options."""
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, TypeVar
 
-from flowir.backends.backend import Backend
+from flowir.backends.backend import Backend, Pattern
 from flowir.errors import CompileError
 from flowir.ir.options import options_of
 
@@ -58,10 +59,38 @@ def _check_option_names(kind: type[Backend], names: Iterable[str]) -> None:
     for name in names:
         if name not in known:
             listing = f"its options are {', '.join(known)}" if known else "it has no options"
+            if hasattr(kind, name):
+                listing += ", since only the annotated fields of a dataclass are options"
             raise ValueError(f"unknown option '{name}' of the back end '{kind.name}'; {listing}")
 
 
-def configure(offload: object) -> list[Backend]:
+def _checked(backend: Backend, must_compile: bool = False) -> Backend:
+    """A class of the wrong shape would otherwise fail late, or be left out without a word."""
+    kind, patterns, cause = type(backend), backend.patterns, None
+    if not isinstance(patterns, Sequence) or not all(isinstance(p, Pattern) for p in patterns):
+        cause = f"`patterns` must be a list of flowir.backends.Pattern, not {patterns!r:.80}"
+    elif not all(isinstance(p.name, str) and _takes_one(p.match) for p in patterns):
+        cause = "a Pattern takes a name, and then a function of one op"
+    elif not all(p.check is None or _takes_one(p.check) for p in patterns):
+        cause = "a Pattern's check is a function of the ops that were matched"
+    elif (must_compile and kind.compile is Backend.compile) or not _takes_one(backend.compile):
+        cause = "it must define compile(self, functions)"
+    if cause:
+        raise TypeError(f"the back end '{kind.name}' ({kind.__qualname__}) is ill-formed: {cause}")
+    return backend
+
+
+def _takes_one(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # A function in C does not say.
+    return True
+
+
+def configure(offload: object, must_compile: bool = False) -> list[Backend]:
     """The back ends that `flowir.compile`'s `offload` names, with their options."""
     if isinstance(offload, list | tuple) and all(isinstance(name, str) for name in offload):
         offload = dict.fromkeys(offload)
@@ -73,7 +102,7 @@ def configure(offload: object) -> list[Backend]:
             raise TypeError(f"the options of the back end '{name}' must be a dict, not {options!r}")
         kind = backend_class(name)
         _check_option_names(kind, options or {})
-        backends.append(kind(**options or {}))
+        backends.append(_checked(kind(**options or {}), must_compile))
     return backends
 
 
@@ -97,4 +126,4 @@ def select(names: Iterable[str], texts: Sequence[str], ready: Sequence[Backend])
     """The named back ends for a pass: those that are `ready`, or new ones with these options."""
     options = parse_options(texts)
     known = {backend.name: backend for backend in [*configure(options), *ready]}
-    return [known.get(name) or backend_class(name)() for name in names]
+    return [known.get(name) or _checked(backend_class(name)()) for name in names]

@@ -11,7 +11,7 @@ from flowir.frontends import load_module
 from flowir.interpreter import Array, Evaluator, first_unsupported
 from flowir.interpreter.control import global_value
 from flowir.interpreter.elements import dtype_of
-from flowir.ir import error_at, new_context, run_pipeline
+from flowir.ir import custom_op, error_at, new_context, run_pipeline
 from flowir.ir.state import state_arguments, tied_results
 from flowir.passes.input.checks import CheckInput
 from flowir.passes.input.normalize.ops import Normalize
@@ -56,6 +56,8 @@ def make_interpretable(module: ir.Operation) -> None:
     if first_unsupported(module) is not None:
         run_pipeline(module, [CheckInput(), Normalize()])
     if (op := first_unsupported(module)) is not None:
+        if custom := custom_op(op):
+            raise error_at(op, f"the interpreter does not know what '{custom.name}' computes")
         raise error_at(op, f"the interpreter runs ops on tensors and scalars, not this '{op.name}'")
 
 

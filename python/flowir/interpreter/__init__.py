@@ -2,6 +2,7 @@
 
 from flowir.interpreter import (  # noqa: F401  (importing a module adds its rules)
     control,
+    declared,
     extended,
     floats,
     integers,

@@ -13,12 +13,14 @@ from mlir import ir
 
 from flowir.errors import ExecutionError
 from flowir.ir import error_at, symbols, walk
+from flowir.ir.declared import DECLARED
 from flowir.ir.functions import callee_name, has_body
 from flowir.ir.values import is_buffer
 
 Array = np.ndarray[Any, Any]
 Rule = Callable[["Evaluator", ir.Operation], Array | Sequence[Array]]
 RULES: dict[str, Rule] = {}
+ANY_DECLARED = "any declared op"
 T = TypeVar("T")
 
 # Terminators and symbols, which the rule of another op reads.
@@ -41,13 +43,17 @@ def first_unsupported(module: ir.Operation) -> ir.Operation | None:
     """An op that cannot be interpreted, if there is one."""
     named = symbols(module)
     for op in walk(module):
-        if op.name not in RULES and op.name not in _PASSIVE_OPS:
+        if op.name not in RULES and op.name not in _PASSIVE_OPS and not _has_evaluate(op):
             return op
         if any(map(is_buffer, op.operands)):
             return op
         if op.name == "func.call" and not has_body(named[callee_name(op)]):
             return op
     return None
+
+
+def _has_evaluate(op: ir.Operation) -> bool:
+    return op.name in DECLARED and DECLARED[op.name].evaluate is not None
 
 
 class Statements(NamedTuple):
@@ -117,7 +123,7 @@ class Evaluator:
         return self._views[key]
 
     def run(self, op: ir.Operation) -> None:
-        results = RULES[op.name](self, op)
+        results = (RULES.get(op.name) or RULES[ANY_DECLARED])(self, op)
         arrays = results if isinstance(results, list | tuple) else [results]
         self._scopes[-1].update(zip(op.results, map(np.asarray, arrays), strict=True))
 

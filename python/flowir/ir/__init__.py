@@ -3,6 +3,8 @@
 from flowir.ir import identity  # noqa: F401  (makes ops safe as keys)
 from flowir.ir.constants import array_attribute, constant_array, constant_value, has_data
 from flowir.ir.context import new_context
+from flowir.ir.custom import custom_op
+from flowir.ir.declared import Attribute, Op, Operand, Result
 from flowir.ir.diagnostics import error_at, remark_at, reporting_errors
 from flowir.ir.editing import clone, erase_dead_ops, replace
 from flowir.ir.erasure import erase
@@ -24,13 +26,18 @@ from flowir.ir.queries import (
 )
 from flowir.ir.registry import register_passes
 from flowir.ir.rewriting import PatternPass, apply_patterns
+from flowir.ir.tensor_ops import elementwise
 
 __all__ = [
+    "Attribute",
     "NoMatch",
+    "Op",
+    "Operand",
     "Pass",
     "PatternPass",
     "Pipeline",
     "PipelinePass",
+    "Result",
     "Rewrite",
     "ancestors",
     "apply_patterns",
@@ -39,7 +46,9 @@ __all__ = [
     "clone",
     "constant_array",
     "constant_value",
+    "custom_op",
     "defining_op",
+    "elementwise",
     "erase",
     "erase_dead_ops",
     "error_at",

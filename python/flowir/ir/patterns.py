@@ -51,6 +51,7 @@ def pattern(*roots: type[ir.OpView] | str) -> Callable[[Callable[[Any], Rewrite]
     """Make a function a pattern for ops of the given classes or names.
 
     The function gets the op as its generated class. New ops go just before it, at its location.
+    A name such as "mylib::swish" stands for the calls of that custom op.
     """
     names = tuple(getattr(root, "OPERATION_NAME", root) for root in roots)
     if not names or not all(isinstance(name, str) for name in names):

@@ -9,6 +9,7 @@ from mlir import ir, rewrite
 
 from flowir.errors import CompileError, FlowIRError
 from flowir.ir import bridge
+from flowir.ir.custom import custom_op
 from flowir.ir.diagnostics import (
     describe_exception,
     diagnostic_of,
@@ -69,10 +70,11 @@ class _Driver:
                 raise TypeError(f"{each!r} is not a pattern; decorate it with @pattern(...)")
             for name in each.roots:
                 self.patterns.setdefault(name, []).append(each)
+        self.has_custom_roots = any("::" in name for name in self.patterns)
 
     def run(self) -> bool:
         native = rewrite.RewritePatternSet()
-        for name in self.patterns:
+        for name in dict.fromkeys("func.call" if "::" in key else key for key in self.patterns):
             native.add(name, self._visit)
         config = rewrite.GreedyRewriteConfig()
         config.enable_folding = config.enable_constant_cse = False
@@ -113,7 +115,10 @@ class _Driver:
 
     def _rewrite(self, op: ir.Operation) -> bool:
         name = op.name
-        for each in self.patterns.get(name, ()):
+        patterns = self.patterns.get(name, [])
+        if name == "func.call" and self.has_custom_roots and (custom := custom_op(op)):
+            patterns = self.patterns.get(custom.name, []) + patterns
+        for each in patterns:
             location = op.location
             try:
                 applied = self._apply(each, op)

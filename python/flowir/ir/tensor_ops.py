@@ -63,6 +63,11 @@ def pointwise(inputs: Sequence[Operand], output: ir.Value, body: Body) -> ir.Val
     return generic(inputs, [whole(output)], lambda *elements: body(*elements[:-1]))[0]
 
 
+def elementwise(body: Callable[..., ir.Value], *operands: ir.Value) -> ir.Value:
+    """Apply `body` to the elements of tensors of one shape. The result is like the first."""
+    return pointwise(list(map(whole, operands)), empty_like(operands[0]), body)
+
+
 def whole(value: ir.Value) -> Operand:
     """`value` as an operand with the identity map."""
     return value, tuple(range(value.type.rank))

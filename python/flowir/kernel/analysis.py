@@ -105,7 +105,7 @@ class Contraction:
     @staticmethod
     def match(stage: Reduction) -> Contraction | None:
         row, at = stage.probe()
-        factors = _factors(stage, row, at)
+        factors = summed_factors(stage, row, at)
         if not factors or any(find(kind, *factors) for kind in (Accumulator, Checked)):
             return None
         left, right = (
@@ -132,13 +132,13 @@ class Contraction:
 
     def left(self, b: Index, m: Index, k: Indices) -> Expr:
         """`k` has one index for each of `stage.depth`."""
-        return _factors(self.stage, self.row(b, m, ZERO), k)[int(self.swapped)]
+        return summed_factors(self.stage, self.row(b, m, ZERO), k)[int(self.swapped)]
 
     def right(self, b: Index, k: Indices, n: Index) -> Expr:
-        return _factors(self.stage, self.row(b, ZERO, n), k)[int(not self.swapped)]
+        return summed_factors(self.stage, self.row(b, ZERO, n), k)[int(not self.swapped)]
 
 
-def _factors(stage: Reduction, row: Indices, at: Indices) -> Sequence[Expr]:
+def summed_factors(stage: Reduction, row: Indices, at: Indices) -> Sequence[Expr]:
     step, *others = stage.step(row, at)
     return () if others else factors_of(step, stage.accumulators(row)[0], definition)
 

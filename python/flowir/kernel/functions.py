@@ -15,6 +15,7 @@ from flowir.kernel.ext_loops import emit_loops
 from flowir.kernel.general import ExtLoops, emit_general
 from flowir.kernel.index import product
 from flowir.kernel.lift import lift
+from flowir.kernel.reasons import explain_general_path
 from flowir.kernel.tensors import Attention, Kernel, Reduction
 from flowir.support.dtypes import byte_size
 
@@ -47,6 +48,7 @@ def replace_executables(
             attributes = {"flow.kernel": ir.UnitAttr.get(), **_estimates(kernel, types)}
             with build.function(name, types, attributes=attributes) as function:
                 if kernel is None:
+                    explain_general_path(executable)
                     emit_general(executable, list(function.arguments), ties.get(name, []), ext)
                 else:
                     e = emitter(function.entry_block)

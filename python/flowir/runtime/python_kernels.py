@@ -11,6 +11,7 @@ import numpy as np
 from flowir.errors import ExecutionError
 from flowir.runtime.attachments import Attachment, Bindings, fail_with
 from flowir.runtime.external_constants import constants_of
+from flowir.symbolic.polynomial import Size, terms_of
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64))
 
@@ -33,22 +34,45 @@ class Slot:
 
 
 @dataclass(frozen=True)
+class Fill:
+    """An input that is one number throughout. Its sizes are polynomials in the words of a call."""
+
+    number: float
+    dtype: np.dtype
+    shape: Sequence[Size]
+
+    def view(self, words: Any) -> np.ndarray:
+        shape = [
+            sum(factor * math.prod(words[n] for n in used) for used, factor in terms_of(size))
+            for size in self.shape
+        ]
+        return np.broadcast_to(np.array(self.number).astype(self.dtype), shape)
+
+
+@dataclass(frozen=True)
 class Kernel:
     name: str
     function: Callable[..., Any]
-    inputs: Sequence[Slot | str]
+    inputs: Sequence[Slot | Fill | str]
     """A string is the name of a constant."""
-    results: Sequence[Slot]
+    results: Sequence[Slot | None]
+    """None for one that nothing reads."""
+    unsigned: Sequence[int] = ()
+    """The inputs that are."""
 
     def run(self, words: Any, constants: Mapping[str, np.ndarray]) -> None:
         # Copies, since the callable or a traceback may keep them after the buffers are gone.
         inputs = [constants[x] if isinstance(x, str) else x.view(words).copy() for x in self.inputs]
+        for number in self.unsigned:
+            inputs[number] = inputs[number].view(f"u{inputs[number].itemsize}")
         returned = self.function(*inputs)
         values = returned if isinstance(returned, tuple) else (returned,)
         if len(values) != len(self.results):
             counts = f"{len(values)} results, not {len(self.results)}"
             raise ExecutionError(f"the Python kernel '{self.name}' returned {counts}")
         for slot, value in zip(self.results, map(np.asarray, values), strict=True):
+            if slot is None:
+                continue
             shape = slot.view(words).shape
             if value.shape != shape or not np.can_cast(value.dtype, slot.dtype, "same_kind"):
                 raise ExecutionError(

@@ -8,8 +8,9 @@ from typing import Any, ParamSpec, TypeVar, overload
 from mlir import ir
 
 from flowir.errors import ScheduleError
-from flowir.ir import new_context
+from flowir.ir import new_context, walk
 from flowir.schedule import blocks, sources
+from flowir.schedule.analysis.structure import BLOCK
 from flowir.schedule.handles import (
     Block,
     BlockHandle,
@@ -40,11 +41,11 @@ def _primitive(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
     @wraps(method)
     def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         state = vars(arguments[0])["_state"]
-        steps = state.steps
+        module, steps = state.module, state.steps
         try:
             return method(*arguments, **keywords)
         except ScheduleError as error:
-            state.steps = steps
+            state.module, state.steps = module, steps
             raise ScheduleError(f"{method.__name__}: {error}") from None
 
     return checked
@@ -55,6 +56,7 @@ class Schedule:
 
     `source` is anything that `flowir.compile` takes, and is left unchanged. Its blocks are the
     bodies of the `scf.for` loops, and the linalg ops, that have `{sched.block = "name"}`.
+    The name of a model's layer makes a block of its main op.
     Wherever a block is wanted, its name will do.
 
     A primitive that cannot prove that it keeps the program's meaning raises `ScheduleError`, and
@@ -81,6 +83,8 @@ class Schedule:
     def get(self, handle: BlockHandle | str | LoopHandle) -> Any:
         """A block's name, axes and regions, or a loop's name, extent and kind."""
         if isinstance(handle, str):
+            if handle not in map(blocks.block_name, walk(self._state.module, BLOCK)):
+                self.get_block(handle)
             with self._state.module.context, ir.Location.unknown():
                 return describe_block(self._state.find_block(handle, None))
         if isinstance(handle, LoopHandle):
@@ -89,7 +93,8 @@ class Schedule:
 
     @_primitive
     def get_block(self, name: str, function: str | None = None) -> BlockHandle:
-        """The block with that name. `function` chooses, if several functions have one."""
+        """The block or layer with that name. `function` chooses, if several functions have one."""
+        self._state.form_layer(name, function)
         find = partial(self._state.find_block, name, function)
         arguments = [name] if function is None else [name, function]
         return self._state.apply("get_block", arguments, lambda *_: find())

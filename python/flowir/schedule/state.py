@@ -7,14 +7,15 @@ from typing import Any
 
 from mlir import ir
 
-from flowir.errors import ScheduleError
-from flowir.ir import run_pipeline, walk
+from flowir.errors import CompileError, ScheduleError
+from flowir.ir import run_pipeline, symbols, walk
 from flowir.ir.editing import duplicate
 from flowir.schedule import blocks
 from flowir.schedule.analysis.names import loop_name, name_of
 from flowir.schedule.analysis.structure import BLOCK, DISJOINT, enclosing, kind_of, variable_of
 from flowir.schedule.form_blocks import FormBlocks
 from flowir.schedule.handles import BlockHandle, Handle, LoopHandle
+from flowir.schedule.layers import layers_in, op_of_layer, similar_layers
 from flowir.schedule.primitives.kinds import check_marked, marked_loops
 from flowir.schedule.trace import Step, Variable
 
@@ -65,6 +66,21 @@ class State:
         self.steps += (Step(primitive, recorded, _variables_of(result)),)
         return result
 
+    def form_layer(self, name: str, function: str | None) -> None:
+        """If no block has that name but a layer has, make a block of the layer's op."""
+        if not isinstance(name, str) or name in map(blocks.block_name, walk(self.module, BLOCK)):
+            return
+        module = duplicate(self.module.operation)
+        with module.context:
+            if (op := op_of_layer(_layers_of(module, function), name)) is None:
+                return
+            op.attributes[blocks.MARK] = ir.StringAttr.get(name)
+        try:
+            run_pipeline(module, [FormBlocks()])
+        except CompileError as error:
+            raise ScheduleError(str(error)) from None
+        self.module = module
+
     def find_block(self, name: str, function: str | None) -> ir.Operation:
         found = walk(self.module, BLOCK)
         if function is not None:
@@ -74,6 +90,8 @@ class State:
             place = f" in function {function!r}" if function is not None else ""
             known = ", ".join(map(repr, map(blocks.block_name, found)))
             hint = f"there are {known}" if found else 'mark a loop with {sched.block = "name"}'
+            if similar := similar_layers(_layers_of(self.module, function), str(name)):
+                hint += f", or name a layer, such as {', '.join(map(repr, similar))}"
             raise ScheduleError(f"there is no block named {name!r}{place}; {hint}")
         if len(matches) > 1:
             places = ", ".join(map(repr, map(_function_name, matches)))
@@ -121,6 +139,11 @@ def _finish(function: ir.Operation, primitive: str) -> None:
                 raise
             cause = f"{loop_name(loop)} could not stay '{kind_of(loop)}': {error}"
             raise ScheduleError(cause) from None
+
+
+def _layers_of(module: ir.Module, function: str | None) -> dict[str, list[ir.Operation]]:
+    root = module.operation if function is None else symbols(module).get(function)
+    return {} if root is None else layers_in(root)
 
 
 def _function_name(op: ir.Operation) -> str:

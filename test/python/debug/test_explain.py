@@ -45,6 +45,32 @@ def test_fusion_and_copies_are_explained_at_their_places(command):
     assert command(LAYERS, "--emit=buffers") == ""
 
 
+KERNELS = """!t = tensor<16x16xf32>
+!row = tensor<16xf32>
+func.func @main(%x: !t, %w: !t, %row: !row) -> (!t, !row, !row) {
+  %product = linalg.matmul ins(%x, %w : !t, !t) outs(%x : !t) -> !t
+  %sums = linalg.reduce {arith.addf} ins(%x : !t) outs(%row : !row) dimensions = [1]
+  %branchy = linalg.map ins(%row : !row) outs(%row : !row) (%a: f32, %_: f32) {
+    %b = scf.while (%c = %a) : (f32) -> f32 {
+      %more = arith.cmpf olt, %c, %a : f32
+      scf.condition(%more) %c : f32
+    } do { ^bb0(%d: f32): %e = math.exp %d : f32  scf.yield %e : f32 }
+    linalg.yield %b : f32
+  }
+  return %product, %sums, %branchy : !t, !row, !row
+}"""
+
+
+@pytest.mark.parametrize(
+    ("target", "product"), [("cpu", "register tiles of .* multiply-adds"), ("cuda", "tf32 is off")]
+)
+def test_kernels_say_what_they_are_and_what_declined(command, target, product):
+    printed = command(KERNELS, "--emit=kernels", "--explain=kernels", f"--target={target}")
+    assert re.search(f"in.mlir:4:14: remark: .kernels. @main_dispatch_0: .*{product}", printed)
+    assert re.search("in.mlir:5:.* rows; .*tiles declined: it is not one sum of products", printed)
+    assert re.search("in.mlir:6:.* scalar loops; .* its body has 'scf.while'", printed)
+
+
 def test_back_ends_say_why_they_decline(command):
     flags = ["--emit=flow", "--explain=backends", "--offload-option=blas.min_flops=10000"]
     assert (

@@ -50,7 +50,7 @@ class Scope:
         inputs = declared.inputs_of(graph)
         if len(arguments) != len(inputs):
             raise Damaged(f"a graph with {len(inputs)} inputs is given {len(arguments)}")
-        types = {each.name: each.type for each in (*graph.value_info, *graph.output)}
+        types = {each.name: each.type for each in (*inputs, *graph.value_info, *graph.output)}
         inner = replace(self, values=self.values.new_child(), types=types)
         inner.values.update(zip((each.name for each in inputs), arguments))
         for weight in graph.initializer:
@@ -174,14 +174,20 @@ class Scope:
         return results
 
     def _custom(self, node: onnx.NodeProto, inputs: list[Value | None]) -> Sequence[Value]:
-        """A call that a pass or a back end may take. If none does, the input phase refuses it."""
+        """A call that a pass or a back end may take. If none does, the flow phase refuses it."""
         self.refusals.add_custom_op(_name_of(node), self._layer(node))
         types = declared.result_types(node, self._schema(node), inputs, self.types)
         given = {name: self._decoded(each) for name, each in self._attributes(node).items()}
         try:
             results = [declared.described("", type) for type in types]
             operands = [as_tensor(x) for x in inputs]
-            shapes = [[n if isinstance(n, int) else None for n in x.shape] for x in results]
+            named = {
+                dimension.dim_param: size
+                for name, x in zip(node.input, operands)
+                if name in self.types
+                for dimension, size in zip(self.types[name].tensor_type.shape.dim, x.shape)
+            }
+            shapes = [[named.get(n) if isinstance(n, str) else n for n in x.shape] for x in results]
             typed = [(shape, x.dtype) for shape, x in zip(shapes, results)]
             return custom_op(_name_of(node), operands, typed, given)
         except Unsupported:

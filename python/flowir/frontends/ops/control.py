@@ -1,7 +1,7 @@
 """Branches, loops and calls of custom ops."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import count
+from itertools import chain, count
 
 from mlir import ir
 from mlir.dialects import func, scf
@@ -12,7 +12,7 @@ from flowir.frontends.ops.dtypes import BOOL, DType, ir_type
 from flowir.frontends.ops.refusals import Unsupported
 from flowir.frontends.ops.sizes import require_equal, shape_of, simplified
 from flowir.frontends.ops.tensors import Tensor
-from flowir.ir import build
+from flowir.ir import build, custom
 from flowir.ir.slices import tensor_type
 from flowir.ir.tensor_ops import cast
 from flowir.symbolic.polynomial import Size
@@ -139,12 +139,21 @@ def custom_op(
     types = [_type(shape, dtype) for shape, dtype in results]
     given = {key: _attribute(value) for key, value in attributes.items() if value is not None}
     marks = {
-        "flowir.custom_op": ir.StringAttr.get(name),
-        "flowir.attributes": ir.DictAttr.get(given),
+        custom.CUSTOM_OP: ir.StringAttr.get(name),
+        custom.ATTRIBUTES: ir.DictAttr.get(given),
     }
     with ir.InsertionPoint(module.regions[0].blocks[0]):
         build.declare_function(callee, [x.value.type for x in operands], types, attributes=marks)
     call = func.CallOp(types, callee, [x.value for x in operands])
+    axes = {
+        simplified(size): (n, a) for n, x in enumerate(operands) for a, size in enumerate(x.shape)
+    }
+    dynamic = [size for shape, _ in results for size in shape if not isinstance(size, int)]
+    sources = [axes.get(simplified(size), ()) for size in dynamic if size is not None]
+    if dynamic and len(sources) == len(dynamic) and all(sources):
+        call.attributes[custom.SIZES] = ir.DenseI64ArrayAttr.get([*chain(*sources)])
+    if unsigned := [n for n, x in enumerate(operands) if x.dtype.dtype.kind == "u"]:
+        call.attributes[custom.UNSIGNED] = ir.DenseI64ArrayAttr.get(unsigned)
     return [_tensor(value, *result) for value, result in zip(call.results, results)]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from flowir.ir import Pass
 from flowir.passes.flow.canonicalize import CanonicalizeDispatches
+from flowir.passes.flow.custom_ops import RefuseCustomOps
 from flowir.passes.flow.dead_results import DropDeadResults
 from flowir.passes.flow.deduplicate import DeduplicateExecutables
 from flowir.passes.flow.form_dispatches import FormDispatches
@@ -19,6 +20,7 @@ def pipeline(
 ) -> list[Pass]:
     """A target's `graph_passes` run before its `fusion`, and its `layout_passes` after."""
     return [
+        RefuseCustomOps(),
         DropDeadResults(),
         InlineRanges(),
         *graph_passes,

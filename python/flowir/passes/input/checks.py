@@ -7,9 +7,9 @@ from mlir import ir
 
 from flowir.errors import CompileError
 from flowir.ir import Pass, constant_array, constant_value, error_at, has_data, symbols, walk
-from flowir.ir.diagnostics import file_position
+from flowir.ir.custom import CUSTOM_OP
+from flowir.ir.declared import DECLARED
 from flowir.ir.functions import is_entry
-from flowir.ir.layers import layer_of
 from flowir.ir.slices import MEMREF_RESHAPES, RESHAPES, groups_of
 from flowir.ir.values import MOST_ELEMENTS, is_buffer, is_tensor
 from flowir.support.dtypes import ELEMENT_TYPES, find_record
@@ -60,7 +60,6 @@ class CheckInput(Pass, flag="input-check"):
         named = symbols(op)
         if not any(is_entry(symbol) for symbol in named.values()):
             raise error_at(op, "there is no entry function: no public func.func has a body")
-        _check_custom_ops(op, named)
         _check_axes(op)
         checked: set[ir.Type] = set()
         for inner in walk(op):
@@ -84,6 +83,7 @@ class VerifyInputPhase(Pass, flag="input-verify"):
                 for scalar in walk(inner):
                     _check_scalar_op(scalar, name)
             known = name in _TENSOR_OPS_AFTER or _dialect(name) in _TENSOR_DIALECTS_AFTER
+            known = known or name in DECLARED
             if _dialect(name) == "tosa" or (not known and touches_tensors(inner)):
                 raise error_at(inner, f"this form of '{name}' is not supported")
             on_buffers = name == "linalg.generic" and any(map(is_buffer, inner.operands))
@@ -101,33 +101,12 @@ def _dialect(name: str) -> str:
 
 def _check_scalar_op(op: ir.Operation, parent: str) -> None:
     name = op.name
-    if name not in _OTHER_OPS_IN_BODY and _dialect(name) not in _DIALECTS_IN_BODY:
+    if not (name in _OTHER_OPS_IN_BODY or _dialect(name) in _DIALECTS_IN_BODY or name in DECLARED):
         raise error_at(op, f"'{name}' is not supported inside '{parent}'")
 
 
 def _is_from_backend(function: ir.Operation) -> bool:
-    return "flow.external" in function.attributes or "flow.codegen" in function.attributes
-
-
-def _check_custom_ops(module: ir.Operation, named: dict[str, ir.Operation]) -> None:
-    """Name all of a model's ops that no pass or back end has taken."""
-    untaken = {
-        name: function.attributes["flowir.custom_op"].value
-        for name, function in named.items()
-        if "flowir.custom_op" in function.attributes
-        and function.opview.is_external
-        and not _is_from_backend(function)
-    }
-    if not untaken:
-        return
-    from flowir.frontends.ops.refusals import NO_RULE, Refusals
-
-    refusals, source = Refusals(), None
-    for call in walk(module, "func.call"):
-        if custom_op := untaken.get(call.opview.callee.value):
-            refusals.add(custom_op, layer_of(call), f"{NO_RULE}, and no back end takes it")
-            source = source or file_position(call.location)
-    refusals.raise_if_any(source or "the model")
+    return any(key in function.attributes for key in ("flow.external", "flow.codegen", CUSTOM_OP))
 
 
 def _defined_values(op: ir.Operation) -> list[ir.Value]:
@@ -137,7 +116,9 @@ def _defined_values(op: ir.Operation) -> list[ir.Value]:
 
 def _check_op(op: ir.Operation, named: dict[str, ir.Operation]) -> None:
     name, dialect = op.name, _dialect(op.name)
-    if name in _UNSUPPORTED_OPS or not (dialect in _DIALECTS or name in _OTHER_OPS):
+    if name in _UNSUPPORTED_OPS or not (
+        dialect in _DIALECTS or name in _OTHER_OPS or name in DECLARED
+    ):
         raise error_at(op, f"op '{name}' is not supported")
     if dialect in _BUFFER_DIALECTS and name not in _ON_TENSORS_BEFORE_LOWERING:
         if touches_tensors(op):

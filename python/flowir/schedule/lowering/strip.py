@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from flowir.ir import Pass, erase, error_at, walk
+from flowir.ir import Pass, ancestors, erase, error_at, walk
 from flowir.ir.editing import inline
+from flowir.ir.layers import layer_of
 from flowir.schedule.analysis.effects import callee_of
 from flowir.schedule.analysis.expressions import expr
 from flowir.schedule.analysis.lifting import Emitter, all_of
@@ -18,6 +19,7 @@ from flowir.schedule.analysis.structure import (
     move_to_end,
     statements,
 )
+from flowir.schedule.blocks import block_name
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class StripBlocks(Pass, flag="sched-strip-blocks"):
 
     def run(self, op: ir.Operation) -> None:
         for block in reversed(walk(op, BLOCK)):
+            _name_loops(block)
             _inline_block(block)
         intrinsics = [x for x in walk(op, "func.func") if INTRINSIC in x.attributes]
         for function in intrinsics:
@@ -40,6 +43,13 @@ class StripBlocks(Pass, flag="sched-strip-blocks"):
                 inline(call, callee, call.operands)
         for function in intrinsics:
             erase(function)
+
+
+def _name_loops(block: ir.Operation) -> None:
+    """The profile shows a nest by the name in its location."""
+    for loop in ancestors(block):
+        if loop.name == "scf.for" and not layer_of(loop):
+            loop.location = ir.Location.name(block_name(block), loop.location)
 
 
 def _inline_block(block: ir.Operation) -> None:

@@ -20,6 +20,7 @@ from flowir.targets.host.lowering import body_passes, interface_passes
 from flowir.targets.host.machine import Machine
 from flowir.targets.host.parts import Part, split
 from flowir.targets.host.signatures import signatures_of
+from flowir.targets.host.timed_loops import timed_loops
 from flowir.targets.host.weights import take_weights
 
 Output = Literal["object", "assembly", "text"]
@@ -53,6 +54,7 @@ def build_artifact(
     with verifying_once(module):
         run_pipeline(module, interface_passes())
     kernels = [_describe_kernel(kernel) for kernel in kernels_of(module).values()]
+    kernels += [_describe(name, place) for name, place in timed_loops(module)]
     externals = {name: source_name(op) for name, op in externals_of(module).items()}
     if externals and not fields.get("attachments"):
         first = next(iter(externals_of(module).values()))
@@ -100,13 +102,13 @@ def _describe_kernel(kernel: ir.Operation) -> dict[str, Any]:
         is_known = isinstance(attribute, ir.IntegerAttr) and attribute.value >= 0
         return attribute.value if is_known else None  # type: ignore[union-attr]
 
-    return {
-        "name": source_name(kernel),
-        "location": file_position(kernel.location),
-        "layers": describe_layers(kernel),
-        "flops": count("flow.flops"),
-        "bytes": count("flow.bytes"),
-    }
+    counts = {"flops": count("flow.flops"), "bytes": count("flow.bytes")}
+    return _describe(source_name(kernel), kernel.location) | counts
+
+
+def _describe(name: str, place: ir.Location) -> dict[str, Any]:
+    position, layers = file_position(place), describe_layers(place)
+    return {"name": name, "location": position, "layers": layers, "flops": None, "bytes": None}
 
 
 def _llvm_ir(module: ir.Operation, passes: Pipeline) -> str:

@@ -15,6 +15,7 @@ from flowir.targets.host.link_names import AssignLinkNames
 from flowir.targets.host.parallel import OutlineParallelLoops
 from flowir.targets.host.polling import PollInLoops
 from flowir.targets.host.runtime_ops import LowerRuntimeOps
+from flowir.targets.host.timed_loops import TimeLoops
 
 _VIEWS = "subview collapse_shape expand_shape extract_strided_metadata"
 
@@ -103,7 +104,7 @@ def check_converted(module: ir.Operation, allowed: tuple[str, ...], place: str) 
 
 def interface_passes() -> Pipeline:
     """The passes that need the whole program: they settle names and calling conventions."""
-    return [LowerWorkspace(), AddEntryPoints(), AssignLinkNames(), LowerKernelCalls()]
+    return [LowerWorkspace(), AddEntryPoints(), AssignLinkNames(), LowerKernelCalls(), TimeLoops()]
 
 
 def body_passes() -> Pipeline:

@@ -22,6 +22,7 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.generics import Generic
+from flowir.ir.remarks import explain
 from flowir.kernel.index import Index, Var
 from flowir.kernel.structured import is_liftable, operand_indices
 from flowir.passes.input.fold.constants import tensor_constant
@@ -50,7 +51,11 @@ class UseWinograd(Pass, flag="cpu-use-winograd"):
         for candidate in walk(op, "linalg.generic"):
             if len(candidate.operands) == 3 and is_weight(candidate.operands[1]):
                 convolution = _Convolution.match(Generic(candidate))
-                if convolution is not None and convolution.is_worth_it():
+                if convolution is None:
+                    continue
+                if reason := convolution.why_direct():
+                    explain("kernels", candidate, f"Winograd's algorithm declined: {reason}")
+                else:
                     with ir.InsertionPoint(candidate), candidate.location:
                         replace(candidate, [convolution.rewritten(machine)])
 
@@ -104,19 +109,23 @@ class _Convolution:
     def _result_shape(self) -> list[int]:
         return [self.op.result.type.shape[axis] for axis in self.result_axes]
 
-    def is_worth_it(self) -> bool:
+    def why_direct(self) -> str | None:
         (batch, height, width, _), (*taps, channels, features) = (
             self._result_shape(),
             self.weights.shape,
         )
-        if taps != [3, 3] or min(height, width) < 1:
-            return False
+        if taps != [3, 3]:
+            return "the filter is not 3x3"
+        if min(height, width) < 1:
+            return "the image is empty, or its size is dynamic"
         images = max(batch, 1)
         tiles = images * math.ceil(height / STEP) * math.ceil(width / STEP)
         products = channels * features * (tiles + _WEIGHT_COST)
         cost = WINDOW**2 * (products + tiles * (channels + features) * _TRANSFORM_COST)
         direct = 9 * images * height * width * channels * features
-        return cost < 0.8 * direct and bool(np.isfinite(self.weights).all())
+        if cost >= 0.8 * direct:
+            return "with so few channels or tiles, its transforms cost more than it saves"
+        return None if np.isfinite(self.weights).all() else "a weight is not finite"
 
     def _is_better_in_blocks(self, tiles: int, machine: Machine) -> bool:
         """Whether the weights fit the cache, while all the tiles at once would not."""

@@ -11,6 +11,7 @@ from mlir import ir
 from flowir.ir import Pass
 from flowir.kernel.ext_loops import emit_loops
 from flowir.kernel.functions import replace_executables
+from flowir.kernel.reasons import explain_kernel
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.regions import Region
 from flowir.targets.cpu.kernels.scan import emit_scan
@@ -49,7 +50,10 @@ def _emit_ext(
 ) -> None:
     e = CpuEmitter(ir.InsertionPoint.current.block, machine)
     if (region := Region.of(e, op)) is None or any(0 in x.type.shape for x in inputs):
+        cause = "its region is not plain arithmetic" if region is None else "an operand is empty"
+        explain_kernel(f"scalar loops; the vector kernel of '{op.name}' declined: {cause}")
         emit_loops(op, inputs, outputs)
     else:
+        explain_kernel(f"the vector kernel of '{op.name}'")
         _EXT_KERNELS[op.name](e, op.opview, region, *inputs, *outputs)
         e.free_scratch()

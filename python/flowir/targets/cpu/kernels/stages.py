@@ -17,6 +17,7 @@ from flowir.targets.cpu.kernels.epilogue import Epilogue
 from flowir.targets.cpu.kernels.long_columns import ColumnFold
 from flowir.targets.cpu.kernels.long_rows import SplitReduction
 from flowir.targets.cpu.kernels.nests import Nest
+from flowir.targets.cpu.kernels.reasons import chosen
 from flowir.targets.cpu.kernels.streaming import StreamedReduction
 from flowir.targets.cpu.kernels.winograd import WinogradKernel
 from flowir.targets.cpu.kernels.winograd_blocks import WinogradBlocks
@@ -43,13 +44,13 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
         if is_epilogue(values[0], result):
             epilogue = Epilogue(result, values[0], buffers[0])
             if blocks := WinogradBlocks.match(e, result.stage, epilogue):
-                blocks.emit()
+                chosen(blocks).emit()
                 return
             generator = _own_generator(e, result.stage, epilogue)
             if generator is not None:
                 for stage in reads[:-1] + _waiting(e, result.stage.exprs()):
                     _store_stage(e, stage)
-                generator.emit()
+                chosen(generator).emit()
                 return
     for stage in post_order(reads, lambda reader: _waiting(e, reader.exprs())):
         special = (
@@ -59,14 +60,14 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
         )
         if special:
             scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
-            special.emit(scratch)
+            chosen(special).emit(scratch)
             _read_from(e, stage, scratch)
     for stage in _waiting(e, [value.at(value.probe()) for value in values]):
         if stage.results[0] not in values and _has_tiles(e, stage):
             _store_stage(e, stage)
     while not isinstance(plan := plan_rows(values, e.buffers), RowPlan):
         _store_stage(e, plan)
-    Nest(e, values, buffers, plan).emit()
+    chosen(Nest(e, values, buffers, plan)).emit()
 
 
 def _waiting(e: CpuEmitter, exprs: Sequence[Expr]) -> list[Stage]:

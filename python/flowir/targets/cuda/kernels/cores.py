@@ -11,6 +11,7 @@ from mlir.dialects import gpu, llvm, nvvm
 from flowir.kernel.arithmetic import Values, lane_of, widened
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.loops import fold, loop
+from flowir.kernel.reasons import explain_kernel
 from flowir.kernel.register_tile import RegisterTile, fma_tile
 from flowir.kernel.tensor_cores import mma_tile
 from flowir.support.dtypes import byte_size
@@ -204,6 +205,7 @@ def choose_core(
             return MmaCore, mma_tile(left)
         if tf32:
             return MmaCore, mma_tile(widened(total))
+        explain_kernel("tensor cores declined: the factors are not of 16 bits, and tf32 is off")
     return plain_core(total)
 
 

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from flowir.ir import Pass
+from flowir.ir.remarks import is_explaining
 from flowir.kernel.analysis import is_epilogue, stage_reads
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.index import Index, product
+from flowir.kernel.reasons import explain_kernel, why_no_product
 from flowir.kernel.splitting import LongRows, Segments, with_wide_sums
 from flowir.kernel.tensors import Attention, Kernel, Reduction, Stage
 from flowir.targets.cuda.kernels.access import Output
@@ -50,17 +52,19 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
                 e.allocate(result)
             alone = self._fuse([stage], [Output(result, result) for result in stage.results])
             assert alone is not None
-            alone.emit(e)
+            _chosen(alone, stage).emit(e)
 
         for stage in filter(None, map(_split, stages)):
             compute_into_scratch(stage)
         while stages and not (fused := self._fuse(stages, outputs)):
             compute_into_scratch(stages.pop(0))
         if stages and fused:
-            fused.emit(e)
+            _chosen(fused, stages[0]).emit(e)
         elif transpose := TransposeKernel.match(outputs):
+            explain_kernel("a transpose through shared memory")
             transpose.emit(e)
         else:
+            explain_kernel("an elementwise launch")
             emit_elementwise(e, outputs)
 
     def _fuse(self, stages: Sequence[Stage], outputs: Sequence[Output]) -> _Generator | None:
@@ -74,6 +78,17 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
         if isinstance(stage, Attention):
             return AttentionKernel(stage, outputs, self.tf32)
         return ProductKernel(oriented(products[0], outputs), outputs, self.tf32)
+
+
+def _chosen(generator: _Generator, stage: Stage) -> _Generator:
+    if isinstance(generator, AttentionKernel):
+        explain_kernel("fused attention, which never stores its scores")
+    elif isinstance(generator, ProductKernel):
+        explain_kernel("a product, in tiles through shared memory")
+    elif is_explaining("kernels") and isinstance(stage, Reduction):
+        cause = why_no_product(stage) or "it has too few rows or columns"
+        explain_kernel(f"a launch that reduces rows; tiles declined: {cause}")
+    return generator
 
 
 def _split(stage: Stage) -> Reduction | None:
