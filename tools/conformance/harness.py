@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import flowir
+from flowir.errors import FlowIRError
 
 CACHE = Path(__file__).parents[2] / "build" / "conformance"
 VERDICTS = ("pass", "refused", "wrong", "crash")
@@ -37,7 +38,7 @@ def outcome_of(name: str, check: Callable[[str], None]) -> Outcome:
         return Outcome(name, "wrong", str(error))
     except (flowir.CompileError, flowir.ExecutionError) as error:
         cause = error.__cause__
-        if cause is None or isinstance(cause, flowir.FlowIRError):
+        if cause is None or isinstance(cause, FlowIRError):
             return Outcome(name, "refused", str(error))
         return Outcome(name, "crash", "".join(traceback.format_exception(cause, limit=-3)))
     except Exception:

@@ -1,8 +1,14 @@
 """PyTorch's layers give PyTorch's results."""
 
+from functools import partial
+
+import numpy as np
 import torch
 from layer_cases import INF, NAN, assert_cases_match, randn, spoiled
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
+
+import flowir
 
 aten = torch.ops.aten
 IMAGE, LARGER = randn(2, 4, 7, 6), randn(3, 4, 10, 9)
@@ -77,3 +83,112 @@ def test_attention():
     }
     grown = {"shared heads": (randn(3, 4, 9, 6), randn(3, 2, 4, 6), randn(3, 2, 4, 3))}
     assert_cases_match(cases, grown)
+
+
+def test_resizing():
+    def resized(x=IMAGE, **options):
+        return lambda x: F.interpolate(x, **options), x
+
+    cases = {
+        "doubled": resized(SPOILED, scale_factor=2),
+        "nearest": resized(IMAGE.abs().byte(), scale_factor=(1.1, 1.7)),
+        "exact": resized(IMAGE[0], size=11, mode="nearest-exact"),
+        "linear": resized(scale_factor=(0.6, 1.7), mode="bilinear"),
+        "corners": resized(IMAGE[None], size=(4, 1, 9), mode="trilinear", align_corners=True),
+        "cubic": resized(size=(9, 4), mode="bicubic"),
+        "antialias": resized(size=(3, 8), mode="bicubic", antialias=True),
+    }
+    assert_cases_match(cases, dict.fromkeys(["doubled", "antialias"], [LARGER]))
+
+
+def test_sampling_on_a_grid():
+    def sampled(mode, outside, corners):
+        return lambda x, grid: F.grid_sample(x, grid, mode, outside, corners), IMAGE, grid
+
+    grid = randn(2, 3, 5, 2) * 1.5
+    cases = {
+        "linear": sampled("bilinear", "zeros", False),
+        "nearest": sampled("nearest", "border", True),
+        "cubic": sampled("bicubic", "reflection", False),
+        "affine": (lambda theta: F.affine_grid(theta, [2, 1, 3, 4], False), randn(2, 2, 3)),
+    }
+    assert_cases_match(cases)
+
+
+def test_embedding_bags():
+    def bagged(mode, *weights, **options):
+        def bag(table, indices, offsets, weights=None):
+            given = {"mode": mode, "per_sample_weights": weights, **options}
+            return F.embedding_bag(indices, table, offsets, **given)
+
+        indices, offsets = torch.tensor([1, 4, 2, 2, 0, 4, 3]), torch.tensor([0, 3, 3, 7])
+        return bag, spoiled(randn(5, 3), NAN, INF), indices, offsets, *weights
+
+    cases = {
+        "sum": bagged("sum", randn(7), include_last_offset=True),
+        "mean": bagged("mean", padding_idx=-1),
+        "max": bagged("max", padding_idx=1),
+    }
+    assert_cases_match(cases)
+
+
+def test_fourier_transforms():
+    def there_and_back(x, window):
+        spectra = torch.stft(x, 16, 4, 12, window, return_complex=True)
+        return torch.view_as_real(spectra), torch.istft(spectra * 2, 16, 4, 12, window)
+
+    cases = {
+        "split": (lambda x: torch.view_as_real(torch.fft.rfft(x, norm="ortho")), randn(2, 150)),
+        "planes": (lambda x: torch.fft.irfft2(torch.fft.fft2(x), (5, 7)), IMAGE[0]),
+        "any length": (lambda x: torch.fft.ifft(x).imag, randn(3, 5)),
+        "frames": (there_and_back, randn(2, 50), torch.hann_window(12)),
+    }
+    assert_cases_match(cases, {"any length": [randn(3, 11)]})
+
+
+class Recurrent(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = torch.nn.LSTM(3, 5, 2, batch_first=True, bidirectional=True, proj_size=2)
+        self.gru = torch.nn.GRU(4, 3)
+        self.rnn = torch.nn.RNN(3, 2, nonlinearity="relu", bias=False)
+
+    def forward(self, x):
+        y, (h, c) = self.lstm(x)
+        z, last = self.gru(y.transpose(0, 1))
+        return *self.rnn(z), h, c, last
+
+
+@torch.no_grad()
+def test_recurrent_layers_are_loops_of_any_length():
+    torch.manual_seed(0)
+    model, sizes = Recurrent().eval(), {0: torch.export.Dim("batch"), 1: torch.export.Dim("time")}
+    executable = flowir.compile(flowir.from_torch(model, (randn(2, 4, 3),), (sizes,)))
+    for ours, theirs in zip(executable(randn(3, 9, 3)), model(randn(3, 9, 3)), strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-5, 1e-6, strict=True)
+
+
+def test_gradients():
+    def gradients(function, *inputs):
+        def backward(*given):
+            given = [x.detach().requires_grad_() for x in given]
+            y = function(*given)
+            return torch.autograd.grad(y, given, y.detach().cos())
+
+        return make_fx(backward)(*inputs), *inputs
+
+    def attend(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+
+    weight, options = randn(4, 2, 3, 2), {"stride": 2, "padding": (1, 0), "groups": 2}
+    cases = {
+        "conv": gradients(partial(F.conv2d, **options), IMAGE, weight, randn(4)),
+        "transposed": gradients(partial(F.conv_transpose2d, **options), IMAGE, weight),
+        "max": gradients(lambda x: F.max_pool2d(x, 3, 2), IMAGE),
+        "mean": gradients(lambda x: F.avg_pool2d(x, 3, 2, 1, True, False), IMAGE),
+        "adaptive": gradients(lambda x: F.adaptive_avg_pool2d(x, (3, 8)), IMAGE),
+        "resize": gradients(lambda x: F.interpolate(x, (4, 9), mode="bilinear"), IMAGE),
+        "norm": gradients(lambda x, w: F.layer_norm(x, [6], w), IMAGE, randn(6)),
+        "attention": gradients(attend, IMAGE, randn(2, 2, 5, 6), randn(2, 2, 5, 6).cos()),
+    }
+    assert_cases_match(cases)

@@ -1,20 +1,21 @@
 """Reduce runs of a table's rows, without storing the rows."""
 
-import math
 from typing import Literal
 
 from flowir.frontends import ops
 from flowir.frontends.ops import Scalar, Tensor
 from flowir.frontends.ops.windows import fold_taps
 
+Mode = Literal["sum", "mean", "max"]
+
 
 def embedding_bag(
     table: Tensor,
     indices: Tensor,
     bounds: Tensor,
-    mode: Literal["sum", "mean", "max"],
+    mode: Mode,
     weights: Tensor | None = None,
-    skipped: int | None = None,
+    skipped: ops.Size | None = None,
 ) -> Tensor:
     """Bag `i` has `indices[bounds[i]:bounds[i + 1]]`, but not `skipped`. Empty bags are zeros."""
     bags, dtype = bounds.shape[0] - 1, ops.computed_in(table.dtype)
@@ -40,16 +41,26 @@ def embedding_bag(
         place, row, counts = member(tap[0], start, stop)
         element = table.at(row, at[1]).to(dtype)
         element = element if weights is None else element * weights.at(place)
-        combine = ops.maximum if mode == "max" else ops.add
-        return ops.where(counts, combine(total, element), total)
+        return total + ops.where(counts, element, 0)
+
+    def larger(at: list[Scalar], tap: list[Scalar], *elements: Scalar) -> list[Scalar]:
+        """As in PyTorch, a NaN only stays if it comes first."""
+        start, stop, best, has_begun = elements
+        _, row, counts = member(tap[0], start, stop)
+        element = table.at(row, at[1]).to(dtype)
+        wins = counts & (~has_begun | (element > best))
+        return [ops.where(wins, element, best), has_begun | counts]
 
     def count(_: list[Scalar], tap: list[Scalar], *elements: Scalar) -> Scalar:
         start, stop, total = elements
         return total + member(tap[0], start, stop)[2]
 
-    initial = ops.full(shape, -math.inf if mode == "max" else 0, dtype)
-    (totals,) = fold_taps([initial], taps, add_row, ends)
-    if mode == "sum":
-        return totals.to(table.dtype)
-    sizes = ops.unsqueeze(fold_taps([ops.full([bags], 0, ops.I64)], taps, count, ends)[0], 1)
-    return ops.where(sizes > 0, totals / sizes if mode == "mean" else totals, 0).to(table.dtype)
+    zeros = ops.full(shape, 0, dtype)
+    if mode == "max":
+        inits = [zeros, ops.full(shape, False, ops.BOOL)]
+        return fold_taps(inits, taps, larger, ends)[0].to(table.dtype)
+    (totals,) = fold_taps([zeros], taps, add_row, ends)
+    if mode == "mean":
+        (sizes,) = fold_taps([ops.full([bags], 0, ops.I64)], taps, count, ends)
+        totals = totals / ops.maximum(ops.unsqueeze(sizes, 1), 1)
+    return totals.to(table.dtype)

@@ -5,13 +5,14 @@ grows with its square.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from flowir.frontends import ops
 from flowir.frontends.ops import DType, Scalar, Size, Tensor
-from flowir.frontends.ops.windows import fold_taps
+from flowir.frontends.ops.windows import Window, fold_taps, unfold
 
 _LONGEST_UNSPLIT = 64
 _LONGEST_MATRIX = 1024
@@ -20,6 +21,14 @@ _LONGEST_MATRIX = 1024
 class Signal(NamedTuple):
     real: Tensor
     imaginary: Tensor | None = None
+
+    def each(self, operation: Callable[[Tensor], Tensor]) -> "Signal":
+        return Signal(*(operation(part) for part in self if part is not None))
+
+
+def frequencies(length: Size, onesided: bool) -> Size:
+    """One side leaves out those that mirror others, for a real signal."""
+    return ops.size_div(length, 2) + 1 if onesided else length
 
 
 def resized(x: Tensor, length: Size) -> Tensor:
@@ -31,6 +40,7 @@ def transform(x: Signal, inverse: bool = False, count: Size | None = None) -> tu
     """The first `count` frequencies, or all. They are not scaled, and not rounded to 16 bits."""
     length, dtype = x.real.shape[-1], ops.computed_in(x.real.dtype)
     ops.require_at_most(1, length, "a Fourier transform needs at least one point")
+    x = x.each(lambda part: part.to(dtype))
     count, turn = length if count is None else count, math.tau if inverse else -math.tau
     if not isinstance(length, int) or not isinstance(count, int):
         return _summed(x, count, turn, dtype)
@@ -63,8 +73,9 @@ def _split(x: Signal, short: int, long: int, inverse: bool) -> tuple[Tensor, Ten
     def swapped(part: Tensor) -> Tensor:
         return ops.move_axis(part, -1, -2)
 
-    columns = [swapped(ops.reshape(part, [*batch, short, long])) for part in x if part is not None]
-    a, b = transform(Signal(*columns), inverse)
+    a, b = transform(
+        x.each(lambda part: swapped(ops.reshape(part, [*batch, short, long]))), inverse
+    )
     cosines, sines = _roots(long, short, short * long, math.tau * (1 if inverse else -1), a.dtype)
     rows = Signal(swapped(a * cosines - b * sines), swapped(a * sines + b * cosines))
     real, imaginary = (
@@ -96,7 +107,7 @@ def _summed(x: Signal, count: Size, turn: float, dtype: DType) -> tuple[Tensor, 
 
 def inverse_of_half(x: Signal, length: Size) -> Tensor:
     """The real signal of `length` whose first frequencies are `x`. It is not scaled."""
-    half, dtype = ops.size_div(length, 2) + 1, ops.computed_in(x.real.dtype)
+    half, dtype = frequencies(length, True), ops.computed_in(x.real.dtype)
 
     # The missing frequencies are conjugates, which add the same to the real part.
     def share(frequency: Scalar) -> Scalar:
@@ -104,5 +115,25 @@ def inverse_of_half(x: Signal, length: Size) -> Tensor:
         return ops.where(is_own_twin, 1, ops.scalar(2, dtype))
 
     shares = ops.generate([half], share)
-    parts = [resized(resized(part, half) * shares, length) for part in x if part is not None]
-    return transform(Signal(*parts), inverse=True)[0]
+    whole = x.each(lambda part: resized(resized(part, half) * shares, length))
+    return transform(whole, inverse=True)[0]
+
+
+def short_time(
+    x: Signal, length: Size, hop: Size, window: Tensor | None, onesided: bool
+) -> tuple[Tensor, Tensor]:
+    """The spectra of frames that start `hop` apart, as `... x frames x frequencies`."""
+    *batch, samples = x.real.shape
+    ops.require_at_most(1, hop, "the step between frames must be positive")
+    ops.require_at_most(length, samples, "the signal is shorter than a frame")
+
+    def frames(part: Tensor) -> Tensor:
+        if isinstance(hop, int):
+            cut = ops.move_axis(unfold(part, [Window(length, hop)]), -1, -2)
+        else:
+            shape = [*batch, ops.size_div(samples - length, hop) + 1, length]
+            cut = ops.generate(shape, lambda *at: part.at(*at[:-2], at[-2] * hop + at[-1]))
+        cut = cut.to(ops.computed_in(cut.dtype))
+        return cut if window is None else cut * ops.reshape(window, [length])
+
+    return transform(x.each(frames), count=frequencies(length, onesided))

@@ -27,6 +27,15 @@ class Filter:
 LINEAR = Filter(1, lambda distance: ops.relu(1 - distance))
 
 
+def _lanczos(distance: Scalar) -> Scalar:
+    angle = distance * math.pi
+    weight = ops.sin(angle) * ops.sin(angle / 3) * 3 / (angle * angle)
+    return ops.where(distance < 1e-6, 1, ops.where(distance < 3, weight, 0))
+
+
+LANCZOS = Filter(3, _lanczos)
+
+
 def cubic(a: float) -> Filter:
     """Keys' cubic convolution, whose slope at distance 1 is `a`."""
 

@@ -3,12 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mlir import ir
-
 from flowir.frontends import ops
-from flowir.frontends.ops import Operation, Scalar, Size, Tensor
-from flowir.frontends.ops.context import current
-from flowir.ir import build
+from flowir.frontends.ops import Operation, Size, Tensor
 
 Cell = Callable[[Tensor, Sequence[Tensor]], Sequence[Tensor]]
 """From one step's product with the inputs and the states, to the next states, output first."""
@@ -37,27 +33,18 @@ def recur(
     if 0 in carried[0].shape:
         return carried[0], carried[1:]
 
-    def tensors(values: Sequence[ir.Value]) -> list[Tensor]:
-        return [Tensor(value, like.shape, like.dtype) for value, like in zip(values, carried)]
+    def trip(number: Size, carried: list[Tensor]) -> list[Tensor]:
+        outputs, *before = carried
+        time = steps - 1 - number if backwards else number
+        after = cell(ops.select(inputs, 0, time), before)
+        output = after[0]
+        if lengths is not None:
+            is_running = ops.unsqueeze(lengths, 1) > time
+            output = ops.where(is_running, output, 0)
+            after = [ops.where(is_running, new, old) for new, old in zip(after, before)]
+        return [ops.insert_slice(outputs, ops.unsqueeze(output, 0), [time, 0, 0]), *after]
 
-    def trip(number: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
-        with current().region():
-            outputs, *before = tensors(values)
-            time: Size = ops.as_size(Scalar(number, ops.INDEX))
-            time = steps - 1 - time if backwards else time
-            after = cell(ops.squeeze(ops.narrow(inputs, 0, time, 1), [0]), before)
-            output = after[0]
-            if lengths is not None:
-                is_running = ops.unsqueeze(lengths, 1) > time
-                output = ops.where(is_running, output, 0)
-                after = [ops.where(is_running, new, old) for new, old in zip(after, before)]
-            outputs = ops.insert_slice(outputs, ops.unsqueeze(output, 0), [time, 0, 0])
-            return [
-                ops.with_shape(x, like.shape).value for x, like in zip([outputs, *after], carried)
-            ]
-
-    (count,) = ops.mixed([steps])
-    outputs, *last = tensors(build.for_carrying(0, count, 1, [x.value for x in carried], trip))
+    outputs, *last = ops.for_loop(steps, trip, carried)
     return outputs, last
 
 
@@ -73,7 +60,7 @@ class SimpleCell:
     activation: Operation = ops.tanh
 
     def __call__(self, inputs: Tensor, states: Sequence[Tensor]) -> list[Tensor]:
-        return [ops.elementwise(self.activation, linear(states[0], self.weight) + inputs)]
+        return [self.activation(linear(states[0], self.weight) + inputs)]
 
 
 @dataclass(frozen=True)
@@ -98,9 +85,9 @@ class GruCell:
 
         count = 3 if self.resets_product else 2
         own = _gates(product(state, 0, count), self.order[:count])
-        reset, update = (ops.elementwise(self.gate, given[name] + own[name]) for name in "rz")
+        reset, update = (self.gate(given[name] + own[name]) for name in "rz")
         recalled = reset * own["n"] if self.resets_product else product(reset * state, 2, 1)
-        new = ops.elementwise(self.activation, given["n"] + recalled)
+        new = self.activation(given["n"] + recalled)
         return [ops.elementwise(lambda z, n, h: (1 - z) * n + z * h, update, new, state)]
 
 
@@ -125,10 +112,10 @@ class LstmCell:
 
         def gate(name: str, memory: Tensor) -> Tensor:
             total = sums[name] + peepholes[name] * memory if peepholes else sums[name]
-            return ops.elementwise(self.gate, total)
+            return self.gate(total)
 
         learned = gate("i", memory)
         kept = 1 - learned if self.forgets_as_it_learns else gate("f", memory)
-        memory = kept * memory + learned * ops.elementwise(self.activation, sums["g"])
-        state = gate("o", memory) * ops.elementwise(self.output_activation, memory)
+        memory = kept * memory + learned * self.activation(sums["g"])
+        state = gate("o", memory) * self.output_activation(memory)
         return [state if self.projection is None else linear(state, self.projection), memory]

@@ -1,7 +1,7 @@
 """Resize a tensor, one axis at a time."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from flowir.frontends import ops
@@ -15,6 +15,7 @@ from flowir.frontends.ops.interpolation import (
     nearest_index,
     tabulated,
 )
+from flowir.symbolic.polynomial import exact_quotient
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,15 @@ class Resampling:
 
     def coordinates(self, dtype: DType) -> Tensor:
         return ops.generate([self.count], lambda position: self.source(position.to(dtype)))
+
+
+def ratio(a: Size, b: Size | float | Scalar, dtype: DType = ops.F32) -> float | Scalar:
+    """`a / b`, rounded to `dtype`. It is a number if it is known now."""
+    if isinstance(a, int) and isinstance(b, int | float):
+        return float(dtype.dtype.type(a / b))
+    if not isinstance(b, float | Scalar) and isinstance(whole := exact_quotient(a, b), int):
+        return float(whole)
+    return (ops.scalar(a, ops.F64) / b).to(dtype)
 
 
 def coordinate_dtype(x: Tensor) -> DType:
@@ -72,8 +82,27 @@ def resize(
 
     # Only along the last axis are elements gathered one by one, so do that while they are fewest.
     for axis in sorted(axes, key=lambda axis: (0, axis) if shrinks(axis) else (1, -axis)):
-        x = _along(x, axis, resize_taps(axes[axis], x.shape[axis], filter, exclude_outside, dtype))
+        x = _along(x, axis, _resize_taps(axes[axis], x.shape[axis], filter, exclude_outside, dtype))
     return x
+
+
+def resize_gradient(
+    gradient: Tensor,
+    shape: Sequence[Size],
+    axes: Mapping[int, Resampling],
+    filter: Filter | None,
+    exclude_outside: bool = False,
+) -> Tensor:
+    """For an input of `shape`, of `resize`, or of `resize_nearest` if there is no filter."""
+    dtype = coordinate_dtype(gradient)
+    for axis, resampling in axes.items():
+        taps = _resize_taps(resampling, shape[axis], filter, exclude_outside, dtype)
+        rows = ops.move_axis(gradient, axis, 0)
+        weights = ops.reshape(taps.weights, [*taps.weights.shape, *[1] * (rows.rank - 1)])
+        zeros = ops.full(ops.replaced(gradient.shape, axis, shape[axis]), 0, dtype)
+        places = {axis: ops.maximum(taps.indices, 0)}
+        gradient = ops.scatter(zeros, places, weights * rows, ops.add, wrap=False)
+    return gradient
 
 
 def _along(x: Tensor, axis: int, taps: Taps) -> Tensor:
@@ -83,10 +112,14 @@ def _along(x: Tensor, axis: int, taps: Taps) -> Tensor:
     )
 
 
-def resize_taps(
-    axis: Resampling, size: Size, filter: Filter, exclude_outside: bool, dtype: DType
+def _resize_taps(
+    axis: Resampling, size: Size, filter: Filter | None, exclude_outside: bool, dtype: DType
 ) -> Taps:
     coordinates = axis.coordinates(dtype)
+    if filter is None:
+        return tabulated(
+            1, [coordinates], lambda _, at: (nearest_index(at, size), ops.scalar(1, dtype)), False
+        )
     if axis.stretch is None and not exclude_outside:
         return filtered(coordinates, filter, lambda place: nearest_index(place, size), False)
     if isinstance(axis.stretch, Scalar):

@@ -10,6 +10,7 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map_only
 
 from flowir.errors import CompileError
+from flowir.frontends.torch.recurrence import WholeRecurrences
 
 NAME = "<PyTorch model>"
 WRAPPED = "flowir_model"
@@ -43,7 +44,7 @@ def export(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedP
     examples = tuple(args), dict(kwargs or {})
     args, kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), examples)
     try:
-        with TRACING, torch.no_grad():
+        with TRACING, torch.no_grad(), WholeRecurrences():
             return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     except (RuntimeError, AssertionError) as error:
         raise CompileError(f"{NAME}: torch.export failed: {error}") from error

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from mlir import ir
 
 from flowir.ir import Pass, symbols, walk
+from flowir.passes.workspace.contract import SIZE_FUNCTION
 
 SOURCE_NAME = "flowir.name"
 REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
 # Other attributes refer to old names and arguments, or would reach LLVM and change the ABI.
-_KEPT = ("sym_", "function_type", "flow.", SOURCE_NAME)
+_KEPT = ("sym_", "function_type", "flow.", SOURCE_NAME, SIZE_FUNCTION)
 
 
 def source_name(op: ir.Operation) -> str:
