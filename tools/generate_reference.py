@@ -12,6 +12,7 @@ from pathlib import Path
 
 from flowir.ir import Pass
 from flowir.ir.discovery import import_builtin_passes
+from flowir.ir.needs import NEEDS
 from flowir.ir.options import Option, options_of
 from flowir.ir.passes import PASSES
 from flowir.support.native import NATIVE_DIR
@@ -37,6 +38,9 @@ def pass_section(flag: str, cls: type[Pass]) -> str:
     if not cls.__doc__ or cls.__doc__.startswith(f"{cls.__name__}("):
         sys.exit(f"{cls.__module__}.{cls.__name__} needs a docstring")
     parts = [f"## `--{flag}`", f"`flowir.passes.{cls.__name__}`", inspect.cleandoc(cls.__doc__)]
+    if cls.needs:
+        need = NEEDS[cls.needs]
+        parts.append(f"It needs {need.words}, as `--{need.remedy}` leaves.")
     if options := options_of(cls):
         header = ["| option | type | default | meaning |", "| --- | --- | --- | --- |"]
         parts.append("\n".join([*header, *map(option_row, options)]))
@@ -49,6 +53,8 @@ def passes_page() -> str:
     introduction = (
         "# Passes\n\nEach pass is a flag of `flowir-opt` and a Python class. Options are given as"
         " `--flag='a=1 b=x,y'`,\nor as keyword arguments with underscores for dashes."
+        " A pass that names no need works on any\nprogram."
+        " One that does warns if it is given an earlier form, and says what to run first."
     )
     sections = [pass_section(flag, PASSES[flag]) for flag in sorted(PASSES)]
     return "\n\n".join([introduction, *sections]) + "\n"

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import NoReturn
 
@@ -76,6 +77,7 @@ def main() -> NoReturn:
     except (NameError, ValueError) as error:
         _fail(error)
 
+    warnings.formatwarning = lambda message, *_: f"flowir-opt: warning: {message}\n"  # type: ignore[assignment]
     with explaining(topics):
         status = run_opt_driver(["flowir-opt", *upstream], _OVERVIEW, _accept)
     # Python objects may still point into the driver's contexts, which are gone: skip finalizers.

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from mlir import ir
 
+from flowir.ir.needs import NEEDS, Form
 from flowir.ir.options import options_of
 
 PASSES: dict[str, type["Pass"]] = {}
@@ -15,14 +16,20 @@ PASSES: dict[str, type["Pass"]] = {}
 class Pass:
     """A pass: a frozen dataclass whose fields are its options and whose docstring is its help.
 
-    `class Foo(Pass, flag="foo")` also makes it `flowir-opt --foo`.
+    `class Foo(Pass, flag="foo")` also makes it `flowir-opt --foo`. With
+    `needs="buffers"` or another form of IR, it warns if it is given an earlier one.
     """
 
     flag: ClassVar[str | None] = None
+    needs: ClassVar[Form | None] = None
 
-    def __init_subclass__(cls, flag: str | None = None, **arguments: Any) -> None:
+    def __init_subclass__(
+        cls, flag: str | None = None, needs: Form | None = None, **arguments: Any
+    ) -> None:
         super().__init_subclass__(**arguments)
-        cls.flag = flag
+        if needs is not None and needs not in NEEDS:
+            raise ValueError(f"a pass needs one of {', '.join(NEEDS)}, not {needs!r}")
+        cls.flag, cls.needs = flag, needs or cls.needs
         if flag is None:
             return
         if not re.fullmatch(r"[a-zA-Z0-9][\w-]*", flag, re.ASCII):

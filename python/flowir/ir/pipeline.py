@@ -13,6 +13,7 @@ from flowir.ir.context import prepare_context
 from flowir.ir.diagnostics import reporting_errors, verifies_each_pass, verify_after
 from flowir.ir.erasure import check_no_pattern_runs_on, editing
 from flowir.ir.interrupts import interruptible, raise_if_interrupted
+from flowir.ir.needs import needing
 from flowir.ir.passes import Composite, Pass, Pipeline, name_of, steps_of
 from flowir.ir.queries import AnyOp
 from flowir.ir.recovery import run_native_passes
@@ -41,7 +42,11 @@ def run_pipeline(op: ir.Module | AnyOp, pipeline: Pipeline) -> None:
     check_no_pattern_runs_on(op)
     prepare_context(op.context)
     with interruptible(), op.context, ir.Location.unknown():
-        _run(op, pipeline)
+        for step in steps_of(pipeline):
+            # FlowIR's own pipelines are trusted to have their passes in order.
+            form = step.needs if isinstance(step, Pass) and verifies_each_pass() else None
+            with needing(form, name_of(step), op):
+                _run(op, [step])
 
 
 def _run(op: ir.Operation, pipeline: Pipeline) -> None:

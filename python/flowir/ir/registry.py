@@ -16,6 +16,7 @@ from flowir.errors import FlowIRError
 from flowir.ir import bridge
 from flowir.ir.diagnostics import describe_exception, diagnostic_of
 from flowir.ir.erasure import editing
+from flowir.ir.needs import needing
 from flowir.ir.options import options_of
 from flowir.ir.passes import PASSES, Composite, Pass, name_of, steps_of
 
@@ -88,7 +89,8 @@ class _NativePass:
         succeeded = False
         with op.context, ir.Location.unknown():
             try:
-                with editing(op):
+                form = self.kind.needs if self.step is None else None
+                with needing(form, self.flag, op), editing(op):
                     self._instance(texts).run(op)
                 succeeded = True
             except BaseException as error:

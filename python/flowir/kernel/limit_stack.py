@@ -47,7 +47,7 @@ class _StackPass(Pass):
 
 
 @dataclass(frozen=True)
-class CheckStack(_StackPass, flag="check-stack"):
+class CheckStack(_StackPass, flag="check-stack", needs="kernels"):
     """Fail if a function has a dynamic alloca, one that may run twice, or too many bytes."""
 
     def run(self, op: ir.Operation) -> None:
@@ -66,7 +66,7 @@ class CheckStack(_StackPass, flag="check-stack"):
 
 
 @dataclass(frozen=True)
-class LimitStack(_StackPass, flag="limit-stack"):
+class LimitStack(_StackPass, flag="limit-stack", needs="kernels"):
     """Move to the workspace each alloca that is dynamic, in a loop, or over the limit.
 
     The smallest allocas stay, and one in a sequential loop is hoisted out of it. The others become

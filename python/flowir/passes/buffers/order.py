@@ -19,7 +19,7 @@ _TYPICAL_EXTENT = 128
 
 
 @dataclass(frozen=True)
-class OrderDispatches(Pass, flag="order-dispatches"):
+class OrderDispatches(Pass, flag="order-dispatches", needs="executables"):
     """Reorder independent dispatches on tensors to lower the most bytes that are live at once.
 
     Nothing moves across an op with side effects, such as a call or an assertion, and the order

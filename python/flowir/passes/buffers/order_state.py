@@ -28,7 +28,7 @@ _UPDATES = (*DISPATCHES, *INSERTS, *LOOPS, "func.call")
 
 
 @dataclass(frozen=True)
-class OrderStateUpdates(Pass, flag="order-state-updates"):
+class OrderStateUpdates(Pass, flag="order-state-updates", needs="executables"):
     """In functions that change state, move checks before updates, and updates after reads.
 
     An assertion goes up as far as what it depends on allows, so that a call that would overflow a

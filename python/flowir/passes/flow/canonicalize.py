@@ -175,7 +175,7 @@ def _patterns(executables: dict[str, Dispatch]) -> list[Pattern]:
 
 
 @dataclass(frozen=True)
-class CanonicalizeDispatches(Pass, flag="flow-canonicalize-dispatches"):
+class CanonicalizeDispatches(Pass, flag="flow-canonicalize-dispatches", needs="regions"):
     """Shrink each dispatch to the operands and results that matter.
 
     Works before and after outlining. It drops unused results with their dynamic dimensions and

@@ -152,7 +152,7 @@ def reorder_arguments(block: ir.Block, kept: list[int]) -> None:
 
 
 @dataclass(frozen=True)
-class DropDeadResults(PatternPass, flag="flow-drop-dead-results"):
+class DropDeadResults(PatternPass, flag="flow-drop-dead-results", needs="generics"):
     """Remove the results of structured ops that nothing depends on, with their computation.
 
     A fixed point over the op's body finds the unused results that feed a used one, directly or

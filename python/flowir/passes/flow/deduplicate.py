@@ -12,7 +12,7 @@ from flowir.ir.queries import fingerprint
 
 
 @dataclass(frozen=True)
-class DeduplicateExecutables(Pass, flag="flow-deduplicate-executables"):
+class DeduplicateExecutables(Pass, flag="flow-deduplicate-executables", needs="executables"):
     """Make the calls of equal executables call the first of them, and erase the others.
 
     Executables are equal if their ops, wiring, types and attributes are, which covers indexing maps

@@ -18,12 +18,14 @@ from flowir.ir import (
     run_pipeline,
     walk,
 )
+from flowir.ir.needs import is_unnormalized
 from flowir.ir.remarks import is_explaining
 from flowir.ir.values import is_tensor
 from flowir.passes.flow.fusion_graph import Group, Kind
 from flowir.passes.flow.fusion_rules import Limits
 from flowir.passes.flow.grouping import group_ops
 from flowir.passes.flow.reasons import explain_groups
+from flowir.passes.input.normalize.ops import Normalize
 
 _HOST_REGIONS = ("scf.", "func.", "sched.", "memref.")
 
@@ -34,16 +36,18 @@ class FormDispatches(Pass, Limits, flag="flow-form-dispatches"):
 
     A contraction or an attention takes its elementwise consumers along. Reductions over the same
     rows share a dispatch with the elementwise ops around them. Views, fills, transposes and casts
-    are repeated in each consumer. Named ops become generics, but none are merged: kernel generators
-    do the inlining. Each target sets the options to suit its generators.
+    are repeated in each consumer. Named ops and arithmetic on tensors become generics, but none are
+    merged: kernel generators do the inlining. Each target sets the options to suit its generators.
     """
 
     def run(self, op: ir.Operation) -> None:
-        for function in walk(op, "func.func"):
-            if "flow.codegen" in function.attributes or "flow.composite" in function.attributes:
-                continue
-            if any(map(_is_named, _host_ops(function))):
-                run_pipeline(function, ["linalg-generalize-named-ops"])
+        marks = ("flow.codegen", "flow.composite")
+        functions = [f for f in walk(op, "func.func") if not any(m in f.attributes for m in marks)]
+        for step in ("linalg-generalize-named-ops", Normalize()):
+            if not any(is_unnormalized(inner) for f in functions for inner in _host_ops(f)):
+                break
+            run_pipeline(op, [step])
+        for function in functions:
             _resolve_dims(function)
             ops = _host_ops(function)
             groups = group_ops(ops, self)
@@ -71,10 +75,6 @@ def _host_ops(op: ir.Operation) -> list[ir.Operation]:
                 if inner.operation.name.startswith(_HOST_REGIONS):
                     found += _host_ops(inner.operation)
     return found
-
-
-def _is_named(op: ir.Operation) -> bool:
-    return op.name.startswith("linalg.") and op.name != "linalg.generic" and len(op.results) > 0
 
 
 def _resolve_dims(function: ir.Operation) -> None:

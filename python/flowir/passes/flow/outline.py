@@ -11,7 +11,7 @@ from flowir.ir.layers import add_layers
 
 
 @dataclass(frozen=True)
-class OutlineDispatches(Pass, flag="flow-outline-dispatches"):
+class OutlineDispatches(Pass, flag="flow-outline-dispatches", needs="regions"):
     """Move the body of each dispatch region into a `flow.executable`, and call that.
 
     The executables of `@main` are `@main_dispatch_0`, `@main_dispatch_1` and so on. They come just

@@ -18,7 +18,7 @@ from flowir.passes.input.fold.constants import tensor_constant
 
 
 @dataclass(frozen=True)
-class PackBits(Pass, flag="flow-pack-bits"):
+class PackBits(Pass, flag="flow-pack-bits", needs="generics"):
     """Turn each constant of `i4` or `i2` into bytes, which its readers unpack in registers.
 
     Neighbours along the last dimension share a byte, the first in its low bits. With `planes`,

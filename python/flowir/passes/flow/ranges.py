@@ -21,7 +21,7 @@ from flowir.ir.tensor_ops import index_cast
 
 
 @dataclass(frozen=True)
-class InlineRanges(Pass, flag="flow-inline-ranges"):
+class InlineRanges(Pass, flag="flow-inline-ranges", needs="generics"):
     """Replace a gather's constant index table `0, 1, 2...` by the index of its loop.
 
     Exporters index every axis by a table, even the channels of a resize. Kernels can then load

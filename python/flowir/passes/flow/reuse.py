@@ -12,7 +12,7 @@ from flowir.kernel.tensors import Buffer, Kernel
 
 
 @dataclass(frozen=True)
-class MarkReusableOperands(Pass, flag="flow-mark-reusable-operands"):
+class MarkReusableOperands(Pass, flag="flow-mark-reusable-operands", needs="executables"):
     """List, in `flow.reusable`, the operands whose buffer an executable's result may take over.
 
     That is safe when each element is read only on the way to the same element of the result, or

@@ -19,7 +19,7 @@ from flowir.passes.workspace.slots import SlotFinder
 
 
 @dataclass(frozen=True)
-class AllocateWorkspace(Pass, flag="allocate-workspace"):
+class AllocateWorkspace(Pass, flag="allocate-workspace", needs="buffers"):
     """Replace temporary allocations by views of one workspace that the caller provides.
 
     A function that allocates, declares a `mem.need`, or calls one that does, gains a last argument

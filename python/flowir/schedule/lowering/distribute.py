@@ -32,7 +32,7 @@ _STACK_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class DistributeLoops(Pass, flag="sched-distribute-loops"):
+class DistributeLoops(Pass, flag="sched-distribute-loops", needs="loops"):
     """Turn parallel loops into `scf.forall`, and nests of bound loops into `gpu.launch`.
 
     Only the outermost parallel loop of a nest is distributed. Without `gpu`, a loop on a block

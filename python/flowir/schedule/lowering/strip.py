@@ -23,7 +23,7 @@ from flowir.schedule.blocks import block_name
 
 
 @dataclass(frozen=True)
-class StripBlocks(Pass, flag="sched-strip-blocks"):
+class StripBlocks(Pass, flag="sched-strip-blocks", needs="blocks"):
     """Replace each `sched.block` by its body, and each call of an intrinsic by its implementation.
 
     An init becomes an `scf.if` on the reduction axes. The declared regions are dropped.

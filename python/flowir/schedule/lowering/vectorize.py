@@ -24,7 +24,7 @@ from flowir.schedule.primitives.nests import check_plain
 
 
 @dataclass(frozen=True)
-class VectorizeLoops(Pass, flag="sched-vectorize-loops"):
+class VectorizeLoops(Pass, flag="sched-vectorize-loops", needs="loops"):
     """Replace each loop with `sched.kind = "vectorize"` by its body on vectors.
 
     Arithmetic, contiguous accesses, and loops and branches that all lanes agree on work on whole

@@ -18,7 +18,7 @@ KERNELS = "cuda.kernels"
 
 
 @dataclass(frozen=True)
-class LowerDeviceAccesses(Pass, flag="cuda-lower-device-accesses"):
+class LowerDeviceAccesses(Pass, flag="cuda-lower-device-accesses", needs="modules"):
     """Turn the host's launches, loads, stores and copies into calls of the CUDA runtime.
 
     A load waits for the stream. The others are only queued on it. The module's `cuda.kernels` lists

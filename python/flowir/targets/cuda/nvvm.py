@@ -32,7 +32,7 @@ _TO_NVVM = (
 
 
 @dataclass(frozen=True)
-class ConvertToNVVM(Pass, flag="cuda-convert-to-nvvm"):
+class ConvertToNVVM(Pass, flag="cuda-convert-to-nvvm", needs="modules"):
     """Lower the kernels to the `llvm` and `nvvm` dialects, and refuse an op with no lowering."""
 
     def run(self, op: ir.Operation) -> None:
@@ -50,7 +50,7 @@ class ConvertToNVVM(Pass, flag="cuda-convert-to-nvvm"):
 
 
 @dataclass(frozen=True)
-class EmitPTX(Pass, flag="cuda-emit-ptx"):
+class EmitPTX(Pass, flag="cuda-emit-ptx", needs="modules"):
     """Replace each `gpu.module` by a `gpu.binary` that holds its PTX."""
 
     arch: Literal["sm_80", "sm_90"] = field(default="sm_80", metadata={"help": "the GPU"})

@@ -41,7 +41,7 @@ _HOST_ACCESSES = ("memref.load", "memref.store")
 
 
 @dataclass(frozen=True)
-class OffloadLoops(Pass, flag="cuda-offload-loops"):
+class OffloadLoops(Pass, flag="cuda-offload-loops", needs="kernels"):
     """Move loops over device memory into `gpu.launch` ops.
 
     A parallel loop gets a thread for each iteration, and any other loop one thread. `linalg` ops

@@ -36,7 +36,7 @@ _AXES = (gpu.Dimension.x, gpu.Dimension.y, gpu.Dimension.z)
 
 
 @dataclass(frozen=True)
-class OutlineLaunches(Pass, flag="cuda-outline-launches"):
+class OutlineLaunches(Pass, flag="cuda-outline-launches", needs="bytes"):
     """Turn each `gpu.launch` into a kernel and a `gpu.launch_func`.
 
     A buffer is passed as its address and those of its sizes and strides that are not static. A

@@ -20,7 +20,7 @@ from flowir.targets.cuda.offload import is_on_host
 
 
 @dataclass(frozen=True)
-class KeepScalarsOnDevice(Pass, flag="cuda-keep-scalars-on-device"):
+class KeepScalarsOnDevice(Pass, flag="cuda-keep-scalars-on-device", needs="kernels"):
     """In a module with state, let kernels read the numbers that the host would only pass on.
 
     One such number is the length of a cache, which is checked and gives an offset. It is saved in

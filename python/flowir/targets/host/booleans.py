@@ -27,7 +27,7 @@ _ACCESSES = {
 
 
 @dataclass(frozen=True)
-class StoreBooleansAsBytes(Pass, flag="host-booleans-to-bytes"):
+class StoreBooleansAsBytes(Pass, flag="host-booleans-to-bytes", needs="kernels"):
     """Load and store the elements of `i1`, `i2` and `i4` memrefs as `i8`.
 
     LLVM packs vectors of `i1` into bits, and the pinned MLIR aborts on a scalar `i1` access. Both

@@ -41,7 +41,7 @@ def externals_of(module: ir.Operation) -> dict[str, ir.Operation]:
 
 
 @dataclass(frozen=True)
-class LowerKernelCalls(Pass, flag="host-lower-kernel-calls"):
+class LowerKernelCalls(Pass, flag="host-lower-kernel-calls", needs="kernels"):
     """Pass kernels addresses instead of whole descriptors, and time them for the profile.
 
     A generated kernel gets an address and the dynamic sizes of each buffer, which keeps a host

@@ -29,7 +29,7 @@ ENTRY_POINT = "flowir.entry_point"
 
 
 @dataclass(frozen=True)
-class AddEntryPoints(Pass, flag="host-add-entry-points"):
+class AddEntryPoints(Pass, flag="host-add-entry-points", needs="bytes"):
     """Wrap each public function in one that reads and writes arrays of 64-bit words.
 
     A buffer is read as its address and its dimensions, and the workspace follows. Last comes the

@@ -42,7 +42,7 @@ _EXPANSIONS: list[tuple[str, Pipeline, str]] = [
 
 
 @dataclass(frozen=True)
-class ExpandHostOps(Pass, flag="host-expand-ops"):
+class ExpandHostOps(Pass, flag="host-expand-ops", needs="kernels"):
     """Rewrite structured, affine and view ops as loops and arithmetic, with upstream's passes."""
 
     def run(self, op: ir.Operation) -> None:
@@ -81,7 +81,7 @@ def _as_transfer(access: ir.Operation) -> str:
 
 
 @dataclass(frozen=True)
-class ConvertToLLVM(Pass, flag="host-convert-to-llvm"):
+class ConvertToLLVM(Pass, flag="host-convert-to-llvm", needs="bytes"):
     """Convert what is left to the LLVM dialect, and refuse an op that has no lowering."""
 
     def run(self, op: ir.Operation) -> None:

@@ -30,7 +30,7 @@ _LOOPS = ("scf.forall", "scf.parallel")
 
 
 @dataclass(frozen=True)
-class OutlineParallelLoops(Pass, flag="host-outline-parallel-loops"):
+class OutlineParallelLoops(Pass, flag="host-outline-parallel-loops", needs="kernels"):
     """Turn the body of each outermost `scf.forall` and `scf.parallel` into a task of the pool.
 
     Loops inside it, and those with reductions, stay sequential. `flow.worker_id` becomes the number

@@ -27,7 +27,7 @@ from flowir.targets.host.runtime_calls import Runtime
 
 
 @dataclass(frozen=True)
-class LowerRuntimeOps(Pass, flag="host-lower-runtime-ops"):
+class LowerRuntimeOps(Pass, flag="host-lower-runtime-ops", needs="bytes"):
     """Turn `memref.alloc`, `memref.dealloc`, `mem`'s counting and `cf.assert` into runtime calls.
 
     An allocation's descriptor holds the runtime's record of it as the allocated pointer, so that

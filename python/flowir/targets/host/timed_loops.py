@@ -16,7 +16,7 @@ _ROWS = "flowir.timed_loops"
 
 
 @dataclass(frozen=True)
-class TimeLoops(Pass, flag="host-time-loops"):
+class TimeLoops(Pass, flag="host-time-loops", needs="kernels"):
     """Time each outermost loop nest that has a layer's or a block's name and calls nothing.
 
     Their rows in the profile follow the kernels'. The module's `flowir.timed_loops` lists them.

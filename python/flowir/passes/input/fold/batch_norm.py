@@ -18,7 +18,7 @@ from flowir.passes.input.idioms.matching import copy_that_defines, is_pointwise,
 
 
 @dataclass(frozen=True)
-class FoldBatchNorm(Pass, flag="input-fold-batch-norm"):
+class FoldBatchNorm(Pass, flag="input-fold-batch-norm", needs="generics"):
     """Turn a convolution or matrix product and the batch norm after it into a product and a bias.
 
     Any chain of elementwise ops that scales and shifts by constants along the weights' own

@@ -36,7 +36,7 @@ _WIDENING = ("arith.extf", "arith.extsi", "arith.extui")
 
 
 @dataclass(frozen=True)
-class FoldConstants(Pass, flag="input-fold-constants"):
+class FoldConstants(Pass, flag="input-fold-constants", needs="generics"):
     """Fold ops on constants with NumPy: on whole tensors, and on scalars inside bodies.
 
     A chain of transposes, reshapes and slices copies a weight at most once. A broadcast or a splat

@@ -16,7 +16,7 @@ _Input = tuple[ir.Value, ir.AffineMap]
 
 
 @dataclass(frozen=True)
-class InlineInputs(Pass, flag="input-inline-inputs"):
+class InlineInputs(Pass, flag="input-inline-inputs", needs="generics"):
     """Move scalars, splats and broadcasts of constants into the generics that read them.
 
     An input that is no longer read is dropped, unless a loop takes its size from it.

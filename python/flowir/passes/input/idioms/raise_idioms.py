@@ -8,7 +8,7 @@ from flowir.passes.input.idioms.attention import raise_attention
 
 
 @dataclass(frozen=True)
-class RaiseIdioms(PatternPass, flag="input-raise-idioms"):
+class RaiseIdioms(PatternPass, flag="input-raise-idioms", needs="generics"):
     """Recognize attention, and reductions that find a position, as `linalg_ext` ops.
 
     Attention is a product, an optional scalar scale, any additive masks, a softmax, an optional

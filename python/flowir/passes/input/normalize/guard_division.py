@@ -12,7 +12,7 @@ _UNSIGNED = ("arith.divui", "arith.ceildivui", "arith.remui")
 
 
 @dataclass(frozen=True)
-class GuardDivision(Pass, flag="input-guard-division"):
+class GuardDivision(Pass, flag="input-guard-division", needs="generics"):
     """Assert that no integer divisor is zero, and that no signed quotient overflows."""
 
     def run(self, op: ir.Operation) -> None:

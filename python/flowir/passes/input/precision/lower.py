@@ -24,7 +24,7 @@ Layer = Product | Lookup
 
 
 @dataclass(frozen=True)
-class LowerPrecision(Pass, flag="input-lower-precision"):
+class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
     """Let products work on narrower numbers, and list each layer in the module's `flowir.layers`.
 
     `bf16` rounds both factors and sums in f32. `int8` and `int4` store constant factors and

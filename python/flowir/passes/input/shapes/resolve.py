@@ -26,7 +26,7 @@ _WITH_SIZE_OPERANDS = (
 
 
 @dataclass(frozen=True)
-class ResolveShapes(Pass, flag="input-resolve-shapes"):
+class ResolveShapes(Pass, flag="input-resolve-shapes", needs="generics"):
     """Guard dynamic shapes and indices, and give equal sizes one value.
 
     Sizes are followed as polynomials in the arguments' dimensions. Where an op needs two sizes to

@@ -28,7 +28,7 @@ _FEWEST = 8  # A shorter axis would leave most lanes idle.
 
 
 @dataclass(frozen=True)
-class ChooseLayouts(Pass, flag="cpu-choose-layouts"):
+class ChooseLayouts(Pass, flag="cpu-choose-layouts", needs="regions"):
     """Move the channel dimension of dispatch results to the end, where convolutions want it.
 
     The producer gains a transpose and each consumer the opposite one. Both are only changes of

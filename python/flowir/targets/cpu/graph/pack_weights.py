@@ -45,7 +45,7 @@ from flowir.targets.host.machine import Machine
 
 
 @dataclass(frozen=True)
-class PackWeights(Pass, flag="cpu-pack-weights"):
+class PackWeights(Pass, flag="cpu-pack-weights", needs="generics"):
     """Cut the constant factor of each product into panels, one register tile wide.
 
     The op stays a `linalg.generic`, whose map now reads `(n floordiv W, k, n mod W)`, and whose

@@ -21,7 +21,7 @@ _MOST_READERS = 2
 
 
 @dataclass(frozen=True)
-class JoinSteps(Pass, flag="cpu-join-steps"):
+class JoinSteps(Pass, flag="cpu-join-steps", needs="regions"):
     """In functions that change state, make one dispatch of a product and the small ones around it.
 
     Products with a common factor share one launch of the threads. What computes that factor, such

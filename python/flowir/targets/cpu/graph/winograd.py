@@ -38,7 +38,7 @@ _WEIGHTS_SHARE, _TILES_PER_THREAD = 0.6, 16
 
 
 @dataclass(frozen=True)
-class UseWinograd(Pass, flag="cpu-use-winograd"):
+class UseWinograd(Pass, flag="cpu-use-winograd", needs="generics"):
     """Use Winograd's algorithm for the f32 3x3 convolutions that it makes faster.
 
     They have stride 1, constant finite weights, a static image size and many channels. The result

@@ -28,7 +28,7 @@ _EXT_KERNELS = {
 
 
 @dataclass(frozen=True)
-class GenerateCpuKernels(Pass, flag="cpu-generate-kernels"):
+class GenerateCpuKernels(Pass, flag="cpu-generate-kernels", needs="buffers"):
     """Turn executables into vectorized, threaded functions, and their launches into calls.
 
     Tile sizes follow the module's `flowir.cpu_features`, and scratch its `flowir.threads`.

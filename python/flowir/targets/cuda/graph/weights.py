@@ -11,7 +11,7 @@ from flowir.passes.flow.weights import inlined
 
 
 @dataclass(frozen=True)
-class InlineDequantization(Pass, flag="cuda-inline-dequantization"):
+class InlineDequantization(Pass, flag="cuda-inline-dequantization", needs="generics"):
     """Mark each op that scales integers for a product as `flow.inline`.
 
     The product's kernel then reads the integers and their scales, and converts them in registers.

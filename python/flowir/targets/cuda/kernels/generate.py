@@ -30,7 +30,7 @@ _Generator = AttentionKernel | ProductKernel | RowKernel
 
 
 @dataclass(frozen=True)
-class GenerateCudaKernels(Pass, flag="cuda-generate-kernels"):
+class GenerateCudaKernels(Pass, flag="cuda-generate-kernels", needs="buffers"):
     """Turn executables into functions that hold `gpu.launch` ops, and their launches into calls.
 
     A dispatch is one launch wherever its reductions can be fused with its outputs. A stage that
