@@ -19,6 +19,7 @@ from flowir.runtime.cpu import thread_count
 from flowir.schedule import lowering as schedule_lowering
 from flowir.targets import host
 from flowir.targets.host.configure import Configure
+from flowir.targets.host.machine import Machine
 
 Phase = Literal["input", "flow", "buffers", "kernels", "memory", "host"]
 
@@ -58,11 +59,12 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
     """The passes of each phase, in order. Any phase's output can be printed and carried on."""
     is_gpu = options.target != "cpu"
     target = _cuda(options) if is_gpu else _cpu(options)
+    signed_bytes = is_gpu or Machine.named(options.cpu).architecture == "aarch64"
     built_in: dict[str, Pipeline] = {
         "input": [
             Configure(options.cpu, options.threads and thread_count(options.threads)),
             schedule_lowering.pipeline(gpu=is_gpu),
-            input_phase.pipeline(options.precision, options.full_precision),
+            input_phase.pipeline(options.precision, options.full_precision, signed_bytes),
         ],
         "flow": [backends.pipeline(options.offload), target.flow, CheckPhase("flow")],
         "buffers": [

@@ -13,6 +13,9 @@ from mlir import ir
 from flowir.ir import defining_op
 from flowir.ir.generics import CASTS, Generic
 
+MAY_QUANTIZE = "flowir.may_quantize"
+"""Marks a product with quantized weights, whose other factor may be quantized at run time."""
+
 _PRODUCT_UNDER = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
 
 Scalar = TypeVar("Scalar")
@@ -54,6 +57,14 @@ def parts_of(factor: Scalar, definition: Definition[Scalar]) -> Factor[Scalar]:
         if name in ("arith.sitofp", "arith.uitofp"):
             return Factor(operands[0], name == "arith.uitofp", zero, scale)
     return Factor(factor)
+
+
+def factor_parts(product: Generic, side: int) -> Factor[ir.Value]:
+    """How the body of a product widens one of its inputs."""
+    argument = product.arguments[side]
+    factors = factors_of(product.yielded[0], product.arguments[2], definition_of)
+    parts = [parts_of(factor, definition_of) for factor in factors]
+    return next((part for part in parts if part.number == argument), Factor(argument))
 
 
 def dequantization_of(value: ir.Value) -> Generic | None:

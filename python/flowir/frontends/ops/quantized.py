@@ -1,7 +1,10 @@
 """Integers that stand for `(integer - zero) * scale`. Scales and zeros broadcast to them."""
 
+from mlir.dialects import arith
+
 from flowir.frontends import ops
 from flowir.frontends.ops import DType, Scalar, Size, Tensor, Unsupported
+from flowir.frontends.ops.dtypes import ir_type
 
 Zero = Tensor | int
 
@@ -30,15 +33,21 @@ def quantize(
     dtype: DType,
     within: tuple[int, int] | None = None,
 ) -> Tensor:
-    """Ties round to even before `zero` is added. `within` is a narrower range than the type's."""
+    """`within` is a narrower range than the type's."""
+    return ops.elementwise(lambda x, s, z: rounded(x / s, z, dtype, within), x, scale, zero)
 
-    def element(x: Scalar, scale: Scalar, zero: Scalar | int) -> Scalar:
-        quotient = x / scale
-        exact = ops.F64 if dtype.bytes > 2 else ops.computed_in(quotient.dtype)
-        shifted = ops.round_even(quotient.to(exact)) + zero
-        return ops.saturated(ops.clamp(shifted, *within) if within else shifted, dtype)
 
-    return ops.elementwise(element, x, scale, zero)
+def rounded(
+    x: Scalar, zero: Scalar | int, dtype: DType, within: tuple[int, int] | None = None
+) -> Scalar:
+    """The integer for `x`. Ties round to even before `zero` is added, and NaN gives the lowest."""
+    exact, wide = (ops.F64, ops.I64) if dtype.bytes > 2 else (ops.computed_in(x.dtype), ops.I32)
+    x, (low, high) = x.to(exact), within or ops.limits(dtype)
+    offset = ops.scalar(zero, exact)
+    x = ops.where(x > low - offset, x, low - offset)
+    x = ops.where(x < high - offset, x, high - offset)
+    level = Scalar(arith.fptosi(ir_type(wide), ops.round_even(x).wide), wide)
+    return level.to(dtype) + ops.scalar(zero, wide).to(dtype)
 
 
 @ops.pointwise

@@ -15,12 +15,15 @@ from flowir.passes.input.normalize.nested_updates import FlattenUpdates
 from flowir.passes.input.normalize.ops import DefinePoison, Normalize
 from flowir.passes.input.normalize.simplify import Simplify
 from flowir.passes.input.precision.lower import LowerPrecision
+from flowir.passes.input.precision.quantized import KeepQuantized
 from flowir.passes.input.shapes.resolve import ResolveShapes
 from flowir.passes.input.thread_state import ThreadState
 
 
-def pipeline(precision: Precision = "f32", full_precision: Sequence[str] = ()) -> list[Pass | str]:
-    """The passes of the input phase."""
+def pipeline(
+    precision: Precision = "f32", full_precision: Sequence[str] = (), signed_bytes: bool = False
+) -> list[Pass | str]:
+    """The passes of the input phase. With `signed_bytes`, products want both factors signed."""
     return [
         CheckInput(),
         Normalize(),
@@ -36,6 +39,7 @@ def pipeline(precision: Precision = "f32", full_precision: Sequence[str] = ()) -
         ResolveShapes(guard=False),
         Simplify(),
         FlattenUpdates(),
+        KeepQuantized(signed_bytes, precision in ("int8", "int4")),
         FoldBatchNorm(),
         RaiseIdioms(),
         LowerPrecision(precision, tuple(full_precision)),

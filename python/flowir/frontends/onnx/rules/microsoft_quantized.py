@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from mlir import ir
+
+from flowir.analysis.contractions import MAY_QUANTIZE
 from flowir.frontends import ops
 from flowir.frontends.onnx.registry import MICROSOFT, Node, apply, rule
 from flowir.frontends.onnx.rules.elementwise import widened_to_bytes
@@ -85,7 +88,7 @@ def matmul_n_bits(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Tensor:
-    """`accuracy_level` is the least precision that will do, and this has the most."""
+    """An `accuracy_level` of 4 lets `a` be quantized to int8."""
     if groups is not None or block_size < 1:
         raise Unsupported("it must have a positive block size and no group indices")
     blocks = -(-K // block_size)
@@ -98,6 +101,8 @@ def matmul_n_bits(
     weights = quantized.dequantize(codes, ops.reshape(scales, [N, blocks, 1]), zero, a.dtype)
     weights = ops.narrow(ops.reshape(weights, [N, blocks * block_size]), 1, 0, K)
     y = ops.matmul(a, weights, ops.computed_in(a.dtype), transpose_b=True)
+    if accuracy_level == 4:
+        y.value.owner.attributes[MAY_QUANTIZE] = ir.UnitAttr.get()
     return (y if bias is None else y + bias).to(a.dtype)
 
 

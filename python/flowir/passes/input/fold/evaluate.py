@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from flowir.analysis.contractions import is_sum_of_products
 from flowir.interpreter import Array, Evaluator
 from flowir.interpreter.affine import along_loops, is_plain
 from flowir.interpreter.elements import compact
 from flowir.interpreter.evaluator import RULES
 from flowir.interpreter.tensors import constant
-from flowir.ir import producer
+from flowir.ir import producer, users
 from flowir.ir.generics import Access, Generic
 from flowir.ir.slices import RESHAPES
 from flowir.ir.values import element_bytes, is_tensor
@@ -48,9 +49,9 @@ class Folder(Evaluator):
     It declines an op that would fail, and one to which generated code might give other bits.
     """
 
-    def __init__(self, small: int = 0) -> None:
+    def __init__(self, small: int = 0, keeps_narrow: bool = True) -> None:
         super().__init__()
-        self.small = small
+        self.small, self.keeps_narrow = small, keeps_narrow
 
     def unknown(self, value: ir.Value) -> Array:
         return constant_of(value)
@@ -76,6 +77,8 @@ class Folder(Evaluator):
             # Narrow weights stay narrow, so what only converts them is counted in bytes.
             width = max(element_bytes(result.type.element_type) or 0 for result in op.results)
             self.assume(count * width <= max(self.small, sum(compact(x).nbytes for x in sources)))
+            if self.keeps_narrow and width > 1 and count > 1 and sources[0].itemsize == 1:
+                self.assume(not _is_factor(op.results[0]))
         super().run(op)
         if name == "linalg.generic":
             for result in op.results:
@@ -88,6 +91,18 @@ class Folder(Evaluator):
         bits = stored.view(f"u{array.itemsize}")
         is_splat = np.all(bits == bits.flat[0])
         return np.broadcast_to(np.asarray(stored.flat[0]), array.shape) if is_splat else array
+
+
+def _is_factor(value: ir.Value) -> bool:
+    """Whether a product reads `value`, or a view of it. It may then multiply quantized numbers."""
+    for user in users(value):
+        view = Generic(user) if user.name == "linalg.generic" else None
+        if view and is_sum_of_products(view) and value in view.inputs:
+            return True
+        is_view = user.name in (*RESHAPES, "tensor.extract_slice") or (view and not view.names)
+        if is_view and any(map(_is_factor, user.results)):
+            return True
+    return False
 
 
 _Cost = tuple[int, Sequence[Array]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,11 +11,12 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith, tensor
 
-from flowir.analysis.contractions import contraction_roles, depthwise_channel
+from flowir.analysis.contractions import contraction_roles, depthwise_channel, dequantization_of
 from flowir.interpreter import Array
 from flowir.ir import build, producer, replace, walk
 from flowir.ir.generics import Generic, loops_in
 from flowir.ir.tensor_ops import Operand, empty_like, generic, pointwise, whole
+from flowir.ir.values import DYNAMIC, is_tensor
 from flowir.kernel.arithmetic import converted
 from flowir.passes.input.fold.evaluate import NotConstant, constant_of
 from flowir.passes.input.precision import quantizing
@@ -41,7 +43,7 @@ class Lookup:
         if scales is None:
             element = tensor.extract(numbers, [row, column])
         else:
-            size = build.index(GROUP)
+            size = build.index(numbers.type.shape[-1])
             group, place = arith.divui(column, size), arith.remui(column, size)
             parts = (
                 tensor.extract(numbers, [row, group, place]),
@@ -69,31 +71,50 @@ class Product:
             and self.weights.shape[-1] >= _SHORTEST
         )
 
+    @property
+    def rows(self) -> int | None:
+        """How many products each weight is in. None if that depends on the arguments."""
+        view = Generic(self.op)
+        own = view.loops_read(self.side)
+        sizes = [size for loop, size in zip(view.loops[2], view.shapes[2]) if loop not in own]
+        return None if DYNAMIC in sizes else math.prod(sizes)
+
     def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None) -> None:
-        product = Generic(self.op)
-        other, count = 1 - self.side, product.loop_count + (scales is not None)
-        left = product.inputs[other]
-
-        def moved(number: int) -> Sequence[ir.AffineExpr]:
-            """The indices with that of `loop` last, and then the place in a group."""
-            pairs = zip(product.subscripts[number], product.loops[number])
-            ordered = sorted(pairs, key=lambda pair: pair[1] == self.loop and self.loop is not None)
-            return [
-                *(index for index, _ in ordered),
-                *map(ir.AffineDimExpr.get, range(product.loop_count, count)),
-            ]
-
+        if numbers is not None and scales is not None:
+            return self.multiply_groups(quantizing.dequantized_weights(numbers, scales), True)
+        view, other = Generic(self.op), 1 - self.side
         if numbers is None:
-            factors = [(_rounded(product.inputs[n]), product.subscripts[n]) for n in (0, 1)]
-        elif scales is None:
-            factors = [(_rounded(left), product.subscripts[other]), (numbers, moved(self.side))]
+            self._replace(view, *((_rounded(view.inputs[n]), view.subscripts[n]) for n in (0, 1)))
         else:
-            left = quantizing.requantized(left, product.loops[other].index(self.loop))
-            right = quantizing.dequantized_weights(numbers, scales)
-            factors = [(left, moved(other)), (right, moved(self.side))]
-        operands = [(value, ir.AffineMap.get(count, 0, list(at))) for value, at in factors]
-        result = ir.AffineMap.get(count, 0, product.subscripts[2])
-        replace(self.op, [_summed(operands, product.inits[0], result)])
+            left = _rounded(view.inputs[other]), view.subscripts[other]
+            self._replace(view, left, (numbers, self._with_loop_last(view, self.side)))
+
+    def multiply_groups(self, weights: ir.Value, quantizes: bool) -> None:
+        """Take `weights` whose last two axes split `loop`, and split the other factor alike."""
+        view, other, size = Generic(self.op), 1 - self.side, weights.type.shape[-1]
+        axis, place = view.loops[other].index(self.loop), ir.AffineDimExpr.get(view.loop_count)
+        if quantizes:
+            left = quantizing.requantized(view.inputs[other], axis, size)
+            indices = [*self._with_loop_last(view, other), place]
+        else:
+            left = quantizing.in_groups(view.inputs[other], axis, size)
+            indices = list(view.subscripts[other])
+            indices.insert(axis + 1, place)
+        right = weights, [*self._with_loop_last(view, self.side), place]
+        self._replace(view, (left, indices), right, new_loops=1)
+
+    def _with_loop_last(self, view: Generic, number: int) -> list[ir.AffineExpr]:
+        pairs = zip(view.subscripts[number], view.loops[number])
+        ordered = sorted(pairs, key=lambda pair: pair[1] == self.loop and self.loop is not None)
+        return [index for index, _ in ordered]
+
+    def _replace(
+        self, view: Generic, *factors: tuple[ir.Value, list[ir.AffineExpr]], new_loops: int = 0
+    ) -> None:
+        count = view.loop_count + new_loops
+        operands = [(value, ir.AffineMap.get(count, 0, at)) for value, at in factors]
+        result = ir.AffineMap.get(count, 0, view.subscripts[2])
+        replace(self.op, [_summed(operands, view.inits[0], result)])
 
 
 def _converted(value: ir.Value, element: ir.Type) -> ir.Value:
@@ -123,16 +144,14 @@ def _weights(value: ir.Value) -> Array | None:
     return None
 
 
-def _product(op: ir.Operation) -> Product | None:
-    view = Generic(op)
-    if not op.results or not contraction_roles(view) or depthwise_channel(view) is not None:
+def float_product(view: Generic, side: int) -> Product | None:
+    """A product of floats, whose weights would be input `side`."""
+    if not view.op.results or not contraction_roles(view) or depthwise_channel(view) is not None:
         return None
     if not all(isinstance(getattr(v.type, "element_type", None), _FLOATS) for v in view.operands):
         return None
     if "arith.truncf" in view.names:
         return None
-    side = 0 if _weights(view.inputs[1]) is None else 1
-    weights = _weights(view.inputs[side])
 
     def has_own_axis(loop: int, number: int) -> bool:
         axes = [axis for axis, at in enumerate(view.subscripts[number]) if loop in loops_in(at)]
@@ -142,11 +161,22 @@ def _product(op: ir.Operation) -> Product | None:
             and view.shapes[number][axes[0]] > 0
         )
 
+    sizes = dict(zip(view.loops[side], view.shapes[side]))
     loops = [loop for loop in view.reduced if has_own_axis(loop, 0) and has_own_axis(loop, 1)]
-    if weights is None or not loops:
-        return Product(op, side, weights, None)
-    axis = max(map(view.loops[side].index, loops), key=weights.shape.__getitem__)
-    return Product(op, side, np.moveaxis(weights, axis, -1), view.loops[side][axis])
+    return Product(view.op, side, None, max(loops, key=sizes.__getitem__, default=None))
+
+
+def _product(op: ir.Operation) -> Product | None:
+    view = Generic(op)
+    if len(view.inputs) != 2 or not view.reduced or any(map(dequantization_of, view.inputs)):
+        return None
+    side = int(is_tensor(view.inputs[1]) and _weights(view.inputs[1]) is not None)
+    product = float_product(view, side)
+    if product is None or (weights := _weights(view.inputs[side])) is None:
+        return product
+    if product.loop is not None:
+        weights = np.moveaxis(weights, view.loops[side].index(product.loop), -1)
+    return Product(op, side, weights, product.loop)
 
 
 def _lookup(op: ir.Operation) -> Lookup | None:

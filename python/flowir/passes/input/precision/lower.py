@@ -13,14 +13,16 @@ from mlir.dialects import arith
 
 from flowir.ir import Pass, ancestors, erase_dead_ops
 from flowir.ir.layers import layer_of
+from flowir.ir.state import tied_results
 from flowir.options import Precision
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.passes.input.precision.layers import Lookup, Product, find_layers
 from flowir.passes.input.precision.report import Row, record_rows
-from flowir.passes.input.precision.weights import BITS, Narrowed, narrowed
+from flowir.passes.input.precision.weights import GROUP, Narrowed, long_group, narrowed
 from flowir.support.dtypes import numpy_dtype, type_name
 
 Layer = Product | Lookup
+_MANY_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,10 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
 
     `bf16` rounds both factors and sums in f32. `int8` and `int4` store constant factors and
     embedding tables in groups of 32 with a scale each, and quantize the other factor to int8 in the
-    same groups at run time. Layers with equal weights share them, and so share their precision.
+    same groups at run time. `int8` weights that meet many rows have groups of up to 512, which are
+    faster. Layers with equal weights share them, and so share their precision. An embedding table
+    that is also a product's factor is a language model's head, whose errors go straight to the
+    logits: it gets `int8` in place of `int4`, unless it is over a third of all weights.
     """
 
     precision: Precision = field(default="f32", metadata={"help": "what products may use"})
@@ -46,28 +51,36 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
             if not any(_matches(name, pattern) for name in names.values()):
                 warnings.warn(f"full_precision: no layer matches {pattern!r}", stacklevel=1)
         rows: list[Row] = []
-        for tied in _by_weights(layers):
+        groups = _by_weights(layers)
+        total = sum(tied[0].weights.size for tied in groups if tied[0].weights is not None)
+        for tied in groups:
             is_spared = any(
                 _matches(names[layer.op], pattern)
                 for layer in tied
                 for pattern in self.full_precision
             )
-            rows += self._lower(tied, is_spared)
+            rows += self._lower(tied, is_spared, total)
         erase_dead_ops(op)
         record_rows(op, rows)
 
-    def _lower(self, tied: list[Layer], is_spared: bool) -> list[Row]:
+    def _lower(self, tied: list[Layer], is_spared: bool, total: int) -> list[Row]:
         first, weights = tied[0], tied[0].weights
         element = first.op.operands[getattr(first, "side", 0)].type.element_type
         if self.precision == "bf16":
             applies = isinstance(element, ir.F32Type) and any(isinstance(x, Product) for x in tied)
         else:
             applies = all(layer.can_group for layer in tied)
-        applies, stored = applies and not is_spared, None
+        applies, stored, precision = applies and not is_spared, None, self.precision
         if applies and weights is not None:
-            stored = narrowed(weights, self.precision)
+            is_head = len(set(map(_kind, tied))) > 1
+            if precision == "int4" and is_head and 3 * weights.size <= total:
+                precision = "int8"
+            is_long = precision == "int8" and _is_bound_by_arithmetic(tied)
+            stored = narrowed(
+                weights, precision, long_group(weights.shape[-1]) if is_long else GROUP
+            )
             applies = stored is not None
-        precision = self.precision if applies else type_name(numpy_dtype(element))
+        precision = precision if applies else type_name(numpy_dtype(element))
         bytes = stored.bytes if stored else 0 if weights is None else weights.nbytes
         error = stored.error if stored else 0.0
         rows = [
@@ -81,7 +94,7 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
     def _rewrite(self, tied: list[Layer], stored: Narrowed | None) -> None:
         attributes: list[ir.Attribute] = []
         for layer in tied:
-            function = next(op for op in ancestors(layer.op) if op.name == "func.func")
+            function = _function_of(layer)
             with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]), layer.op.location:
                 constants = [arith.ConstantOp(a.type, a).result for a in attributes]
                 if stored and not attributes:
@@ -95,9 +108,24 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
         half = ir.BF16Type.get()
         if stored.scales is None:
             return [tensor_constant(stored.numbers, half)]
-        element = ir.IntegerType.get_signless(BITS[self.precision])
+        element = ir.IntegerType.get_signless(stored.bits)
         numbers = stored.numbers.view(numpy_dtype(element))
         return [tensor_constant(numbers, element), tensor_constant(stored.scales, half)]
+
+
+def _is_bound_by_arithmetic(tied: list[Layer]) -> bool:
+    """Otherwise the weights' bytes set the time, and short groups cost nothing."""
+
+    def has_many_rows(product: Product) -> bool:
+        if product.rows is None:  # A function with state is called for one token at a time.
+            return not tied_results(_function_of(product))
+        return product.rows >= _MANY_ROWS
+
+    return all(isinstance(layer, Product) and has_many_rows(layer) for layer in tied)
+
+
+def _function_of(layer: Layer) -> ir.Operation:
+    return next(op for op in ancestors(layer.op) if op.name == "func.func")
 
 
 def _name(layer: Layer) -> str | None:

@@ -9,7 +9,6 @@ from flowir.ir import build
 from flowir.ir.slices import dynamic_part, static_part, tensor_type
 from flowir.ir.tensor_ops import empty, empty_like, filled, generic, pointwise, whole
 from flowir.kernel.arithmetic import converted
-from flowir.passes.input.precision.weights import GROUP
 
 _LARGEST = 127
 
@@ -40,28 +39,28 @@ def padded(
     return op.result
 
 
-def _in_groups(value: ir.Value, axis: int) -> ir.Value:
+def in_groups(value: ir.Value, axis: int, size: int) -> ir.Value:
     """`value` with `axis` split in two, the second of which is a group. Zeros fill the last."""
     shape, rank, element = list(value.type.shape), value.type.rank, value.type.element_type
     sizes = build.dims(value)
-    if lack := -shape[axis] % GROUP:
+    if lack := -shape[axis] % size:
         shape[axis] += lack
         high = [lack * (other == axis) for other in range(rank)]
         value = padded(value, [0] * rank, high, build.constant(0, element), shape)
-    sizes[axis : axis + 1] = [shape[axis] // GROUP, GROUP]
+    sizes[axis : axis + 1] = [shape[axis] // size, size]
     axes = [[n, n + 1] if n == axis else [n + (n > axis)] for n in range(rank)]
     type = tensor_type(sizes, element)
     return tensor.expand_shape(type, value, axes, dynamic_part(sizes), static_part(sizes))
 
 
-def requantized(value: ir.Value, axis: int) -> ir.Value:
+def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
     """`value` in f32 after a trip through int8, with `axis` moved to the end and split in groups.
 
     A group with a NaN or an infinity has that as its scale and zeros as its numbers, so all of its
     elements become NaN.
     """
     single, word, byte = ir.F32Type.get(), *map(ir.IntegerType.get_signless, (32, 8))
-    groups = _in_groups(value, axis)
+    groups = in_groups(value, axis, size)
     rank = groups.type.rank
     order = [*(n for n in range(rank) if n not in (axis, axis + 1)), axis, axis + 1]
     source = groups, tuple(map(order.index, range(rank)))

@@ -7,7 +7,7 @@ import numpy as np
 from flowir.interpreter import Array
 from flowir.support.dtypes import numpy_dtype
 
-GROUP = 32
+GROUP, _LONG_GROUP = 32, 512
 BITS = {"int8": 8, "int4": 4}
 _BLOCK = 1 << 17
 """Elements to work on at a time, which stay in the cache."""
@@ -18,18 +18,25 @@ class Narrowed:
     numbers: Array
     """bf16, or unsigned bytes whose last axis is a group and whose middle value stands for 0."""
     scales: Array | None
+    bits: int
     bytes: int
     error: float
     """The norm of what was lost, over the norm of the weights."""
 
 
-def narrowed(weights: Array, precision: str) -> Narrowed | None:
+def long_group(length: int) -> int:
+    """The size of the fewest equal groups that cover `length`, as a multiple of `GROUP`."""
+    count = -(-length // _LONG_GROUP)
+    return -(-length // (count * GROUP)) * GROUP
+
+
+def narrowed(weights: Array, precision: str, group: int = GROUP) -> Narrowed | None:
     """Groups run along the last axis, which zeros fill up. None if a result would not be finite."""
     *outer, length = weights.shape
     rows, half = weights.reshape(-1, length), numpy_dtype("bf16")
-    bits, groups = BITS.get(precision, 16), -(-length // GROUP)
+    bits, groups = BITS.get(precision, 16), -(-length // group)
     is_grouped = precision in BITS
-    width = groups * GROUP if is_grouped else length
+    width = groups * group if is_grouped else length
     numbers = np.empty((len(rows), width), np.uint8 if is_grouped else half)
     scales = np.empty((len(rows), groups * is_grouped), half)
     lost, total, step = 0.0, 0.0, _BLOCK // width + 1
@@ -48,9 +55,9 @@ def narrowed(weights: Array, precision: str) -> Narrowed | None:
         return None
     error, bytes = float(np.sqrt(lost / total)) if total else 0.0, numbers.size * bits // 8
     if not is_grouped:
-        return Narrowed(numbers.reshape(weights.shape), None, bytes, error)
-    shaped = numbers.reshape(*outer, groups, GROUP), scales.reshape(*outer, groups)
-    return Narrowed(*shaped, bytes + scales.nbytes, error)
+        return Narrowed(numbers.reshape(weights.shape), None, bits, bytes, error)
+    shaped = numbers.reshape(*outer, groups, group), scales.reshape(*outer, groups)
+    return Narrowed(*shaped, bits, bytes + scales.nbytes, error)
 
 
 def _squares(block: Array) -> float:
@@ -60,7 +67,7 @@ def _squares(block: Array) -> float:
 
 def _quantize(block: Array, bits: int, numbers: Array, scales: Array) -> Array:
     """Fill `numbers` and `scales`, and return what they stand for."""
-    groups, middle = block.reshape(-1, GROUP), 1 << (bits - 1)
+    groups, middle = block.reshape(scales.size, -1), 1 << (bits - 1)
     place = np.abs(groups).argmax(1)[:, None]
     # There is one more level below zero than above it, and the largest weight takes it.
     scale = (np.take_along_axis(groups, place, 1) / -middle).astype(scales.dtype)

@@ -16,7 +16,7 @@ from flowir.analysis.contractions import (
     definition_of,
     depthwise_channel,
     dequantization_of,
-    factors_of,
+    factor_parts,
     parts_of,
 )
 from flowir.ir import (
@@ -101,12 +101,9 @@ def _put_channels_last(view: Generic) -> None:
 
 def _parts(view: Generic, side: int) -> Factor[ir.Value]:
     """A factor of a product, as its kernel will see it."""
-    argument = view.arguments[side]
     if source := dequantization_of(view.inputs[side]):
         return parts_of(source.yielded[0], definition_of)
-    factors = factors_of(view.yielded[0], view.arguments[2], definition_of)
-    parts = [parts_of(factor, definition_of) for factor in factors]
-    return next((part for part in parts if part.number == argument), Factor(argument))
+    return factor_parts(view, side)
 
 
 class _Packer:

@@ -57,6 +57,9 @@ class CpuEmitter(Emitter):
         if name in _POLYNOMIALS and isinstance(widened(element), ir.F32Type):
             wide = [converted(operand, widened(element)) for operand in operands]
             return converted(_POLYNOMIALS[name](self, *wide), element)
+        if name == "arith.fptosi" and (rounding := producer(operands[0], "math.roundeven")):
+            if element.width == 32 and isinstance(element_of(operands[0].type), ir.F32Type):
+                return create("llvm.intr.lrint", type, rounding.operand)  # One instruction.
         return super().create(name, type, operands, attributes)
 
     def _lane_offsets(self, offset: Index) -> list[Index] | None:
