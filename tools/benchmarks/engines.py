@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,9 @@ def _timed_command(tool: str, source: Path, suffix: str, flags: list[str]) -> Fa
     return {"compile_seconds": seconds, "compile_peak_bytes": peak, "source_bytes": size}
 
 
-def compile_flowir(source: Path, threads: int) -> Facts:
+def compile_flowir(source: Path, threads: int, *flags: str) -> Facts:
     suffix = ".from-mlir.flowir" if source.suffix == ".mlir" else ".flowir"
-    return _timed_command("flowir-compile", source, suffix, [f"--threads={threads}"])
+    return _timed_command("flowir-compile", source, suffix, [f"--threads={threads}", *flags])
 
 
 def compile_iree(source: Path, threads: int) -> Facts:
@@ -80,18 +81,21 @@ def load_onnxruntime(stem: Path, inputs: list[np.ndarray], threads: int) -> tupl
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 3
     session = onnxruntime.InferenceSession(f"{stem}.onnx", options, ["CPUExecutionProvider"])
     feed = {f"in{number}": array for number, array in enumerate(inputs)}
     return lambda: session.run(None, feed)[0], {}
 
 
-def load_openvino(stem: Path, inputs: list[np.ndarray], threads: int) -> tuple[Call, Facts]:
+def load_openvino(
+    stem: Path, inputs: list[np.ndarray], threads: int, precision: str = "f32"
+) -> tuple[Call, Facts]:
     # Importing it sends a usage report over the network, unless this package seems to be absent.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     # Without the hint it computes in bf16 where the CPU has it.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads}
     request = openvino.Core().compile_model(f"{stem}.onnx", "CPU", settings).create_infer_request()
     feed = {f"in{number}": array for number, array in enumerate(inputs)}
     return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0], {}
@@ -119,11 +123,15 @@ def load_iree(stem: Path, inputs: list[np.ndarray], threads: int) -> tuple[Call,
     return lambda: main(*arrays), {}
 
 
-COMPILERS = {"flowir": compile_flowir, "iree": compile_iree}
-LOADERS = {
+COMPILERS: dict[str, Callable[[Path, int], Facts]] = {
+    "flowir": compile_flowir,
+    "iree": compile_iree,
+}
+LOADERS: dict[str, Callable[[Path, list[np.ndarray], int], tuple[Call, Facts]]] = {
     "flowir": load_flowir,
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,
+    "openvino-bf16": partial(load_openvino, precision="bf16"),
     "pytorch": load_pytorch,
     "iree": load_iree,
 }

@@ -52,6 +52,10 @@ class _Engine:
             times.append(time.perf_counter() - start)
         return times, relative_error(result, self.expected)
 
+    def result(self) -> np.ndarray:
+        assert self.call is not None
+        return np.array(self.call())
+
 
 def _serve(name: str, connection: Connection) -> None:
     engine = _Engine(name)

@@ -114,7 +114,8 @@ def test_weights_alone_stay_narrow(tmp_path):
         f = DequantizeLinear<axis=0, block_size=32>(nibbles, blocks)
         y0 = MatMul(x, f)
         y1 = com.microsoft.MatMulNBits<K=500, N=256, block_size=32>(x, b, scales, z)
-        y2 = com.microsoft.MatMulNBits<K=500, N=256, block_size=32, accuracy_level=4>(x, b, scales, z)
+        y2 = com.microsoft.MatMulNBits<K=500, N=256, block_size=32, accuracy_level=4>(
+            x, b, scales, z)
     """
     x = floats(3, 500)
     model = model_of(nodes, {"x": x}, weights=weights)
