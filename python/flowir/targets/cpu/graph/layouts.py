@@ -68,14 +68,17 @@ def _axis_along_operands(region: ir.Operation) -> int | None:
     exprs = [kernel.values[0].at(probe)]
     exprs += [expr for stage, row in needed_rows(exprs, ()) for expr in stage.exprs(row)]
     votes: Counter[int] = Counter()
+    largest = 0
     for load in find(Load, *exprs):
         size = math.prod(extent.constant or _LARGE for extent in load.tensor.shape)
+        largest = max(largest, size)
         for axis, index in enumerate(probe):
             if index.variable and load.offset.stride(index.variable) == 1:
                 votes[axis] += size
     axis = max(votes, key=lambda axis: (votes[axis], axis), default=None)
-    is_wide = axis is not None and (kernel.values[0].shape[axis].constant or _LARGE) >= _FEWEST
-    return axis if is_wide else None
+    if axis is None or votes[axis] * _FEWEST < largest:  # Such as the indices into a packed table.
+        return None
+    return axis if (kernel.values[0].shape[axis].constant or _LARGE) >= _FEWEST else None
 
 
 def _is_plain_fold(stage: Stage) -> bool:
