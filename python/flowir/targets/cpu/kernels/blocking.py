@@ -12,6 +12,8 @@ from flowir.targets.cpu.kernels.tasks import GRAIN
 
 # A long product gets more tasks, so that a thread that is held up delays the end by less.
 _TASKS_PER_THREAD, _MORE_TASKS_PER_THREAD, _LONG_TASK = 4, 12, 1 << 24
+# Threads that wait for memory go at uneven speeds, so few rows get short tasks too.
+_STREAM_TASKS_PER_THREAD = 24
 _TILES_PER_FETCH, _TILES_PER_PACK = 10, 64
 _MULTIPLY_ADDS_PER_TASK = 4 * GRAIN
 
@@ -36,6 +38,8 @@ class Blocking:
         )
         threads = e.machine.threads
         more = e.minimum(self.multiply_adds // _LONG_TASK, _MORE_TASKS_PER_THREAD * threads)
+        if self.is_packed:
+            more += Index.of(_STREAM_TASKS_PER_THREAD * threads) // (self.tiles * self.tiles + 1)
         wanted = e.minimum(
             self.multiply_adds // _MULTIPLY_ADDS_PER_TASK + 1, more + _TASKS_PER_THREAD * threads
         )

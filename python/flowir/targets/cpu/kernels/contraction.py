@@ -30,7 +30,7 @@ from flowir.targets.cpu.kernels.tasks import share, tasks
 from flowir.targets.cpu.kernels.tiles import Panel, multiply_tile
 
 # Fetching a weight from memory takes as long as this many multiply-adds.
-_FETCH_COST = 4
+_FETCH_COST = 16
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from flowir.kernel.arithmetic import Values
@@ -28,7 +29,7 @@ from flowir.targets.cpu.kernels.vectors import fold_transposing, for_vectors, is
 from flowir.targets.host.machine import CACHE_LINE
 
 _FAR, _MANY_PANELS = 128, 8
-_STREAM_AHEAD = 4096
+_PAGE, _PAGES_AT_ONCE = 4096, 4
 
 _Left = Callable[[Index, Index, Indices], Expr]
 
@@ -185,12 +186,27 @@ class Factors:
         per_step = tile.columns * tile.depth * min(8, getattr(number.type, "width", 8)) // 8
         if is_alone:
             here = start.offset + linearize(trip, trips) * unroll * per_step
-            for ahead in range(0, unroll * per_step if way.is_packed else 0, line):
-                e.prefetch(start.tensor, here + ahead + _STREAM_AHEAD // size, level=2)
+            if way.is_packed:
+                _prefetch_stream(e, start.tensor, here, -(-unroll * per_step // line))
             return
         step = e.minimum(Index.of(unroll * per_step).ceildiv(turns), line)
         ahead = (turn * product(trips) + linearize(trip, trips)) * step
         e.prefetch(start.tensor, start.offset + product(self._steps) * per_step + ahead, level=2)
+
+
+def _prefetch_stream(e: CpuEmitter, tensor: Tensor, here: Index, lines: int) -> None:
+    """Ask for as many lines as are about to be read from `here`, out of the next few pages.
+
+    A CPU's own prefetcher follows each page apart, so several at once arrive faster than one. A
+    page gets its first part while it is furthest ahead, and its last just before it is read.
+    """
+    page, line = (size // byte_size(tensor.element) for size in (_PAGE, CACHE_LINE))
+    pages = math.gcd(lines, _PAGES_AT_ONCE)
+    first = here // page * page + here % page // pages
+    for number in range(lines):
+        step, part = divmod(number, pages)
+        ahead = (pages - part) * page + part * page // pages + step * line
+        e.prefetch(tensor, first + ahead, level=2)
 
 
 def pack_panel(
