@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flowir.support.dtypes import numpy_dtype
-from random_programs.program import FLOATS, Program, Tensor, held, literal, require, typed
+from random_programs.program import FLOATS, INTEGERS, Program, Tensor, held, literal, require, typed
 
 Index = int | None | tuple[str, Callable[..., Any]]
 """A loop, the constant 0, or an affine expression as text and as a function of the loops."""
@@ -33,6 +33,10 @@ INTEGER_OPS = {
 FLOAT_OPS = {
     **{"addf": np.add, "subf": np.subtract, "mulf": np.multiply},
     **{"maximumf": np.maximum, "minimumf": np.minimum, "maxnumf": np.fmax, "minnumf": np.fmin},
+}
+_BY_A_CONSTANT = {
+    **{"divui": _unsigned(np.floor_divide), "remui": _unsigned(np.remainder), "remsi": np.fmod},
+    **{"shrui": _unsigned(np.right_shift), "shrsi": np.right_shift, "shli": np.left_shift},
 }
 _FLOAT_UNARY = {"arith.negf": np.negative, "math.absf": np.abs, "math.floor": np.floor}
 _ORDERS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
@@ -131,6 +135,9 @@ class Body:
             name = "uitofp" if x.element == "i1" else "sitofp"
         else:
             name = "extui" if x.element == "i1" else "extsi" if widens else "trunci"
+        if name in ("sitofp", "extsi") and x.element != "i64" and self.program.chance(0.25):
+            name = "uitofp" if element in FLOATS else "extui"
+            x = Scalar(x.name, x.element, x.array.view(f"u{x.array.itemsize}"))
         return self.op(f"arith.{name} {x.name} : {x.element} to {element}", element, x.array)
 
     def expression(self, element: str, depth: int) -> Scalar:
@@ -158,6 +165,11 @@ class Body:
                 element,
                 array,
             )
+        if element in INTEGERS and program.chance(0.15):
+            name, function = program.pick(list(_BY_A_CONSTANT.items()))
+            by = self.constant(program.pick([1, 3, 4, 7]), element)
+            text = f"arith.{name} {a.name}, {by.name} : {element}"
+            return self.op(text, element, function(a.array, by.array))
         b = self.expression(element, program.pick(range(depth)))
         if program.chance(0.2):
             condition = self.compare(a, self.expression(element, 0))

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from random_programs.program import FLOATS, INTEGERS, Program, Size, Tensor, held, require, typed
+from random_programs.bodies import binary_ops
+from random_programs.program import FLOATS, Program, Size, Tensor, held, require, typed
+from random_programs.structured import require_exact_sum
 
 
 def _like(x: Tensor, array: np.ndarray, dynamic: Sequence[bool]) -> Tensor:
@@ -22,11 +24,15 @@ def _pair_at(axis: int, rank: int) -> list[list[int]]:
 
 def collapse(program: Program) -> list[Tensor]:
     x = program.operand(least_rank=2)
-    groups = _pair_at(program.pick(range(x.rank - 1)), x.rank)
+    return [collapsed(program, x, program.pick(range(x.rank - 1)))]
+
+
+def collapsed(program: Program, x: Tensor, axis: int) -> Tensor:
+    groups = _pair_at(axis, x.rank)
     array = x.array.reshape([np.prod([x.array.shape[n] for n in group]) for group in groups])
     out = _like(x, array, [any(x.dynamic[n] for n in group) for group in groups])
     text = f"tensor.collapse_shape {x.name} {groups} : {x.type} into {out.type}"
-    return program.define(text, [out], [array])
+    return program.define(text, [out], [array])[0]
 
 
 def expand(program: Program) -> list[Tensor]:
@@ -112,19 +118,23 @@ def concat(program: Program) -> list[Tensor]:
     return program.define(text, [out], [array])
 
 
-def _region(program: Program, element: str, op: str, yielded: str) -> str:
+def _region(program: Program, element: str, op: str, yielded: str, swap: bool = False) -> str:
     a, b, result = (program.name() for _ in range(3))
+    pair = f"{b}, {a}" if swap else f"{a}, {b}"
     return (
-        f"{{\n  ^bb0({a}: {element}, {b}: {element}):\n    {result} = {op} {a}, {b} : {element}\n"
+        f"{{\n  ^bb0({a}: {element}, {b}: {element}):\n    {result} = {op} {pair} : {element}\n"
         f"    linalg_ext.yield {result} : {yielded}\n  }}"
     )
 
 
-def _in_order(element: str) -> tuple[str, np.ufunc]:
-    """An op that is exact whatever the values."""
-    if element in FLOATS:
-        return "arith.maximumf", np.maximum
-    return ("arith.addi", np.add) if element in INTEGERS else ("arith.xori", np.bitwise_xor)
+def _combiner(program: Program, *terms: Tensor) -> tuple[str, np.ufunc]:
+    """An op that is exact on these values. A difference also shows their order."""
+    element = terms[0].element
+    ops = {name: f for name, f in binary_ops(element).items() if isinstance(f, np.ufunc)}
+    name = program.pick([name for name in ops if name != "mulf"] + list(ops)[:1] * 3)
+    if name in ("addf", "subf"):
+        require_exact_sum(np.concatenate([t.array.ravel() for t in terms]), (0,), element)
+    return f"arith.{name}", ops[name]
 
 
 def scan(program: Program) -> list[Tensor]:
@@ -132,7 +142,7 @@ def scan(program: Program) -> list[Tensor]:
     axis, sizes, (op, function) = (
         program.pick(range(x.rank)),
         program.sizes(x),
-        _in_order(x.element),
+        _combiner(program, x),
     )
     out = program.empty(sizes, x.element)
     start = program.filled(sizes[:axis] + sizes[axis + 1 :], x.element, program.pick([0, 1]))
@@ -174,10 +184,10 @@ def scatter(program: Program) -> list[Tensor]:
         program.source(rows, "i32"),
         program.shaped([count, *x.array.shape[depth:]], x.element),
     )
-    (op, function), array = _in_order(x.element), x.array.copy()
+    (op, function), array = _combiner(program, x, updates), x.array.copy()
     function.at(array, tuple(rows.T), updates.array)
     text = (
         f"linalg_ext.scatter dimension_map {list(range(depth))} ins({typed(updates, indices)}) "
-        f"outs({typed(x)}) {_region(program, x.element, op, x.element)} -> {x.type}"
+        f"outs({typed(x)}) {_region(program, x.element, op, x.element, swap=True)} -> {x.type}"
     )
     return program.define(text, [x], [array])

@@ -4,7 +4,8 @@ Floats are held as f64, and a step is only kept if its results are exact in the 
 So no reassociation or fused multiply-add can change a result, and results compare for equality.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -60,6 +61,12 @@ class Tensor:
     def stored(self) -> np.ndarray:
         return self.array.astype(numpy_dtype(self.element))
 
+    @property
+    def attribute(self) -> str:
+        if self.element in ("i1", "i2", "i4"):
+            return f"dense<{self.array.astype(int).tolist()}> : {self.type}"
+        return f'dense<"0x{self.stored.tobytes().hex()}"> : {self.type}'
+
 
 def held(array: Any, element: str) -> np.ndarray:
     """`array` as the reference holds it. Integers wrap around, and floats must be exact."""
@@ -82,13 +89,18 @@ def literal(number: Any, element: str) -> str:
 
 class Program:
     def __init__(self, seed: int) -> None:
+        self.seed = seed
         self.random = np.random.default_rng(seed)
         self.lines: list[str] = []
         self.arguments: list[Tensor] = []
         self.tensors: list[Tensor] = []
         self.results: list[Tensor] = []
         self.approximate: set[str] = set()  # names of results that are compared with a tolerance
-        self._count = 0
+        self.unsigned: set[str] = set()  # names of those that are unsigned at the boundary
+        self.globals: list[
+            tuple[Tensor, Tensor]
+        ] = []  # what each part of the state was and becomes
+        self._count, self._start = 0, None
         self.dynamic_share = self.pick([0, 0, 0.4, 1])
         self.special_share = self.pick([0, 0, 0, 0.03])
         self.zero_share = self.pick([0] * 9 + [0.2])
@@ -131,7 +143,7 @@ class Program:
         if element in FLOATS:
             special = self.random.choice([np.nan, np.inf, -np.inf, -0.0], shape)
             return np.where(self.random.random(shape) < self.special_share, special, array)
-        if element != "i1" and self.special_share:
+        if element in INTEGERS and self.special_share:
             array = self.random.integers(-(2**63), 2**63, shape)
         return held(array > 0 if element == "i1" else array, element)
 
@@ -139,10 +151,7 @@ class Program:
         """A new argument or constant."""
         if 0 < array.size <= 20_000 and self.chance(constant_share):
             tensor = Tensor(self.name(), element, array, (False,) * array.ndim)
-            contents = f'"0x{tensor.stored.tobytes().hex()}"'
-            if element == "i1":
-                contents = str(array.tolist()).lower()
-            self.lines.append(f"{tensor.name} = arith.constant dense<{contents}> : {tensor.type}")
+            self.lines.append(f"{tensor.name} = arith.constant {tensor.attribute}")
             return tensor
         dynamic = tuple(self.chance(self.dynamic_share) for _ in array.shape)
         self.arguments.append(Tensor(self.name(), element, array, dynamic))
@@ -155,8 +164,19 @@ class Program:
             return self.pick(earlier)
         return self.source(self.data(shape, element), element, constant_share)
 
+    @contextmanager
+    def starting_from(self, tensor: Tensor) -> Iterator[None]:
+        self._start = tensor
+        try:
+            yield
+        finally:
+            self._start = None
+
     def operand(self, least_rank: int = 0) -> Tensor:
         """The tensor that a step starts from: mostly the latest."""
+        if self._start is not None:
+            require(self._start.rank >= least_rank)
+            return self._start
         if self.tensors and self.chance(0.9):
             tensor = self.tensors[-1] if self.chance(0.75) else self.pick(self.tensors)
             require(tensor.rank >= least_rank)
@@ -212,11 +232,32 @@ class Program:
         self.lines.append(f"{', '.join(result.name for result in results)} = {text}")
         return results
 
-    def text(self) -> str:
-        arguments = ", ".join(f"{t.name}: {t.type}" for t in self.arguments)
-        types = ", ".join(t.type for t in self.results)
-        lines = [*self.lines, f"return {typed(*self.results)}"]
-        return f"func.func @main({arguments}) -> ({types}) {{\n  " + "\n  ".join(lines) + "\n}\n"
+    def outside(self, tensor: Tensor) -> np.ndarray:
+        """An argument or a result, as a caller has it."""
+        stored = tensor.stored
+        return stored.view(f"u{stored.itemsize}") if tensor.name in self.unsigned else stored
+
+    def text(self, name: str = "main") -> str:
+        """The function `name`. If it has state, the function `name_state` returns that."""
+
+        def noted(t: Tensor) -> str:
+            return t.type + " {flowir.unsigned}" * (t.name in self.unsigned)
+
+        def function(name: str, arguments: list[Tensor], lines: list[str], results: list) -> str:
+            given = ", ".join(f"{t.name}: {noted(t)}" for t in arguments)
+            body = "\n  ".join([*lines, f"return {typed(*results)}"])
+            types = ", ".join(map(noted, results))
+            return f"func.func @{name}({given}) -> ({types}) {{\n  {body}\n}}\n"
+
+        text, loads, stores = "", [], []
+        for old, new in self.globals:
+            symbol = f"@{name}_{old.name[1:]}"
+            text += f"ml_program.global private mutable {symbol}({old.attribute}) : {old.type}\n"
+            loads.append(f"{old.name} = ml_program.global_load {symbol} : {old.type}")
+            stores.append(f"ml_program.global_store {symbol} = {new.name} : {old.type}")
+        if loads:
+            text += function(f"{name}_state", [], loads, [old for old, _ in self.globals])
+        return text + function(name, self.arguments, loads + self.lines + stores, self.results)
 
 
 def typed(*tensors: Tensor) -> str:

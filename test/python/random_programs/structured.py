@@ -1,6 +1,6 @@
 """Steps that add one `linalg` op to a program. Each returns the op's results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from random_programs.bodies import Body, Index, Scalar, binary_ops, comparisons
 from random_programs.program import FLOATS, INTEGERS, Program, Size, Tensor, held, require, typed
 
+Widen = Callable[[Body, Scalar], Scalar]
 _WIDER = {"f16": "f32", "bf16": "f32", "i8": "i32", "i16": "i32"}
 
 
@@ -60,7 +61,7 @@ def elementwise(program: Program) -> list[Tensor]:
     return body.finish(values, arrays)
 
 
-def _require_exact_sum(terms: np.ndarray, axes: tuple[int, ...], element: str) -> None:
+def require_exact_sum(terms: np.ndarray, axes: tuple[int, ...], element: str) -> None:
     """Every partial sum, in any order, is a small multiple of a quarter."""
     finite = np.where(np.isfinite(terms), np.abs(terms), 0)
     scale = 1 if np.all(finite % 1 == 0) else 4
@@ -99,7 +100,7 @@ class _Reduction:
     def fold(self, name: str, x: Scalar) -> None:
         element, rows = x.element, self.rows(x)
         if name == "addf":
-            _require_exact_sum(rows, (0,), element)
+            require_exact_sum(rows, (0,), element)
         infinity = {"ma": -np.inf, "mi": np.inf}.get(name[:2], 0) if element in FLOATS else 0
         init, running = self.init(element, infinity or int(name in ("muli", "andi")))
         pair = ", ".join(self.program.shuffled([x.name, running]))
@@ -174,10 +175,12 @@ def reduction(program: Program, least_results: int = 1) -> list[Tensor]:
     return results.finish()
 
 
-def _multiply_and_add(results: _Reduction) -> list[Tensor]:
+def _multiply_and_add(results: _Reduction, widen: Widen | None = None) -> list[Tensor]:
     body = results.body
     a, b = body.inputs
-    if a.element in _WIDER and body.program.chance(0.6):
+    if widen:
+        a, b = widen(body, a), widen(body, b)
+    elif a.element in _WIDER and body.program.chance(0.6):
         a, b = body.convert(a, _WIDER[a.element]), body.convert(b, _WIDER[a.element])
     times, plus = ("mulf", "addf") if a.element in FLOATS else ("muli", "addi")
     if a.element == "i1":
@@ -187,21 +190,27 @@ def _multiply_and_add(results: _Reduction) -> list[Tensor]:
 
 
 def contraction(program: Program) -> list[Tensor]:
-    """Each dimension of the first operand is a batch, a row or a depth. Columns are new."""
     x = program.operand(least_rank=1)
+    return product(program, x, lambda shape: program.shaped(shape, x.element, constant_share=0.5))
+
+
+def product(
+    program: Program, x: Tensor, right: Callable[[list[int]], Tensor], widen: Widen | None = None
+) -> list[Tensor]:
+    """Each dimension of `x` is a batch, a row or a depth. Columns are new."""
     sizes, roles = program.sizes(x), [program.pick("bmmk") for _ in range(x.rank)]
     roles[-1 if program.chance(0.7) else program.pick(range(x.rank))] = "k"
     roles += ["n"] * program.pick([0, 1, 1, 1, 1, 2])
     numbers = [*x.array.shape, *(program.any_size() for _ in roles[x.rank :])]
     access = program.sometimes_shuffled([loop for loop, role in enumerate(roles) if role != "m"])
-    y = program.shaped([numbers[loop] for loop in access], x.element, constant_share=0.5)
+    y = right([numbers[loop] for loop in access])
     of_y = program.sizes(y)
     sizes += [of_y[access.index(loop)] for loop in range(x.rank, len(roles))]
     body = Body(program, numbers)
     for tensor, loops in program.sometimes_shuffled([(x, list(range(x.rank))), (y, access)]):
         body.read(tensor, loops)
     kept = program.sometimes_shuffled([loop for loop, role in enumerate(roles) if role != "k"])
-    return _multiply_and_add(_Reduction(body, sizes, kept))
+    return _multiply_and_add(_Reduction(body, sizes, kept), widen)
 
 
 def _slide(loop: int, stride: int, tap: int, dilation: int) -> Index:

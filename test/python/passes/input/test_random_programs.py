@@ -1,19 +1,13 @@
 """The quick part of the differential test. `python -m random_programs` runs a long one."""
 
 import pytest
-from random_programs.generate import check, random_program, random_reduction
+from random_programs.generate import failures_of, random_program, random_reduction
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_program_on_the_cpu(seed: int) -> None:
-    check(random_program(seed), "cpu")
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_program_on_the_simulated_gpu(seed: int) -> None:
-    check(random_program(seed), "cuda-sim")
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_reduction_with_some_results_unused(seed: int) -> None:
-    check(random_reduction(seed), "cpu")
+@pytest.mark.parametrize(
+    ("make", "count", "target"),
+    [(random_program, 40, "cpu"), (random_program, 10, "cuda-sim"), (random_reduction, 40, "cpu")],
+)
+def test_programs_agree_with_numpy(make, count, target) -> None:
+    failures = failures_of(list(map(make, range(count))), target)
+    assert [(program.seed, str(error)) for program, error in failures] == []
