@@ -12,8 +12,8 @@ from flowir.ir import Pass
 from flowir.kernel.ext_loops import emit_loops
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.reasons import explain_kernel
+from flowir.kernel.regions import Region
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.regions import Region
 from flowir.targets.cpu.kernels.scan import emit_scan
 from flowir.targets.cpu.kernels.scatter import emit_scatter
 from flowir.targets.cpu.kernels.steps import emit_steps

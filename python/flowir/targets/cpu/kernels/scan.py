@@ -13,9 +13,9 @@ from flowir.kernel.arithmetic import Values, converted, lane_of, same
 from flowir.kernel.expr import Tensor
 from flowir.kernel.index import ONE, ZERO, Index, Indices, product
 from flowir.kernel.loops import fold
+from flowir.kernel.regions import Region
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.regions import Region
 from flowir.targets.cpu.kernels.tasks import GRAIN, for_all_vectors
 from flowir.targets.cpu.kernels.vectors import fold_vectors
 
@@ -41,10 +41,7 @@ class _Scan:
     is_exclusive: bool
 
     def __post_init__(self) -> None:
-        element, combiner = self.source.element, self.region.combiner
-        # In another order, a product could overflow and a narrow sum would round elsewhere.
-        is_narrow_sum = combiner == "arith.addf" and element.width < 32
-        self.combiner = None if combiner == "arith.mulf" or is_narrow_sum else combiner
+        element, self.combiner = self.source.element, self.region.scan_combiner
         # A long sum in f32 would drift, and then stop growing.
         self.type = ir.F64Type.get() if self.combiner == "arith.addf" else element
         self.width = self.e.machine.vector_bytes // max(4, byte_size(self.type))

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlir import ir
 from mlir.dialects import cf
 
-from flowir.kernel.expr import Load, Tensor
+from flowir.kernel.expr import Load
 from flowir.kernel.ext_loops import OUT_OF_RANGE
 from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, linearize, product
 from flowir.kernel.loops import branch, loop
+from flowir.kernel.regions import Region
+from flowir.kernel.scatter import Slices
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.regions import Region
 from flowir.targets.cpu.kernels.tasks import GRAIN, parallel_loop, tasks
 from flowir.targets.cpu.kernels.vectors import for_vectors, mergeable
 
@@ -23,26 +22,13 @@ _FEWEST_ELEMENTS_TIMES_THREADS = 32
 
 
 def emit_scatter(e: CpuEmitter, op: ir.OpView, region: Region, *buffers: ir.Value) -> None:
-    updates, indices, result = (
-        e.view(buffer, e.shape_of(buffer), operand.type.element_type)
-        for buffer, operand in zip(buffers, op.operands, strict=True)
-    )
-    _Scatter(e, region, updates, indices, result, list(op.dimension_map)).emit()
+    _Scatter(e, op, region, *buffers).emit()
 
 
-@dataclass
-class _Scatter:
-    e: CpuEmitter
-    region: Region
-    updates: Tensor
-    indices: Tensor
-    result: Tensor
-    axes: list[int]
-
-    def __post_init__(self) -> None:
-        self.count, *sizes = self.updates.shape
-        self.leading = len(self.result.shape) - len(sizes)
-        self.box = (*[ONE] * self.leading, *sizes)
+class _Scatter(Slices):
+    def __init__(self, e: CpuEmitter, op: ir.OpView, region: Region, *buffers: ir.Value) -> None:
+        super().__init__(e, op, *buffers)
+        self.e, self.region = e, region
 
     def emit(self) -> None:
         e, threads, size = self.e, self.e.machine.threads, product(self.box).constant
@@ -54,29 +40,17 @@ class _Scatter:
         with tasks(e, parts) as (task, _):
             if parts == 1:
                 with loop(e, self.count) as number:
-                    self._update(number, self._start(number), self.box)
+                    self._update(number, self.start(number), self.box)
             elif size is not None and size >= _LONG_SHARE * threads:
                 self._share_slices(task, parts)
             else:
                 self._share_places(task, parts)
 
-    def _start(self, number: Index) -> Indices:
-        e, start = self.e, [ZERO] * len(self.box)
-        for column, axis in enumerate(self.axes):
-            value = e.value(self.indices.at((number, Index.of(column))))
-            if value.type != e.index_type:
-                value = e.apply("arith.index_cast", e.index_type, [value])
-            start[axis] = e.bind(value)
-        return tuple(start)
-
     def _check_indices(self) -> None:
         """All first, since the result may be state that outlives a failure."""
         e = self.e
         with parallel_loop(e, self.count, Index.of(_ELEMENT_COST * len(self.axes))) as number:
-            for offset, extent, size in zip(self._start(number), self.box, self.result.shape):
-                # As unsigned, a negative offset is too large.
-                tests = [e.compare("sle", extent, size), e.compare("ule", offset, size - extent)]
-                cf.AssertOp(e.all_of(tests), OUT_OF_RANGE)
+            cf.AssertOp(self.fits(self.start(number)), OUT_OF_RANGE)
 
     def _share_slices(self, task: Index, parts: Index) -> None:
         """A task takes the same part of every slice."""
@@ -87,7 +61,7 @@ class _Scatter:
         box[axis] = e.bind(e.index((task + 1) * box[axis] // parts - first))
         corner = tuple(first if other == axis else ZERO for other in range(len(box)))
         with loop(e, self.count) as number:
-            self._update(number, self._start(number), tuple(box), corner)
+            self._update(number, self.start(number), tuple(box), corner)
 
     def _share_places(self, task: Index, parts: Index) -> None:
         """A task takes the slices that start in its part of the result."""
@@ -95,7 +69,7 @@ class _Scatter:
         sizes = [self.result.shape[axis] for axis in axes]
         first, end = (e.bind(e.index(n * product(sizes) // parts)) for n in (task, task + 1))
         with loop(e, self.count) as number:
-            start = self._start(number)
+            start = self.start(number)
             place = linearize([start[axis] for axis in axes], sizes)
             is_own = e.compare("ult", place - first, end - first)
             branch(e, is_own, lambda: self._update(number, start, self.box))

@@ -18,8 +18,8 @@ from flowir.kernel.arithmetic import Values, same
 from flowir.kernel.expr import Tensor
 from flowir.kernel.index import ONE, ZERO, Index
 from flowir.kernel.loops import branch, loop
+from flowir.kernel.regions import Region
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.regions import Region
 
 Each = Callable[[Index, Index], AbstractContextManager[Index]]
 """A loop of independent steps, from their count and the cost of one."""

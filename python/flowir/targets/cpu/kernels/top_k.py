@@ -14,9 +14,9 @@ from flowir.kernel.expr import Tensor
 from flowir.kernel.ext_loops import Heap
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, loop
+from flowir.kernel.regions import Region
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.regions import Region
 from flowir.targets.cpu.kernels.sorting import Each, Network
 from flowir.targets.cpu.kernels.tasks import GRAIN, parallel_loop, share, tasks
 from flowir.targets.cpu.kernels.vectors import for_vectors

@@ -11,6 +11,9 @@ from flowir.kernel.index import ONE, ZERO, Index, Indices, Var, loop_index
 from flowir.support.dtypes import byte_size
 from flowir.targets.cuda.kernels.emitter import ACCESS_BYTES, DeviceEmitter
 
+MANY_ROWS = 2048
+"""With this many rows, one thread for each keeps a GPU busy."""
+
 _UNKNOWN_SIZE = 256
 _MOST_LANES = 16
 

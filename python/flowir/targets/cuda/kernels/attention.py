@@ -22,6 +22,9 @@ from flowir.targets.cuda.kernels.cores import Core, choose_core, plain_core, til
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.tiles import Factor, Tile
 
+_FEW_TILES = Index.of(2)
+"""So few tiles of keys are not worth a search for those that the mask hides."""
+
 
 @dataclass(frozen=True)
 class AttentionKernel:
@@ -95,7 +98,8 @@ class _Block:
 
     def run(self) -> Tile:
         e, start = self.e, [self._number(-math.inf), self._number(0), *self.mixing.zeros()]
-        _, total, *sums = fold(e, self.key_count.ceildiv(self.step), start, self._take_keys)
+        first, count = self._visible_tiles()
+        _, total, *sums = fold(e, count, start, lambda n, held: self._take_keys(first + n, held))
         # With no key at all the result is an empty sum. A row that is all masked is 0 / 0.
         is_empty = e.compare("eq", self.key_count, 0)
         if self.stage.zero_masked_rows:
@@ -103,6 +107,39 @@ class _Block:
         total = arith.select(is_empty, self._number(1), total)
         self._publish(arith.divf(self._number(1), total))
         return self.mixing.spill(self._scaled(sums), self.places)
+
+    def _visible_tiles(self) -> tuple[Index, Index]:
+        """The first tile of keys that the mask lets a row of this block see, and how many follow.
+
+        So a cache costs what is filled of it, and a causal mask saves half the work.
+        """
+        e, mask, tiles = self.e, self.stage.mask, self.key_count.ceildiv(self.step)
+        if mask is None or (_FEW_TILES - tiles).is_natural():
+            return ZERO, tiles
+        *_, row, key = probe = mask.probe()
+        variables = mask.at(probe).variables
+        if key.variable not in variables:
+            return ZERO, tiles
+        rows = mask.shape[-2]
+        height = e.minimum(rows - self.corner[0], self.height if row.variable in variables else 1)
+
+        def widened(left: Values, right: Values) -> Values:
+            return [arith.minsi(left[0], right[0]), arith.maxsi(left[1], right[1])]
+
+        def look_at_row(number: Index, held: Values) -> Values:
+            def look(key: Index, held: Values) -> Values:
+                value = e.value(mask.at((*self.head, e.named(self.corner[0] + number, rows), key)))
+                is_seen = arith.cmpf(
+                    arith.CmpFPredicate.UNE, value, e.constant(-math.inf, value.type)
+                )
+                wider = widened(held, [e.index(key // self.step + n) for n in (0, 1)])
+                return [arith.select(is_seen, new, old) for new, old in zip(wider, held)]
+
+            return e.share_out(self.key_count, e.thread, e.threads, look, held, unroll=False)
+
+        span = fold(e, height, [e.index(tiles), e.index(ZERO)], look_at_row)
+        first, end = e.across(span, e.threads, widened)
+        return e.bind(first), e.bind(arith.maxsi(arith.subi(end, first), e.index(ZERO)))
 
     def _publish(self, factor: ir.Value) -> None:
         """Pass a factor for each row from the softmax's threads to those that hold the sums."""

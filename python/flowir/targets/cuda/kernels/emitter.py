@@ -15,7 +15,7 @@ from flowir.kernel.expr import Tensor
 from flowir.kernel.index import ZERO, Index
 from flowir.kernel.tensors import Buffer
 from flowir.support.dtypes import byte_size
-from flowir.targets.cuda.launches import WARP, create_launch
+from flowir.targets.cuda.launches import WARP, block_size, create_launch
 
 ACCESS_BYTES = 16
 """The widest access of one thread. Every buffer of a generated kernel is aligned to it."""
@@ -45,6 +45,15 @@ class DeviceEmitter(Emitter):
             self.thread = self.bind(gpu.thread_id(gpu.Dimension.x), Index.of(threads))
             yield
         shared_bytes.owner.attributes["value"] = ir.IntegerAttr.get(i32(), self._shared_peak)
+
+    @contextmanager
+    def each(self, count: Index) -> Iterator[Index]:
+        """A launch with a thread for each index below `count`."""
+        threads = block_size(count.constant)
+        with self.launch(count.ceildiv(threads), threads):
+            number = self.block * threads + self.thread
+            with self.where(self.below((number, count))):
+                yield self.named(number, count)
 
     def shared(self, size: int, element: ir.Type) -> Buffer:
         """New shared memory, which lives to the end of the enclosing `shared_scope`."""
@@ -136,6 +145,26 @@ class DeviceEmitter(Emitter):
         for step in range(members.bit_length() - 1):
             values = merge(values, [self._shuffle(value, 1 << step, mask) for value in values])
         return values
+
+    def across(
+        self, values: Values, members: int, merge: Callable[[Values, Values], Values]
+    ) -> Values:
+        """`butterfly`, where the `members` may also be all the warps of the block."""
+        values, warps = self.butterfly(values, min(members, WARP), merge), members // WARP
+        if warps <= 1:
+            return values
+        slots = [self.shared(warps, value.type) for value in values]
+        with self.where(self.compare("eq", self.thread % WARP, 0)):
+            for slot, value in zip(slots, values):
+                self.store(slot, self.thread // WARP, value)
+        gpu.barrier()
+        return self.butterfly(
+            [self.load(slot, self.thread % warps) for slot in slots], warps, merge
+        )
+
+    def exchanged(self, value: ir.Value, bits: int) -> ir.Value:
+        """The value of the lane that differs from this one in `bits`. The whole warp must ask."""
+        return self._shuffle(value, bits, self.constant(-1, i32()))
 
     def _shuffle(self, value: ir.Value, distance: int, mask: ir.Value) -> ir.Value:
         type = value.type

@@ -11,9 +11,11 @@ from mlir import ir
 from flowir.ir import Pass
 from flowir.ir.remarks import is_explaining
 from flowir.kernel.analysis import is_epilogue, stage_reads
+from flowir.kernel.ext_loops import emit_loops
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.index import Index, product
 from flowir.kernel.reasons import explain_kernel, why_no_product
+from flowir.kernel.regions import Region
 from flowir.kernel.splitting import LongRows, Segments, with_wide_sums
 from flowir.kernel.tensors import Attention, Kernel, Reduction, Stage
 from flowir.targets.cuda.kernels.access import Output
@@ -22,10 +24,13 @@ from flowir.targets.cuda.kernels.contraction import ProductKernel, as_product, o
 from flowir.targets.cuda.kernels.elementwise import emit_elementwise
 from flowir.targets.cuda.kernels.emitter import DeviceEmitter
 from flowir.targets.cuda.kernels.rows import RowKernel
+from flowir.targets.cuda.kernels.scan import emit_scan
+from flowir.targets.cuda.kernels.scatter import emit_scatter
 from flowir.targets.cuda.kernels.transpose import TransposeKernel
 
 _SEGMENT = 8192
 _LONG = LongRows(most_rows=64, shortest=8 * _SEGMENT, most_dynamic_rows=1)
+_EXT_KERNELS = {"linalg_ext.scan": emit_scan, "linalg_ext.scatter": emit_scatter}
 _Generator = AttentionKernel | ProductKernel | RowKernel
 
 
@@ -41,7 +46,7 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels", needs="buffers"):
     tf32: bool = field(default=False, metadata={"help": "let f32 products use tensor cores"})
 
     def run(self, op: ir.Operation) -> None:
-        replace_executables(op, DeviceEmitter, self._emit)
+        replace_executables(op, DeviceEmitter, self._emit, ext=_emit_ext)
 
     def _emit(self, e: DeviceEmitter, kernel: Kernel) -> None:
         outputs = list(map(Output, kernel.outputs, kernel.values))
@@ -89,6 +94,16 @@ def _chosen(generator: _Generator, stage: Stage) -> _Generator:
         cause = why_no_product(stage) or "it has too few rows or columns"
         explain_kernel(f"a launch that reduces rows; tiles declined: {cause}")
     return generator
+
+
+def _emit_ext(op: ir.Operation, inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> None:
+    e, emit = DeviceEmitter(ir.InsertionPoint.current.block), _EXT_KERNELS.get(op.name)
+    region = Region.of(e, op)
+    if emit is None or region is None or any(0 in x.type.shape for x in (*inputs, *outputs)):
+        emit_loops(op, inputs, outputs)
+    else:
+        emit(e, op.opview, region, *inputs, *outputs)
+        e.free_scratch()
 
 
 def _split(stage: Stage) -> Reduction | None:

@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from mlir.dialects import gpu
-
 from flowir.kernel.analysis import carried_indices, placed_in, stage_reads
 from flowir.kernel.arithmetic import Values, lane_of
 from flowir.kernel.expr import Expr, Tensor
 from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.tensors import Reduction, Stage
 from flowir.targets.cuda.kernels.access import (
+    MANY_ROWS,
     Output,
     Placed,
     destinations,
@@ -32,8 +31,6 @@ from flowir.targets.cuda.launches import WARP, block_size
 
 _TRIPS = 4
 """How many pieces of a row a thread should take."""
-_MANY_ROWS = 2048
-"""With this many rows, one thread for each keeps a GPU busy."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +124,7 @@ class RowKernel:
         depth = product(stage.depth)
         row, position = loop_index(self.rows), loop_index(depth)
         step = _step(stage, row, position)
-        many = estimate(self.rows) >= _MANY_ROWS
+        many = estimate(self.rows) >= MANY_ROWS
         if many and distance(step, row) <= distance(step, position):
             return 1, 1
         width = vector_width(depth, partial(_step, stage, row))
@@ -196,17 +193,7 @@ class _Group:
         return fold.finish(fold.gather(state, self._across), starts)
 
     def _across(self, values: Values, merge: Merge) -> Values:
-        e = self.e
-        values = e.butterfly(values, min(self.members, WARP), merge)
-        warps = self.members // WARP
-        if warps <= 1:
-            return values
-        slots = [e.shared(warps, value.type) for value in values]
-        with e.where(e.compare("eq", e.thread % WARP, 0)):
-            for slot, value in zip(slots, values):
-                e.store(slot, e.thread // WARP, value)
-        gpu.barrier()
-        return e.butterfly([e.load(slot, e.thread % warps) for slot in slots], warps, merge)
+        return self.e.across(values, self.members, merge)
 
     def store(self, layouts: Sequence[_Layout]) -> None:
         def placed(column: Index) -> Placed:

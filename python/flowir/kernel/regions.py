@@ -9,20 +9,20 @@ from mlir import ir
 from flowir.analysis.control import operations
 from flowir.kernel.analysis import ASSOCIATIVE
 from flowir.kernel.body import ScalarOp
+from flowir.kernel.emit import Emitter
 from flowir.kernel.structured import is_scalar_op
 from flowir.support.dtypes import is_number
-from flowir.targets.cpu.kernels.emitter import CpuEmitter
 
 
 @dataclass(frozen=True)
 class Region:
-    e: CpuEmitter
+    e: Emitter
     arguments: list[ir.Value]
     ops: list[ScalarOp]
     yielded: ir.Value
 
     @staticmethod
-    def of(e: CpuEmitter, op: ir.Operation) -> Region | None:
+    def of(e: Emitter, op: ir.Operation) -> Region | None:
         """None unless it is straight-line arithmetic, which is the same for every lane."""
         block = op.regions[0].blocks[0]
         *ops, end = operations(block)
@@ -39,6 +39,12 @@ class Region:
             return None
         (op,) = self.ops
         return op.name if op.name in ASSOCIATIVE and {*op.operands} == {*self.arguments} else None
+
+    @property
+    def scan_combiner(self) -> str | None:
+        """In another order, a product could overflow and a narrow sum would round elsewhere."""
+        is_narrow_sum = self.combiner == "arith.addf" and self.yielded.type.width < 32
+        return None if self.combiner == "arith.mulf" or is_narrow_sum else self.combiner
 
     def __call__(self, first: ir.Value, second: ir.Value) -> ir.Value:
         values = dict(zip(self.arguments, (first, second)))
