@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import flowir
 from flowir.errors import FlowIRError
+from flowir.options import TARGETS
 
 CACHE = Path(__file__).parents[2] / "build" / "conformance"
 VERDICTS = ("pass", "refused", "wrong", "crash")
@@ -85,6 +86,7 @@ def command_line(description: str | None, example: str) -> argparse.ArgumentPars
     parser.add_argument("--sample", type=int, help="run only this many, chosen with --seed")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--failed", action="store_true", help="skip what passed when it last ran")
+    parser.add_argument("--target", choices=TARGETS, default="cpu")
     return parser
 
 
@@ -99,7 +101,8 @@ def chosen(names: Iterable[str], arguments: argparse.Namespace) -> list[str]:
 class Record:
     """The outcomes of this run, and on disk the cases that passed when they last ran."""
 
-    def __init__(self, suite: str) -> None:
+    def __init__(self, suite: str, target: str = "cpu") -> None:
+        suite += f"-{target}" * (target != "cpu")
         self._path = CACHE / f"{suite}-passed.txt"
         self.passed = set(self._path.read_text().split()) if self._path.exists() else set()
         self.outcomes: list[Outcome] = []

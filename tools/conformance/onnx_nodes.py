@@ -13,10 +13,12 @@ from onnx_variants import FORMS
 import flowir
 
 
-def check(case: Case, form: str = "given", interprets: bool = False) -> None:
+def check(case: Case, form: str = "given", interprets: bool = False, target: str = "cpu") -> None:
     runs = list(FORMS[form](case))
     model = runs[0][1].model
-    run = partial(flowir.interpret, model) if interprets else flowir.compile(model, threads=1)
+    run = (
+        partial(flowir.interpret, model) if interprets else flowir.compile(model, target, threads=1)
+    )
     for name, each in runs:
         try:
             results = run(*each.inputs)
@@ -33,7 +35,9 @@ def main() -> int:
     arguments = parser.parse_args()
 
     cases = cached_cases()
-    record = Record(f"onnx-{arguments.form}" + "-interpreted" * arguments.interpret)
+    record = Record(
+        f"onnx-{arguments.form}" + "-interpreted" * arguments.interpret, arguments.target
+    )
     names = [
         name
         for name, case in cases.items()
@@ -42,7 +46,7 @@ def main() -> int:
     ]
     for outcome in run_forked(
         chosen(names, arguments),
-        lambda name: check(cases[name], arguments.form, arguments.interpret),
+        lambda name: check(cases[name], arguments.form, arguments.interpret, arguments.target),
     ):
         record.add(outcome)
     print(shares(record.outcomes))

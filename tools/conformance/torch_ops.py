@@ -69,7 +69,7 @@ def check(samples: Sequence[Sample], options: argparse.Namespace) -> None:
     run = (
         partial(flowir.interpret, source)
         if options.interpret
-        else flowir.compile(source, threads=1)
+        else flowir.compile(source, options.target, threads=1)
     )
     counts = [len(sample(sample.tensors)) for sample in samples]
     for groups in (plain, [sample.extremes(chance) or sample.tensors for sample in samples]):
@@ -97,7 +97,8 @@ def main() -> int:
         for op in opinfo.op_db
         if options.all or not any(fnmatch.fnmatch(op.full_name, each) for each in _LEFT_OUT)
     }
-    record = Record("torch" + "-dynamic" * options.dynamic + "-interpreted" * options.interpret)
+    suite = "torch" + "-dynamic" * options.dynamic + "-interpreted" * options.interpret
+    record = Record(suite, options.target)
     cases = [
         [
             f"{name}:{t}"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from mlir import ir
+from mlir.dialects import arith
 
 from flowir.kernel.analysis import Contraction, placed_in
 from flowir.kernel.arithmetic import converted
@@ -59,6 +60,12 @@ class ProductKernel:
     product: Contraction
     outputs: Sequence[Output]
     tf32: bool
+
+    def is_narrow(self, e: DeviceEmitter) -> ir.Value | None:
+        """Whether the sizes of this call are too few for tiles. None if they are static."""
+        sides = (self.product.extent(loops) for loops in (self.product.m, self.product.n))
+        tests = [e.compare("slt", side, _NARROWEST) for side in sides if side.constant is None]
+        return reduce(arith.ori, tests) if tests else None
 
     def _factors(self, b: Index) -> tuple[Factor, Factor]:
         p, depth = self.product, self.product.stage.depth

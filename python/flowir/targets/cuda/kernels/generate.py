@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 
 from mlir import ir
 
 from flowir.ir import Pass
 from flowir.ir.remarks import is_explaining
+from flowir.ir.state import state_globals
 from flowir.kernel.analysis import is_epilogue, stage_reads
 from flowir.kernel.ext_loops import emit_loops
 from flowir.kernel.functions import replace_executables
 from flowir.kernel.index import Index, product
+from flowir.kernel.loops import branch
 from flowir.kernel.reasons import explain_kernel, why_no_product
 from flowir.kernel.regions import Region
 from flowir.kernel.splitting import LongRows, Segments, with_wide_sums
@@ -46,9 +49,10 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels", needs="buffers"):
     tf32: bool = field(default=False, metadata={"help": "let f32 products use tensor cores"})
 
     def run(self, op: ir.Operation) -> None:
-        replace_executables(op, DeviceEmitter, self._emit, ext=_emit_ext)
+        emit = partial(self._emit, has_state=bool(state_globals(op)))
+        replace_executables(op, DeviceEmitter, emit, ext=_emit_ext)
 
-    def _emit(self, e: DeviceEmitter, kernel: Kernel) -> None:
+    def _emit(self, e: DeviceEmitter, kernel: Kernel, has_state: bool) -> None:
         outputs = list(map(Output, kernel.outputs, kernel.values))
         stages = list(kernel.stages)
 
@@ -64,7 +68,13 @@ class GenerateCudaKernels(Pass, flag="cuda-generate-kernels", needs="buffers"):
         while stages and not (fused := self._fuse(stages, outputs)):
             compute_into_scratch(stages.pop(0))
         if stages and fused:
-            _chosen(fused, stages[0]).emit(e)
+            emit = partial(_chosen(fused, stages[0]).emit, e)
+            # Programs with state mostly take one step at a time. Others are spared a second kernel.
+            is_narrow = has_state and isinstance(fused, ProductKernel) and fused.is_narrow(e)
+            if is_narrow and (by_rows := RowKernel.match(stages, outputs)):
+                branch(e, is_narrow, partial(_chosen(by_rows, stages[0]).emit, e), emit)
+            else:
+                emit()
         elif transpose := TransposeKernel.match(outputs):
             explain_kernel("a transpose through shared memory")
             transpose.emit(e)
