@@ -67,6 +67,8 @@ def _difference(name, ours, theirs, tolerance):
         tolerance = max(tolerance, 2 * torch.finfo(theirs.dtype).eps)
     try:
         assert ours.dtype.name == str(theirs.dtype).removeprefix("torch."), ours.dtype
+        if not theirs.is_floating_point():
+            np.testing.assert_array_equal(ours, theirs.numpy(), strict=True)
         wide = ours.astype(np.float64), theirs.double().numpy()
         np.testing.assert_allclose(*wide, tolerance, tolerance, strict=True)
     except AssertionError as error:

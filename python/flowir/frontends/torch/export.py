@@ -1,12 +1,19 @@
 """Get an `ExportedProgram` without changes in place from whatever a user has."""
 
 import inspect
+import io
+import sys
 import threading
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import DataDependentOutputException
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_map_only
 
 from flowir.errors import CompileError
@@ -18,6 +25,12 @@ WRAPPED = "flowir_model"
 
 TRACING = threading.RLock()
 """PyTorch's tracers patch global state, so only one thread at a time may use them."""
+
+_ABOUT_DATA = (GuardOnDataDependentSymNode, DataDependentOutputException)
+_NEEDS_DATA = (
+    "Python needs a value there that depends on a tensor's data. Use torch.where or torch.cond, "
+    "state what holds with torch._check, or use torch.compile, which splits the model there"
+)
 
 
 class _Function(torch.nn.Module):
@@ -44,10 +57,33 @@ def export(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedP
     examples = tuple(args), dict(kwargs or {})
     args, kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), examples)
     try:
-        with TRACING, torch.no_grad(), WholeRecurrences():
+        with TRACING, torch.no_grad(), WholeRecurrences(), _without_graph_dump():
             return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     except (RuntimeError, AssertionError) as error:
-        raise CompileError(f"{NAME}: torch.export failed: {error}") from error
+        cause = _NEEDS_DATA if isinstance(error, _ABOUT_DATA) else error
+        raise CompileError(f"{NAME}: torch.export failed{_place_of(error)}: {cause}") from error
+
+
+@contextmanager
+def _without_graph_dump() -> Iterator[None]:
+    """When it fails, torch.export prints all the graph that it has so far."""
+    printed, dump = io.StringIO(), ""
+    try:
+        with redirect_stderr(printed):
+            yield
+    except RuntimeError as error:
+        dump = getattr(error, "partial_fx_graph", "")
+        raise
+    finally:
+        print(printed.getvalue().replace(dump, ""), end="", file=sys.stderr)
+
+
+def _place_of(error: BaseException) -> str:
+    """The innermost frame in the model's own code."""
+    ours = torch.__path__[0], str(Path(__file__).parent), "<"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(ours)]
+    return f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
 
 
 def export_methods(
