@@ -36,6 +36,8 @@ _LEFT_OUT = f"{_SPARSE} {_FACTORING} {_SPECIAL}".split()
 
 def samples_of(op: Any, dtype: str, count: int, seed: int) -> list[Sample]:
     """Each type gets other samples, so that a run over all types sees more of them."""
+    if getattr(torch, dtype) not in op.supported_dtypes("cpu"):
+        return []
     torch.manual_seed(seed)
     # `op.sample_inputs` would inspect the stack, which takes longer than to compile.
     found = list(op.sample_inputs_func(op, "cpu", getattr(torch, dtype), False))
@@ -46,7 +48,7 @@ def samples_of(op: Any, dtype: str, count: int, seed: int) -> list[Sample]:
 def _runs_eagerly(sample: Sample) -> bool:
     try:
         sample(sample.tensors)
-    except (RuntimeError, NotImplementedError):
+    except (RuntimeError, AssertionError):  # Some need a GPU.
         return False
     return True
 
@@ -100,11 +102,7 @@ def main() -> int:
     suite = "torch" + "-dynamic" * options.dynamic + "-interpreted" * options.interpret
     record = Record(suite, options.target)
     cases = [
-        [
-            f"{name}:{t}"
-            for t in options.types
-            if getattr(torch, t) in ops[name].supported_dtypes("cpu")
-        ]
+        [f"{name}:{dtype}" for dtype in options.types if samples_of(ops[name], dtype, 1, 0)]
         for name in chosen(ops, options)
     ]
     skipped = [c for group in cases for c in group if options.failed and c in record.passed]

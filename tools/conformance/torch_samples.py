@@ -20,6 +20,10 @@ _TIES |= {"median": (0, None), "nanmedian": (0, None)}
 # Eager mode reads or writes out of bounds for extreme indices, or does not end.
 _NO_EXTREMES = """_unsafe_masked_index _unsafe_masked_index_put_accumulate bincount
 repeat_interleave nn.functional.one_hot""".split()
+# What eager mode gives depends on the order of the elements: a running mean turns an infinity into
+# NaN unless it comes last, and rows are sorted by a comparison that NaN breaks.
+_NO_INFINITIES = ("var_mean", "std_mean", "native_group_norm", "native_layer_norm")
+_NO_NAN = ("unique",)
 _TOLERANCES = {torch.float64: 1e-6, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -70,12 +74,27 @@ class Sample:
         if not self.tensors or self._op.name in _NO_EXTREMES:
             return None
         data = 2 if type(self._op).__name__ == "BinaryUfuncInfo" else 1
-        tensors = [_salted(x, chance) for x in self.tensors[:data]] + self.tensors[data:]
+        tensors = [self._salted(x, chance) for x in self.tensors[:data]] + self.tensors[data:]
         try:
             self(tensors)
         except (RuntimeError, ValueError, IndexError):
             return None
         return tensors
+
+    def _salted(self, x: torch.Tensor, chance: random.Random) -> torch.Tensor:
+        if x.dtype is torch.bool or not x.numel():
+            return x
+        if x.is_floating_point():
+            values = [0.0, -0.0, *[math.nan] * (self._op.name not in _NO_NAN)]
+            values += [math.inf, -math.inf] * (self._op.name not in _NO_INFINITIES)
+        else:
+            limits = torch.iinfo(x.dtype)
+            values = [limits.min, limits.max, limits.max - 1, limits.max // 2 + 1, 0]
+        flat = x.flatten().clone()
+        places = chance.sample(range(len(flat)), min(len(values), (len(flat) + 1) // 2))
+        for place, value in zip(places, chance.sample(values, len(values))):
+            flat[place] = value
+        return flat.reshape(x.shape)
 
     def check(self, results: Sequence[torch.Tensor], tensors: Sequence[torch.Tensor]) -> None:
         """An element is right if it is near eager mode's, or near what that gives in f64."""
@@ -105,21 +124,6 @@ def _real(x: torch.Tensor) -> torch.Tensor:
 
 def _picked(x: torch.Tensor, dim: int, indices: torch.Tensor) -> torch.Tensor:
     return x.gather(dim, indices if indices.ndim == x.ndim else indices.unsqueeze(dim))
-
-
-def _salted(x: torch.Tensor, chance: random.Random) -> torch.Tensor:
-    if x.dtype is torch.bool or not x.numel():
-        return x
-    if x.is_floating_point():
-        values = [math.nan, math.inf, -math.inf, 0.0, -0.0]
-    else:
-        limits = torch.iinfo(x.dtype)
-        values = [limits.min, limits.max, limits.max - 1, limits.max // 2 + 1, 0]
-    flat = x.flatten().clone()
-    places = chance.sample(range(len(flat)), min(len(values), (len(flat) + 1) // 2))
-    for place, value in zip(places, chance.sample(values, len(values))):
-        flat[place] = value
-    return flat.reshape(x.shape)
 
 
 def _near(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:

@@ -108,6 +108,7 @@ def test_sizes_that_depend_on_data():
         "mask": lambda x: (x[x > 0] * 2, (x > 0).nonzero(), x[x[:, 0] > 0].sum(0)),
         "unique": lambda x: x.round().long().unique(return_inverse=True, return_counts=True),
         "item": lambda x: torch.arange((x > 0).sum().item()),
+        "slice": lambda x: x.flatten()[(x > 1).sum().item() : (x > -1).sum().item()].sum(),
         "mixture": mixture,
     }
     cases = {name: (function, X) for name, function in functions.items()}
@@ -118,6 +119,9 @@ def test_distances_and_counts():
     cases = {
         "distances": (lambda x: (torch.cdist(x, x.flip(0) * 2, 3), F.pdist(x)), X),
         "bilinear": (F.bilinear, X, X.flip(0), randn(2, 6, 6), randn(2)),
+        "determinant": (torch.linalg.det, randn(2, 3, 3)),
+        "labels": (F.multilabel_margin_loss, X[:1, :4], torch.tensor([[3, 1, -1, 2]])),
+        "integer steps": (lambda x: torch.linspace(x, -3, 7, dtype=torch.int32), torch.tensor(4.7)),
         "histogram": (lambda x: x.histogram(4, density=True), X),
         "segments": (
             lambda x, n: torch.segment_reduce(x, "max", lengths=n),

@@ -73,6 +73,7 @@ class Expansions:
             given = iter(inputs)
             filled = [next(given) if is_traced(leaf) else leaf for leaf in leaves]
             args, kwargs = pytree.tree_unflatten(filled, structure)
+            args = [list(x) if isinstance(x, list) else x for x in args]  # FX's are immutable.
             if (result := way(*args, **kwargs)) is NotImplemented:
                 raise _Declined
             return tuple(result) if isinstance(result, tuple | list) else result

@@ -26,7 +26,6 @@ WRAPPED = "flowir_model"
 TRACING = threading.RLock()
 """PyTorch's tracers patch global state, so only one thread at a time may use them."""
 
-_ABOUT_DATA = (GuardOnDataDependentSymNode, DataDependentOutputException)
 _NEEDS_DATA = (
     "Python needs a value there that depends on a tensor's data. Use torch.where or torch.cond, "
     "state what holds with torch._check, or use torch.compile, which splits the model there"
@@ -59,9 +58,12 @@ def export(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedP
     try:
         with TRACING, torch.no_grad(), WholeRecurrences(), _without_graph_dump():
             return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+    except (GuardOnDataDependentSymNode, DataDependentOutputException) as error:
+        raise CompileError(
+            f"{NAME}: torch.export failed{_place_of(error)}: {_NEEDS_DATA}"
+        ) from error
     except (RuntimeError, AssertionError) as error:
-        cause = _NEEDS_DATA if isinstance(error, _ABOUT_DATA) else error
-        raise CompileError(f"{NAME}: torch.export failed{_place_of(error)}: {cause}") from error
+        raise CompileError(f"{NAME}: torch.export failed: {error}") from error
 
 
 @contextmanager

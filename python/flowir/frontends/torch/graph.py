@@ -183,7 +183,14 @@ def _is_check(node: Node) -> bool:
     is_operator = isinstance(node.target, torch._ops.OpOverload)
     if not is_operator or node.target is aten._assert_tensor_metadata.default:
         return False
-    return not node.target._schema.returns
+    return not node.target._schema.returns and not any(map(_is_about_storage, node.all_input_nodes))
+
+
+def _is_about_storage(node: Node) -> bool:
+    """Whether a number follows from strides or offsets, which our tensors do not have."""
+    if node.target in (aten.sym_storage_offset.default, aten.sym_stride.int):
+        return True
+    return node.target in numbers.OPERATIONS and any(map(_is_about_storage, node.all_input_nodes))
 
 
 def _by_schema(target: Any, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -213,5 +220,6 @@ def _layer(node: Node) -> str | None:
 def _source_line(stack_trace: str) -> tuple[str | None, int]:
     """The innermost frame in the model's own code, or else in PyTorch's."""
     frames = [(file, int(line)) for file, line in _FRAME.findall(stack_trace)]
+    frames = [frame for frame in frames if not frame[0].startswith("torch/")]  # They are made up.
     own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0])]
     return (own or frames or [(None, 0)])[-1]

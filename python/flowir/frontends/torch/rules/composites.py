@@ -8,17 +8,21 @@ from torch import Tensor
 from flowir.frontends.torch.registry import aten, decomposition
 
 
+def _lengths(x: Tensor, p: float) -> Tensor:
+    return torch.linalg.vector_norm(x, p, -1) if p else x.abs().ceil().clamp(max=1).sum(-1)
+
+
 @decomposition(aten.cdist, aten._cdist_forward)
 def cdist(a: Tensor, b: Tensor, p: float = 2, compute_mode: int | None = None) -> Tensor:
     if not a.shape[-1]:
         return a @ b.mT
-    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+    return _lengths(a.unsqueeze(-2) - b.unsqueeze(-3), p)
 
 
 @decomposition(aten._pdist_forward)
 def pdist(x: Tensor, p: float = 2) -> Tensor:
     first, second = torch.triu_indices(x.shape[0], x.shape[0], 1)
-    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+    return _lengths(x[first] - x[second], p)
 
 
 @decomposition(aten.bilinear)
@@ -85,3 +89,38 @@ def even_histogram(x: Tensor, bins: int = 100, *, range: Any = None, **options: 
     margin = (low == high) * 0.5
     steps = torch.linspace(0, 1, bins + 1, dtype=x.dtype)
     return histogram(x, torch.lerp(low - margin, high + margin, steps), **options)
+
+
+def _reduced(losses: Tensor, reduction: int) -> Tensor:
+    """PyTorch numbers them: none, mean and sum."""
+    return losses if not reduction else losses.mean() if reduction == 1 else losses.sum()
+
+
+# In the kernels of these two, a margin that is NaN does not count. In PyTorch's decompositions it
+# does, and so do the labels after the first -1.
+@decomposition(aten.multi_margin_loss)
+def multi_margin_loss(
+    x: Tensor, target: Tensor, p: Any = 1, margin: Any = 1, weight: Any = None, reduction: int = 1
+) -> Tensor:
+    rows, right = torch.atleast_2d(x), target.reshape(-1, 1)
+    gaps = margin - rows.gather(1, right) + rows
+    counts = (gaps > 0) & (torch.arange(rows.shape[1]) != right)
+    terms = gaps**p if weight is None else gaps**p * weight.reshape(-1)[right]
+    return _reduced(torch.where(counts, terms, 0).mean(1).reshape(target.shape), reduction)
+
+
+@decomposition(aten.multilabel_margin_loss)
+def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int = 1) -> Tensor:
+    return loss_and_targets(x, target, reduction)[0]
+
+
+@decomposition(aten.multilabel_margin_loss_forward)
+def loss_and_targets(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    rows, labels = torch.atleast_2d(x, target)
+    is_label = (labels < 0).cumsum(1) == 0
+    matches = labels.unsqueeze(2) == torch.arange(rows.shape[1])
+    is_target = (matches & is_label.unsqueeze(2)).any(1)
+    gaps = 1 - rows.gather(1, labels * is_label).unsqueeze(2) + rows.unsqueeze(1)
+    counts = (gaps > 0) & is_label.unsqueeze(2) & ~is_target.unsqueeze(1)
+    losses = torch.where(counts, gaps, 0).sum(1).mean(1).reshape(x.shape[:-1])
+    return _reduced(losses, reduction), is_target.to(x.dtype).reshape(target.shape)

@@ -124,6 +124,25 @@ def _steps(count: Size, start: Any, step: Any) -> Tensor:
     return ops.generate([count], element)
 
 
+@rule(aten.linspace)
+def linspace(first: Any, last: Any, count: Size, **_: Any) -> Tensor:
+    """PyTorch's decomposition lacks that the ends of a row of integers are cut first."""
+    dtype = result_dtype()
+    if dtype.kind == "float":
+        return NotImplemented
+    ends = (ops.item(end) if isinstance(end, Tensor) else end for end in (first, last))
+    first, last = (ops.scalar(end, dtype).to(ops.F64) for end in ends)
+    step, half = (
+        (last - first) / ops.size_max(count - 1, 1),
+        ops.size_max(ops.size_div(count, 2), 1),
+    )
+
+    def element(i: Scalar) -> Scalar:
+        return ops.where(i < half, first + step * i, last - step * (count - 1 - i)).to(dtype)
+
+    return ops.generate([count], element)
+
+
 @rule(aten.view.dtype, aten.view_copy.dtype, prims.view_of_dtype)
 def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
     """Elements are stored with their lowest byte first."""

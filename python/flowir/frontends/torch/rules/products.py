@@ -4,6 +4,7 @@ from typing import Any
 
 from flowir.frontends import ops
 from flowir.frontends.ops import DType, Scalar, Tensor
+from flowir.frontends.ops.elimination import determinant
 from flowir.frontends.torch.registry import aten, result_dtype, rule
 
 
@@ -71,3 +72,6 @@ def grouped_mm(
 
     zeros = ops.full([a.shape[0], b.shape[2]], 0, result_dtype())
     return ops.for_loop(b.shape[0], group, [zeros])[0]
+
+
+rule(aten.linalg_det, aten.det)(determinant)

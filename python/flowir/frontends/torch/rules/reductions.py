@@ -162,3 +162,9 @@ def _running_extreme(largest: bool) -> Callable[..., Any]:
 
 rule(aten.cummax.default)(_running_extreme(largest=True))
 rule(aten.cummin.default)(_running_extreme(largest=False))
+
+
+@rule(aten.hash_tensor)
+def hash_tensor(x: Tensor, dims: Dims, *, keepdim: bool = False, mode: int = 0) -> Tensor:
+    bits = ops.bitcast(x.to(ops.F64 if x.dtype.kind == "float" else ops.I64), ops.U64)
+    return ops.reduce(bits, axes_of(x, dims), ops.bitwise_xor, 0, keepdim)

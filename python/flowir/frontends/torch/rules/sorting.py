@@ -4,7 +4,7 @@ from typing import Any
 
 from flowir.frontends import ops
 from flowir.frontends.ops import Scalar, Size, Tensor
-from flowir.frontends.torch.registry import aten, result_dtype, rule
+from flowir.frontends.torch.registry import active_call, aten, result_dtype, rule
 from flowir.frontends.torch.rules.reductions import along
 
 
@@ -111,6 +111,8 @@ def unique_consecutive(x: Tensor, inverse: bool, counts: bool, dim: int | None) 
 
 
 def _found(runs: ops.Runs, shape: Any, inverse: bool, counts: bool = False) -> list[Any]:
+    if active_call.get().result[0].dim() != runs.values.rank:
+        raise ops.Unsupported("torch.export gets its shape wrong for dim=-1: count from the front")
     places = ops.reshape(runs.inverse, shape) if inverse else None
     return [runs.values, places, runs.counts if counts else None]
 
