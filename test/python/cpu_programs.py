@@ -20,12 +20,12 @@ class Program:
     def __init__(self, dynamic=False):
         self.arguments, self.lines, self.is_dynamic = [], [], dynamic
 
-    def _value(self, array):
-        dynamic = range(np.ndim(array)) if self.is_dynamic else ()
+    def _value(self, array, dynamic=()):
+        dynamic = range(np.ndim(array)) if self.is_dynamic else dynamic
         return Value(f"%v{len(self.arguments)}_{len(self.lines)}", array, tuple(dynamic))
 
-    def argument(self, array):
-        self.arguments.append(self._value(array))
+    def argument(self, array, dynamic=()):
+        self.arguments.append(self._value(array, dynamic))
         return self.arguments[-1]
 
     def constant(self, array):
@@ -34,9 +34,9 @@ class Program:
         self.lines.append(f'{value.name} = arith.constant dense<"0x{data}"> : {value.type}')
         return value
 
-    def op(self, array, text):
+    def op(self, array, text, dynamic=()):
         """`TYPE` in the text stands for the result's type."""
-        value = self._value(array)
+        value = self._value(array, dynamic)
         self.lines.append(f"{value.name} = {text.replace('TYPE', value.type)}")
         return value
 
@@ -82,6 +82,7 @@ class Program:
             f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} "
             f"{ins(*operands)} {outs(init)} {{ ^bb0({names}%out: {init.element}):\n"
             f"{body}\nlinalg.yield %r : {init.element} }} -> TYPE",
+            init.dynamic,
         )
 
     def text(self, *results):

@@ -64,6 +64,14 @@ def _sums(op: ir.Operation) -> list[_Sum] | None:
     return sums or None
 
 
+def is_quick_sum(generic: Generic, sizes: Sequence[int]) -> bool:
+    """Whether it only adds up terms, which are few enough for NumPy to take all at once."""
+    sums = _sums(generic.op) or []
+    adds = {each.combine.name for each in sums} in ({"arith.addf"}, {"arith.addi"})
+    is_narrow = any(isinstance(each.term.type, ir.F16Type | ir.BF16Type) for each in sums)
+    return adds and not is_narrow and math.prod(sizes) <= _MOST_POINTS
+
+
 def _loop_sizes(e: Evaluator, generic: Generic) -> list[int]:
     sizes: dict[int, int] = {}
     for loops, operand in zip(generic.loops, generic.operands, strict=True):

@@ -21,6 +21,8 @@ def _pool(x: Tensor, windows: Sequence[Window], combine: Operation, initial: ops
     """Fold `combine(element, total)` over each window. 16-bit floats are left in f32."""
     first, wide = x.rank - len(windows), ops.computed_in(x.dtype)
     init = ops.full([*x.shape[:first], *counts_of(x, windows)], initial, wide)
+    if 0 not in init.shape:
+        windows = [window.without_overhang(n) for window, n in zip(windows, x.shape[first:])]
     image = padded_for(x, windows, initial), sliding(range(first), windows, first, x.rank)
     taps = [window.taps for window in windows]
     return fold_taps([init], taps, lambda at, tap, a, b: combine(a.to(wide), b), [image])[0]

@@ -44,6 +44,15 @@ class Window:
             return ops.size_min(count, ops.size_ceil_div(size + self.before, self.stride))
         return count
 
+    def without_overhang(self, size: Size) -> "Window":
+        """A single window may be far larger than the axis. This one ends where the padding does."""
+        padded = size + self.before + self.after
+        is_static = isinstance(padded, int) and isinstance(self.reach, int)
+        if not (self.overhangs and is_static and 0 < padded < self.reach):
+            return self
+        taps = ops.size_ceil_div(padded, self.dilation)
+        return replace(self, taps=taps, overhangs=False)
+
     def covering(self, count: Size, size: Size) -> "Window":
         """The same, with the padding after an axis of `size` that `count` positions just read."""
         after = (count - 1) * self.stride + self.reach - self.before - size

@@ -5,6 +5,10 @@ from cpu_programs import Program, ins, normal, outs, whole_numbers
 from numpy.lib.stride_tricks import sliding_window_view
 
 import flowir
+from flowir.compilation import Compilation
+from flowir.ir import walk
+from flowir.options import CompileOptions
+from flowir.support.progress import Progress
 from flowir.targets.host.machine import Machine
 
 MULTIPLY_ADD = "%p = arith.mulf %a, %b : f32\n%r = arith.addf %out, %p : f32"
@@ -217,3 +221,51 @@ def test_attention_keeps_nan():
     scale, out = p.scalar(1.0, "f32"), p.empty(expected)
     text = f"linalg_ext.attention {ins(q, k, v)} scale({scale} : f32) {outs(out)} zero_masked_rows"
     p.check(p.op(expected, f"{text} -> TYPE"), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_deep_product_is_summed_in_slabs(dynamic):
+    p, results = Program(), []
+    for weights, operand, result, depth in [
+        ("constant", np.float32, np.float32, 4096),
+        ("argument", np.float32, np.float32, 3 * 4112),
+        ("constant", np.int8, np.int32, 16384),
+    ]:
+        b = getattr(p, weights)(whole_numbers(depth, 37, dtype=operand))
+        a, c = (whole_numbers(83, n, dtype=t) for n, t in [(depth, operand), (37, result)])
+        a, c = (p.argument(x, dynamic=[0] * dynamic) for x in (a, c))
+        expected = a.array.astype(result) @ b.array.astype(result) + c.array
+        text = f"linalg.matmul {ins(a, b)} {outs(c)} -> {c.type}"
+        results.append(p.op(expected, text, dynamic=c.dynamic))
+    p.check(*results, cpu="x86-64-v3")
+
+
+def test_slabs_keep_a_long_sum_of_products_from_drifting():
+    p, depth = Program(), 1 << 18
+    a, b = (p.argument(np.full(shape, 0.1, np.float32)) for shape in [(12, depth), (depth, 16)])
+    expected = np.full((12, 16), depth * float(a.array[0, 0]) ** 2, np.float32)
+    p.check(p.named(expected, "matmul", [a, b]), tolerance=1e-4, threads=1)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_result_that_is_contiguous_along_its_rows(dynamic):
+    p, subscripts = Program(), "bmk,kn->bnm"
+    a, b = p.argument(whole_numbers(2, 1003, 9), [1] * dynamic), p.constant(whole_numbers(9, 75))
+    c = p.argument(whole_numbers(2, 75, 1003), [2] * dynamic)
+    expected = np.einsum(subscripts, a.array, b.array) + c.array
+    p.check(p.generic(expected, subscripts, [a, b], MULTIPLY_ADD, c))
+
+
+def test_threads_that_lack_tiles_share_the_depth():
+    p = Program()
+    a, bias = p.argument(whole_numbers(7, 30720)), p.argument(whole_numbers(10))
+    results = []
+    for b in (p.constant(whole_numbers(30720, 10)), p.argument(whole_numbers(30720, 10))):
+        product = p.named(a.array @ b.array, "matmul", [a, b])
+        expected = np.maximum(product.array + bias.array, 0)
+        results.append(p.generic(expected, "mn,n->mn", [product, bias], RELU))
+    p.check(*results, threads=3)
+    compilation = Compilation(p.text(*results), CompileOptions(threads=3), Progress())
+    compilation.run_through("kernels")
+    launches = walk(compilation.module.operation, "scf.forall")
+    assert [launch.opview.staticUpperBound[0] >= 3 for launch in launches] == [True, True]

@@ -41,9 +41,9 @@ class FoldConstants(Pass, flag="input-fold-constants", needs="generics"):
 
     A chain of transposes, reshapes and slices copies a weight at most once. A broadcast or a splat
     stays a generic that repeats a small constant. An op is left alone if NumPy might give other
-    bits, or if it would fail. The transpose of a large weight that only products read goes into
-    their maps, since a target lays such a weight out in its own way. No large constant grows in
-    bytes: a narrow weight stays narrow, and the products that read it convert it.
+    bits, but for the order of a sum, or if it would fail. The transpose of a large weight that only
+    products read goes into their maps, since a target lays such a weight out in its own way. No
+    large constant grows in bytes: a narrow weight stays narrow, and its products convert it.
     """
 
     small: int = field(

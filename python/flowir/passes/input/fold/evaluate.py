@@ -12,6 +12,7 @@ from flowir.interpreter import Array, Evaluator
 from flowir.interpreter.affine import along_loops, is_plain
 from flowir.interpreter.elements import compact
 from flowir.interpreter.evaluator import RULES
+from flowir.interpreter.structured import is_quick_sum
 from flowir.interpreter.tensors import constant
 from flowir.ir import producer, users
 from flowir.ir.generics import Access, Generic
@@ -115,8 +116,11 @@ def _generic_cost(e: Folder, op: ir.Operation) -> _Cost:
     sizes, outputs = generic.static_sizes(), generic.maps[generic.input_count :]
     if not len(op.results) or sizes is None or 0 in sizes:
         raise NotConstant
-    e.assume(all(output.is_permutation for output in outputs))
     e.assume(all(is_plain(generic.accesses[number]) for number in read))
+    if not all(output.is_permutation for output in outputs):
+        # Kernels may add in any order too. A weight norm is such a sum.
+        e.assume(len(outputs) == 1 and is_quick_sum(generic, sizes))
+        return math.prod(generic.shapes[-1]), list(read.values())
     body = generic.body
     tables = [e[inner.operands[0]] for inner in body if inner.name == "tensor.extract"]
     loops = {inner.attributes["dim"].value for inner in body if inner.name == "linalg.index"}

@@ -15,7 +15,7 @@ _TASKS_PER_THREAD, _MORE_TASKS_PER_THREAD, _LONG_TASK = 4, 12, 1 << 24
 # Threads that wait for memory go at uneven speeds, so few rows get short tasks too.
 _STREAM_TASKS_PER_THREAD = 24
 _TILES_PER_FETCH, _TILES_PER_PACK = 10, 64
-_MULTIPLY_ADDS_PER_TASK = 4 * GRAIN
+MULTIPLY_ADDS_PER_TASK = 4 * GRAIN
 
 
 @dataclass(frozen=True)
@@ -28,20 +28,21 @@ class Blocking:
     multiply_adds: Index
     is_packed: bool
 
-    def choose(self, e: CpuEmitter) -> tuple[Index, Index]:
-        """Into how many blocks to cut the row tiles, and into how many the panels."""
+    def most_tiles(self, e: CpuEmitter) -> Index:
         # A block's rows are read once for each panel, so they should stay in the L2 cache. But each
         # block fetches or packs its panels anew, so it needs enough tiles to pay for that.
         fitting = Index.of(e.machine.l2_bytes // 16) // (self.tile_bytes + 1)
-        fewest = self.tiles.ceildiv(
-            fitting + (_TILES_PER_FETCH if self.is_packed else _TILES_PER_PACK)
-        )
+        return fitting + (_TILES_PER_FETCH if self.is_packed else _TILES_PER_PACK)
+
+    def choose(self, e: CpuEmitter) -> tuple[Index, Index]:
+        """Into how many blocks to cut the row tiles, and into how many the panels."""
+        fewest = self.tiles.ceildiv(self.most_tiles(e))
         threads = e.machine.threads
         more = e.minimum(self.multiply_adds // _LONG_TASK, _MORE_TASKS_PER_THREAD * threads)
         if self.is_packed:
             more += Index.of(_STREAM_TASKS_PER_THREAD * threads) // (self.tiles * self.tiles + 1)
         wanted = e.minimum(
-            self.multiply_adds // _MULTIPLY_ADDS_PER_TASK + 1, more + _TASKS_PER_THREAD * threads
+            self.multiply_adds // MULTIPLY_ADDS_PER_TASK + 1, more + _TASKS_PER_THREAD * threads
         )
         sizes = [n.constant for n in (self.batches, self.tiles, self.panels, fewest, wanted)]
         if None not in sizes:

@@ -1,8 +1,8 @@
 """Matrix products and convolutions.
 
-A register tile sums over the whole depth, so its epilogue runs once, from registers. The right
-factor is read in panels of one tile's width, packed at compile time if it is constant. The left
-factor is read where it lies, one broadcast element at a time, so a convolution needs no im2col.
+A register tile sums over the depth, or a slab of it, and its epilogue runs once, from registers.
+The right factor is read in panels of one tile's width, packed at compile time if it is constant.
+The left one is read where it lies, a broadcast element at a time, so a convolution needs no im2col.
 """
 
 from __future__ import annotations
@@ -16,16 +16,20 @@ from flowir.kernel.analysis import Contraction
 from flowir.kernel.arithmetic import Values
 from flowir.kernel.index import (
     Index,
+    Indices,
     delinearize,
     product,
 )
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.blocking import Blocking
+from flowir.targets.cpu.kernels.crosswise import Crosswise
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue, TileResult
 from flowir.targets.cpu.kernels.groups import Groups
 from flowir.targets.cpu.kernels.orientation import Orientation
 from flowir.targets.cpu.kernels.packing import Factors, is_left_plain
+from flowir.targets.cpu.kernels.partial_sums import PartialSums
+from flowir.targets.cpu.kernels.slabs import Slabs
 from flowir.targets.cpu.kernels.tasks import share, tasks
 from flowir.targets.cpu.kernels.tiles import Panel, multiply_tile
 
@@ -38,6 +42,8 @@ class Product:
     e: CpuEmitter
     way: Orientation
     epilogue: Epilogue
+    takes_scratch: bool = True
+    """Whether it may take scratch that only makes it faster."""
 
     @staticmethod
     def choose(e: CpuEmitter, contraction: Contraction, epilogue: Epilogue) -> Product | None:
@@ -53,13 +59,19 @@ class Product:
 
     def emit(self) -> None:
         e, way, tiles = self.e, self.way, self.way.row_tiles.tiles
-        factors = Factors(e, way)
+        work = way.batches * (way.rows + _FETCH_COST * way.is_packed) * way.columns * way.depth
+        factors = Factors(e, way, partial(self._slabs, work))
+        slabs, splits = factors.slabs.count, Index.of(factors.slabs.splits)
         groups = Groups(e, way) if way.is_grouped else None
         tile_bytes = way.depth * way.tile.rows * byte_size(way.tile.left)
-        work = way.batches * (way.rows + _FETCH_COST * way.is_packed) * way.columns * way.depth
-        blocking = Blocking(way.batches, tiles, way.panels, tile_bytes, work, way.is_in_place)
+        batches = way.batches * splits
+        blocking = Blocking(batches, tiles, way.panels, tile_bytes, work, way.is_in_place)
         row_blocks, column_blocks = blocking.choose(e)
-        grid = (way.batches, column_blocks, row_blocks)
+        grid = (way.batches, splits, column_blocks, row_blocks)
+        tallest = tiles.ceildiv(row_blocks).constant or blocking.most_tiles(e).constant
+        kept, crosswise = PartialSums.of(e, way, factors.slabs, tallest), None
+        if kept is None and self.takes_scratch and not groups:
+            crosswise = Crosswise.of(e, way, self.epilogue, tallest)
 
         def sums(b: Index, panel: Index, right: Panel, turn: Index, rows: list[Index]) -> Values:
             turns, left = tiles // row_blocks, partial(factors.left, b)
@@ -69,15 +81,45 @@ class Product:
                 return groups.multiply(b, panel, left, right, prefetch, rows)
             return multiply_tile(e, way.tile, factors.loops, left, right, prefetch, rows)
 
-        with tasks(e, product(grid), factors.scratch is not None) as (task, worker):
-            b, column_block, row_block = delinearize(task, grid)
+        has_scratch = bool(factors.scratch or crosswise or (kept and splits == 1))
+        with tasks(e, product(grid), has_scratch) as (task, worker):
+            b, split, column_block, row_block = delinearize(task, grid)
             b = e.bind(e.index(b), way.batches) if b != 0 else b
-            with share(e, way.panels, column_block, column_blocks) as panel:
+            with (
+                share(e, way.panels, column_block, column_blocks) as panel,
+                share(e, slabs, split, splits) as factors.slab,
+            ):
                 right = factors.panel(b, panel, worker)
+                top, end = (
+                    n * tiles // row_blocks * way.rows // tiles for n in (row_block, row_block + 1)
+                )
                 with share(e, tiles, row_block, row_blocks) as tile:
-                    first, height = way.row_tiles.span(e, tile)
-                    result = TileResult(e, way, self.epilogue, b, first, height, panel)
-                    result.prefetch()
+                    result = self._result(b, panel, tile)
                     turn = tile - row_block * tiles // row_blocks
                     of_rows = partial(sums, b, panel, right, turn)
-                    result.store(way.row_tiles.multiply(e, first, height, of_rows))
+                    totals = partial(
+                        way.row_tiles.multiply, e, result.first, result.height, of_rows
+                    )
+                    if crosswise:
+                        crosswise.keep(worker, result.first - top, totals())
+                    elif kept is None:
+                        result.prefetch()
+                        result.store(totals())
+                    elif splits == 1:
+                        kept.carry((worker, turn), factors.slab, totals, result)
+                    else:
+                        kept.gather((split, b, panel, tile), factors.slab, totals())
+                if crosswise:
+                    rows = e.bind(e.index(top), way.rows), e.bind(e.index(end - top))
+                    crosswise.flush(worker, TileResult(e, way, self.epilogue, b, *rows, panel))
+        if kept is not None and splits != 1:
+            kept.merge(self._result)
+
+    def _slabs(self, work: Index, loops: Indices) -> Slabs:
+        if self.takes_scratch:
+            return Slabs.choose(self.e.machine, self.way, loops, work)
+        return Slabs([1] * len(loops))
+
+    def _result(self, b: Index, panel: Index, tile: Index) -> TileResult:
+        first, height = self.way.row_tiles.span(self.e, tile)
+        return TileResult(self.e, self.way, self.epilogue, b, first, height, panel)

@@ -77,17 +77,19 @@ class TileResult:
                         e.prefetch(access.tensor, offset, level=1, to_write=access is store)
 
     def store(self, sums: Values) -> None:
-        e, way, element = self.e, self.way, sums[0].type.element_type
-        add = "arith.addf" if isinstance(element, ir.FloatType) else "arith.addi"
-
         def store(n: Index, row: Index, total: ir.Value) -> None:
-            loops = way.contraction.row(self.b, self._m(row), n)
-            (start,) = way.stage.starts(loops)
-            total = e.apply(add, element, [total, e.value_as(start, element)])
-            total = converted(total, self.epilogue.result.element)
-            self.epilogue.store(e, way.stage.indices(0, loops), total)
+            self.store_sum(self._m(row), n, total)
 
-        for_each_sum(e, sums, self.height, self.panel, way.columns, store)
+        for_each_sum(self.e, sums, self.height, self.panel, self.way.columns, store)
+
+    def store_sum(self, m: Index, n: Index, total: ir.Value) -> None:
+        e, way, element = self.e, self.way, total.type.element_type
+        add = "arith.addf" if isinstance(element, ir.FloatType) else "arith.addi"
+        loops = way.contraction.row(self.b, m, n)
+        (start,) = way.stage.starts(loops)
+        total = e.apply(add, element, [total, e.value_as(start, element)])
+        total = converted(total, self.epilogue.result.element)
+        self.epilogue.store(e, way.stage.indices(0, loops), total)
 
 
 def for_each_row(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from operator import add
 
 from flowir.kernel.arithmetic import Values
 from flowir.kernel.expr import Apply, Expr, Load, Tensor, find
@@ -24,12 +25,14 @@ from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
 from flowir.targets.cpu.kernels.operands import parts, right_fragment, word, word_type
 from flowir.targets.cpu.kernels.orientation import Orientation, plain_load
+from flowir.targets.cpu.kernels.slabs import Slabs
 from flowir.targets.cpu.kernels.tiles import Panel, unroll_factor
 from flowir.targets.cpu.kernels.vectors import fold_transposing, for_vectors, is_regular, mergeable
 from flowir.targets.host.machine import CACHE_LINE
 
 _FAR, _MANY_PANELS = 128, 8
 _PAGE, _PAGES_AT_ONCE = 4096, 4
+_MOST_LINES = 4  # To fetch on each trip of a tile's loop.
 
 _Left = Callable[[Index, Index, Indices], Expr]
 
@@ -64,12 +67,14 @@ def _with_load(expr: Expr, load: Load) -> Expr:
 
 
 class Factors:
-    """Both factors at indices of `loops`. Making this may emit a copy of the left one."""
+    """Both factors at indices of `loops`, in one slab. Making this may emit a copy of the left."""
 
-    def __init__(self, e: CpuEmitter, way: Orientation) -> None:
+    def __init__(self, e: CpuEmitter, way: Orientation, cut: Callable[[Indices], Slabs]) -> None:
         self.e, self.way = e, way
         self._left = way.left if is_left_plain(way) else self._widen_left() or self._copy_left()
-        self.loops = self._merged_loops()
+        whole = self._merged_loops()
+        self.slabs, self.slab = cut(tuple(whole)), ZERO
+        self.loops = [loop // count for loop, count in zip(whole, self.slabs.counts)]
         tile = way.tile
         self._steps = [*self.loops[:-1], self.loops[-1].ceildiv(tile.depth)]
         shape = (e.machine.threads, product(self._steps), tile.columns)
@@ -113,6 +118,7 @@ class Factors:
         return [*way.shape[:outer], product(way.shape[outer:])]
 
     def _unmerged(self, at: Indices) -> Indices:
+        at = tuple(map(add, at, self.slabs.corner(self.slab, self.loops)))
         return (*at[:-1], *delinearize(at[-1], self.way.shape[len(at) - 1 :]))
 
     def left(self, b: Index, m: Index, at: Indices) -> Expr:
@@ -170,14 +176,15 @@ class Factors:
     def prefetch(
         self, b: Index, panel: Index, turn: Index, turns: Index, is_alone: bool, trip: Indices
     ) -> None:
-        """Spread the fetch of the next panel from memory over the tiles that use this one.
+        """Spread the fetch of the next panel or slab from memory over the tiles that use this one.
 
         A panel that only one tile reads is a stream, which is fetched a little ahead.
         """
         e, way, tile = self.e, self.way, self.way.tile
-        if not way.is_stored or way.panels == 1:
+        if not way.is_stored or way.panels * self.slabs.count == 1:
             return
-        number = parts(way.right_factor(b, (ZERO,) * len(way.shape), panel * tile.columns)).number
+        corner = self._unmerged((ZERO,) * len(self.loops))
+        number = parts(way.right_factor(b, corner, panel * tile.columns)).number
         start = find(Load, number)[0]
         size = byte_size(start.type)
         steps = self.loops[-1] // tile.depth
@@ -189,9 +196,13 @@ class Factors:
             if way.is_packed:
                 _prefetch_stream(e, start.tensor, here, -(-unroll * per_step // line))
             return
-        step = e.minimum(Index.of(unroll * per_step).ceildiv(turns), line)
+        wanted = Index.of(unroll * per_step).ceildiv(turns)
+        lines = min(_MOST_LINES, wanted.ceildiv(line).constant or 2)
+        step = e.minimum(wanted, lines * line)
         ahead = (turn * product(trips) + linearize(trip, trips)) * step
-        e.prefetch(start.tensor, start.offset + product(self._steps) * per_step + ahead, level=2)
+        ahead += start.offset + product(self._steps) * per_step
+        for later in range(lines):
+            e.prefetch(start.tensor, ahead + later * line, level=2)
 
 
 def _prefetch_stream(e: CpuEmitter, tensor: Tensor, here: Index, lines: int) -> None:

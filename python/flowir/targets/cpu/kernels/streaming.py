@@ -7,7 +7,7 @@ whole product is never in memory, and the reduction keeps its exact meaning.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flowir.kernel.analysis import Contraction, stage_reads
 from flowir.kernel.expr import Expr, Tensor
@@ -73,7 +73,9 @@ class StreamedReduction:
         contraction = Contraction.match(part) if len(whole.results) == 1 else None
         epilogue = Epilogue(part.results[0], part.results[0], strip or Buffer(shape, init.element))
         product = contraction and Product.choose(self.e, contraction, epilogue)
-        return product if product and not product.needs_scratch else None
+        return (
+            replace(product, takes_scratch=False) if product and not product.needs_scratch else None
+        )
 
     def emit(self, buffers: Sequence[Tensor]) -> None:
         """Leave the reduction's results in `buffers`."""

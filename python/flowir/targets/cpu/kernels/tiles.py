@@ -116,6 +116,10 @@ class RowTiles:
     def tiles(self) -> Index:
         return self.count.ceildiv(self.tile.rows)
 
+    @property
+    def tallest(self) -> int:
+        return self.count.ceildiv(self.tiles).constant or self.tile.rows
+
     def span(self, e: CpuEmitter, tile: Index) -> tuple[Index, Index]:
         """The first row of a tile, and its height."""
         first = tile * self.count // self.tiles
@@ -130,7 +134,7 @@ class RowTiles:
         """Call `sums` with the rows, once for each height that can occur."""
         if height.constant is not None:
             return sums([first + row for row in range(height.constant)])
-        tall = self.count.ceildiv(self.tiles).constant or self.tile.rows
+        tall = self.tallest
 
         def or_first(row: Index) -> Index:
             """With few rows, a tile repeats its first. LLVM would redo a minimum in the loop."""
