@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -85,7 +86,7 @@ class Scope:
         try:
             inputs = self._read(node.input)
             if not reasons:
-                with ops.location(layer, self.model.name):
+                with ops.location(layer, os.path.basename(self.model.name)):
                     return self._built(node, inputs)
         except (Unsupported, Damaged) as error:
             reasons.append(str(error))

@@ -3,7 +3,7 @@
 import math
 
 from flowir.frontends import ops
-from flowir.frontends.onnx.registry import MICROSOFT, Node, apply, rule
+from flowir.frontends.onnx.registry import MICROSOFT, Node, apply, chosen, rule
 from flowir.frontends.onnx.rules.microsoft_quantized import matmul_integer_to_float
 from flowir.frontends.ops import Scalar, Size, Tensor, Unsupported
 from flowir.frontends.ops.attention import (
@@ -13,6 +13,7 @@ from flowir.frontends.ops.attention import (
     rotated,
     split_heads,
 )
+from flowir.frontends.ops.normalization import rms_norm
 
 _FILTER = -10000.0
 
@@ -227,23 +228,43 @@ def group_query_attention(
     sines: Tensor | None = None,
     positions: Tensor | None = None,
     attention_bias: Tensor | None = None,
+    head_sink: Tensor | None = None,
+    key_scale: Tensor | None = None,
+    value_scale: Tensor | None = None,
+    query_norm: Tensor | None = None,
+    key_norm: Tensor | None = None,
     *,
     num_heads: int,
     kv_num_heads: int,
+    causal: int = 1,
     scale: float = 0.0,
     softcap: float = 0.0,
     local_window_size: int = -1,
     do_rotary: int = 0,
     rotary_interleaved: int = 0,
+    qk_norm_epsilon: float = 1e-6,
     smooth_softmax: int = 0,
     qk_output: int = 0,
+    sliding_window_cache: int = 0,
+    k_quant_type: str = "NONE",
+    v_quant_type: str = "NONE",
 ) -> tuple[Tensor, Tensor, Tensor]:
     _require_off(smooth_softmax=max(smooth_softmax, 0), qk_output=qk_output)
+    _require_off(sliding_window_cache=sliding_window_cache)
+    chosen("causal", causal, {1: True})
+    if {k_quant_type, v_quant_type} != {"NONE"} or (key_scale, value_scale) != (None, None):
+        raise Unsupported("a quantized cache is not supported")
+    if head_sink is not None:
+        raise Unsupported("the input 'head_sink' is not supported")
     counts = [num_heads, kv_num_heads, kv_num_heads]
     if key is None or value is None:
         depth = ops.size_div(query.shape[-1], sum(counts))
         query, key, value = _parts(query, [count * depth for count in counts])
     query, key, value = map(split_heads, (query, key, value), counts)
+    query, key = (
+        x if weight is None else rms_norm(x, [-1], weight, qk_norm_epsilon)[0]
+        for x, weight in ((query, query_norm), (key, key_norm))
+    )
     batch, _, length, _ = query.shape
     # A first prompt that is padded on the right has fewer tokens than `length`.
     starts = ops.maximum(ops.reshape(last_positions, [batch]).to(ops.I64) + (1 - length), 0)

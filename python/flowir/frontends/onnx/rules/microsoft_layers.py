@@ -98,6 +98,11 @@ def bias_add(x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
     return _sum(x, bias, skip)
 
 
+@rule("GemmFastGelu", domain=MICROSOFT)
+def gemm_fast_gelu(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    return ops.gelu_tanh(apply("Gemm", x, w, bias))
+
+
 @rule("BiasSplitGelu", domain=MICROSOFT)
 def bias_split_gelu(x: Tensor, bias: Tensor) -> Tensor:
     total, half = x + bias, ops.size_div(x.shape[-1], 2)
