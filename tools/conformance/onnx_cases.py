@@ -1,8 +1,10 @@
 """The node tests of the `onnx` package that are on numeric tensors."""
 
+import importlib
 import pickle
+import pkgutil
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,15 +63,18 @@ def _passes_in_onnxruntime(case: Case) -> bool:
     return True
 
 
-def collect() -> dict[str, Case]:
-    """The cases whose inputs and outputs are all numeric tensors."""
-    from onnx.backend.test.case.node import collect_testcases
+def collect(chosen: Callable[[list[str]], list[str]] = list) -> dict[str, Case]:
+    """The cases whose inputs and outputs are all numeric tensors, from the `chosen` modules."""
+    from onnx.backend.test.case import node
 
+    # Its own `collect_testcases` imports every module, and each computes its expected results.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        tests = collect_testcases(None)
+        modules = pkgutil.walk_packages(node.__path__, f"{node.__name__}.")
+        for name in chosen([module.name for module in modules]):
+            importlib.import_module(name)
     cases = {}
-    for test in tests:
+    for test in node._NodeTestCases:
         inputs, outputs = ([_as_array(value) for value in side] for side in test.data_sets[0])
         declared = [*test.model.graph.input, *test.model.graph.output]
         if all(each.type.HasField("tensor_type") for each in declared):
