@@ -113,7 +113,7 @@ def test_a_wrong_update_of_state_shows_in_a_second_call(check):
     assert status == 1 and "'test-wrong-division'" in printed and "second call" in printed
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"argmax_unused_max"}))
+@pytest.mark.parametrize("name", sorted(CASES))
 def test_right_passes_are_not_blamed(check, tmp_path, name):
     flags = []
     for number, array in enumerate(CASES[name][0](3)):

@@ -142,3 +142,14 @@ def test_the_saturating_instruction_needs_small_pairs(divisor, saturates):
     p = Program()
     result = product(p, extremes(np.uint8, 2, 24), extremes(np.int8, 24, 16) // divisor)
     assert ("vpmaddubsw" in assembly(p.text(result), "x86-64-v3")[0]) == saturates
+
+
+def test_a_product_whose_factors_know_more_sizes_than_its_result():
+    source = """!a = tensor<1x4x8xi8>  !b = tensor<2x8xi8>  !c = tensor<1x3x?xi32>
+    func.func @main(%a: !a, %b: !b, %c: !c) -> !c {
+      %r = linalg.depthwise_conv_1d_nwc_wc ins(%a, %b : !a, !b) outs(%c : !c) -> !c
+      return %r : !c
+    }"""
+    a, b, c = extremes(np.int8, 1, 4, 8), extremes(np.int8, 2, 8), np.ones((1, 3, 8), np.int32)
+    expected = c + a[:, :3] * b[0].astype(np.int32) + a[:, 1:] * b[1].astype(np.int32)
+    np.testing.assert_array_equal(flowir.compile(source)(a, b, c), expected)

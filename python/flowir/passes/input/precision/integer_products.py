@@ -18,7 +18,7 @@ from flowir.analysis.contractions import factor_parts
 from flowir.interpreter import Array
 from flowir.ir import build, defining_op, replace
 from flowir.ir.generics import Access, Generic, uniform_value
-from flowir.ir.tensor_ops import Operand, empty, empty_like, filled, generic, pointwise, whole
+from flowir.ir.tensor_ops import Operand, cast, empty, empty_like, filled, generic, pointwise, whole
 from flowir.kernel.arithmetic import converted
 from flowir.passes.input.fold.constants import repeated_constant, tensor_constant
 from flowir.passes.input.fold.evaluate import NotConstant, constant_along_loops
@@ -68,7 +68,7 @@ class IntegerProduct:
         if sides[0] is None or sides[1] is None:
             return None
         sums = self._multiplied(sides[0], sides[1])
-        replace(view.op, [self._corrected(sums, sides[0], sides[1])])
+        replace(view.op, [cast(self._corrected(sums, sides[0], sides[1]), view.op.result.type)])
         return defining_op(sums)
 
     def _fits_a_word(self) -> bool:
