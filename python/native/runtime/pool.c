@@ -27,7 +27,7 @@
 
 typedef struct {
   _Alignas(128) atomic_int_fast64_t next;
-  int64_t end;
+  int64_t start, end;
 } Share;
 
 typedef struct {
@@ -36,6 +36,7 @@ typedef struct {
   Call *call;
   int64_t piece;
   int64_t workers;
+  bool backwards; // Through each share.
 } Job;
 
 typedef struct {
@@ -82,8 +83,9 @@ static __attribute__((noinline)) void run_shares(int64_t worker) {
     while (share->next < share->end && !job.call->failed) {
       int64_t index = atomic_fetch_add(&share->next, job.piece);
       int64_t end = index + job.piece;
+      int64_t mirror = share->start + share->end - 1;
       for (end = end < share->end ? end : share->end; index < end; index++)
-        job.task(job.closure, index, worker);
+        job.task(job.closure, job.backwards ? mirror - index : index, worker);
     }
   }
 }
@@ -176,6 +178,7 @@ static void open_job(Job job, int64_t count) {
   for (int64_t worker = 0; worker < job.workers; worker++) {
     atomic_store_explicit(&pool.shares[worker].next, next,
                           memory_order_relaxed);
+    pool.shares[worker].start = next;
     next += share + (worker < longer);
     pool.shares[worker].end = next;
   }
@@ -225,8 +228,8 @@ void flowir_pop_closure(void *closure) {
   flowir_thread.closure_bytes = (char *)closure - closures;
 }
 
-void flowir_parallel_for(FlowirTask task, void *closure, int64_t count,
-                         int64_t max_workers) {
+static void run_tasks(FlowirTask task, void *closure, int64_t count,
+                      int64_t max_workers, bool backwards) {
   int64_t workers = flowir_thread_count();
   if (max_workers > 0 && max_workers < workers)
     workers = max_workers;
@@ -234,15 +237,28 @@ void flowir_parallel_for(FlowirTask task, void *closure, int64_t count,
     workers = count;
   if (workers <= 1 || atomic_exchange(&pool.busy, true)) {
     for (int64_t index = 0; index < count; index++)
-      task(closure, index, 0);
+      task(closure, backwards ? count - 1 - index : index, 0);
     return;
   }
   Call *call = flowir_thread.call;
-  open_job((Job){task, closure, call, .workers = start_workers(workers)},
+  open_job((Job){task, closure, call, .workers = start_workers(workers),
+                 .backwards = backwards},
            count);
   work(0);
   close_job();
   atomic_store_explicit(&pool.busy, false, memory_order_release);
   if (call->failed)
     _longjmp(*flowir_thread.on_failure, 1);
+}
+
+void flowir_parallel_for(FlowirTask task, void *closure, int64_t count,
+                         int64_t max_workers) {
+  run_tasks(task, closure, count, max_workers, false);
+}
+
+void flowir_alternating_for(FlowirTask task, void *closure, int64_t count,
+                            int64_t max_workers) {
+  static _Thread_local bool backwards;
+  backwards = !backwards;
+  run_tasks(task, closure, count, max_workers, backwards);
 }

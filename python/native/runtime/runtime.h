@@ -77,6 +77,10 @@ FLOWIR_API FlowirBlock *flowir_hand_over(FlowirBlock *block);
 // `max_workers` (0 for no limit but the call's threads).
 FLOWIR_API void flowir_parallel_for(FlowirTask task, void *closure,
                                     int64_t count, int64_t max_workers);
+// The same, but every other time each worker goes through its share backwards,
+// and so starts with the data that the time before left in its cache.
+FLOWIR_API void flowir_alternating_for(FlowirTask task, void *closure,
+                                       int64_t count, int64_t max_workers);
 FLOWIR_API int64_t flowir_thread_count(void);
 // Room for a task's closure, last in first out, for code that may not use the
 // stack.

@@ -40,6 +40,8 @@ def test_pools():
         "dilated": (lambda x: F.max_pool1d(x[0], 2, 1, 1, 3), SPOILED),
         "mean": (lambda x: F.avg_pool2d(x, 3, 2, 1, True, False), SPOILED),
         "padding counts": (lambda x: F.avg_pool3d(x, 3, 2, 1, True), IMAGE),
+        "one wide window": (lambda x: F.avg_pool2d(x, 50, 50, 1, True), IMAGE),
+        "one dilated window": (lambda x: F.max_pool2d(x, 9, 30, 2, 3, True), IMAGE),
         "half": (lambda x: F.avg_pool2d(x, 4), torch.full((1, 1, 4, 4), 6e4).half()),
         "adaptive": (lambda x: F.adaptive_avg_pool2d(x, (3, 8)), SPOILED),
         "adaptive max": (lambda x: F.adaptive_max_pool2d(x, (4, 2), True), SPOILED),

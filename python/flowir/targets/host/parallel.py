@@ -27,6 +27,7 @@ from flowir.targets.host.runtime_calls import (
 )
 
 _LOOPS = ("scf.forall", "scf.parallel")
+ALTERNATES = "flow.alternates"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class OutlineParallelLoops(Pass, flag="host-outline-parallel-loops", needs="kern
     """Turn the body of each outermost `scf.forall` and `scf.parallel` into a task of the pool.
 
     Loops inside it, and those with reductions, stay sequential. `flow.worker_id` becomes the number
-    of the worker that runs the task, and 0 outside any.
+    of the worker that runs the task, and 0 outside any. The tasks of a loop with `flow.alternates`
+    are taken in the opposite order each time.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -113,7 +115,8 @@ def _outline(loop: ir.Operation, queries: list[ir.Operation], limit: int, runtim
     slot = _pass_captures(task.operation, closure, parent, runtime)
     address = cast(func.ConstantOp(task.type, name).result, pointer())
     total = cast(functools.reduce(arith.muli, counts, build.index(1)), i64())
-    runtime.call("flowir_parallel_for", [address, slot, total, word(limit)])
+    launch = "flowir_alternating_for" if ALTERNATES in loop.attributes else "flowir_parallel_for"
+    runtime.call(launch, [address, slot, total, word(limit)])
     if NO_ALLOCA in parent.attributes:
         runtime.call("flowir_pop_closure", [slot])
     erase(loop)

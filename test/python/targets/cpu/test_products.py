@@ -269,3 +269,13 @@ def test_threads_that_lack_tiles_share_the_depth():
     compilation.run_through("kernels")
     launches = walk(compilation.module.operation, "scf.forall")
     assert [launch.opview.staticUpperBound[0] >= 3 for launch in launches] == [True, True]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_matrix_vector_product_is_right_in_both_directions(threads):
+    p = Program()
+    x, weights = p.argument(whole_numbers(1, 512)), p.constant(whole_numbers(512, 1000))
+    expected = p.named(x.array @ weights.array, "matmul", [x, weights])
+    executable = flowir.compile(p.text(expected), cpu="x86-64-v3", threads=threads)
+    for factor in (1, 2, 3):
+        np.testing.assert_array_equal(executable(factor * x.array), factor * expected.array)

@@ -57,6 +57,14 @@ class Product:
     def needs_scratch(self) -> bool:
         return self.way.is_grouped or not (self.way.is_in_place and is_left_plain(self.way))
 
+    @property
+    def _nearly_fits_cache(self) -> bool:
+        """Whether much of the weights would still be there for the next step of a recurrence."""
+        way, machine = self.way, self.e.machine
+        size = (way.batches * way.columns * way.depth * byte_size(way.tile.right)).constant or 0
+        share = size / (machine.threads * machine.l2_bytes)
+        return way.is_in_place and way.row_tiles.tiles == 1 and 0.5 < share < 8
+
     def emit(self) -> None:
         e, way, tiles = self.e, self.way, self.way.row_tiles.tiles
         work = way.batches * (way.rows + _FETCH_COST * way.is_packed) * way.columns * way.depth
@@ -82,7 +90,7 @@ class Product:
             return multiply_tile(e, way.tile, factors.loops, left, right, prefetch, rows)
 
         has_scratch = bool(factors.scratch or crosswise or (kept and splits == 1))
-        with tasks(e, product(grid), has_scratch) as (task, worker):
+        with tasks(e, product(grid), has_scratch, self._nearly_fits_cache) as (task, worker):
             b, split, column_block, row_block = delinearize(task, grid)
             b = e.bind(e.index(b), way.batches) if b != 0 else b
             with (

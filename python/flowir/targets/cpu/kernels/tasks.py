@@ -13,13 +13,16 @@ from flowir.kernel.index import ZERO, Index
 from flowir.kernel.loops import branch, loop
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.vectors import for_remainder, for_vectors
+from flowir.targets.host.parallel import ALTERNATES
 
 # Scalar operations in a task: a few microseconds, well above the cost of handing it out.
 GRAIN = 1 << 17
 
 
 @contextmanager
-def tasks(e: CpuEmitter, count: Index, with_scratch: bool = False) -> Iterator[tuple[Index, Index]]:
+def tasks(
+    e: CpuEmitter, count: Index, with_scratch: bool = False, alternates: bool = False
+) -> Iterator[tuple[Index, Index]]:
     """Yield a task's number and, `with_scratch`, its worker's, which is below the thread count."""
     if count == 1:
         with e.scope():
@@ -28,7 +31,8 @@ def tasks(e: CpuEmitter, count: Index, with_scratch: bool = False) -> Iterator[t
     threads = e.machine.threads
     limit = {"flow.max_workers": ir.IntegerAttr.get(ir.IntegerType.get_signless(64), threads)}
     size = e.index(count) if count.constant is None else count.constant
-    with build.forall(size, limit if with_scratch else {}) as number, e.scope():
+    order = {ALTERNATES: ir.UnitAttr.get()} if alternates else {}
+    with build.forall(size, (limit if with_scratch else {}) | order) as number, e.scope():
         worker = e.bind(flow.WorkerIdOp().result, Index.of(threads)) if with_scratch else ZERO
         yield e.bind(number, count), worker
 
