@@ -13,6 +13,7 @@ from flowir.frontends.onnx.graphs import Refused, Scope
 from flowir.frontends.onnx.model import Damaged, Model, numpy_type
 from flowir.frontends.onnx.values import Value, as_tensor
 from flowir.frontends.ops import Refusals, Tensor, Unsupported
+from flowir.ir.diagnostics import verify_after
 from flowir.support.collector import collector_paused
 
 
@@ -32,6 +33,7 @@ def import_onnx(
     except MemoryError:
         raise CompileError(f"{name}: out of memory while the model was read") from None
     refusals.raise_if_any(name)
+    verify_after(module.operation, "the ONNX importer")
     return module
 
 

@@ -22,6 +22,7 @@ from flowir.frontends.ops.arithmetic import (
 )
 from flowir.frontends.ops.context import current
 from flowir.frontends.ops.dtypes import BOOL, INDEX, DType, dtype_of, ir_type
+from flowir.frontends.ops.refusals import Unsupported
 from flowir.frontends.ops.scalars import Number
 from flowir.frontends.ops.sizes import Shape
 from flowir.ir import array_attribute, tensor_ops
@@ -53,6 +54,8 @@ class Tensor(Operators):
 
     def at(self, *indices: Scalar | Size) -> Scalar:
         """One element. An index that is out of range is an error at run time."""
+        if len(indices) != self.rank:
+            raise Unsupported(f"a tensor must have rank {len(indices)} here, not {self.rank}")
         position = [scalar(index, INDEX).value for index in indices]
         return Scalar(tensor.extract(self.value, position), self.dtype)
 

@@ -48,6 +48,7 @@ def test_all_unsupported_ops_are_named_at_once_with_layer_and_reason():
         ("y = Unsqueeze(x, four)", "Unsqueeze.*has no axis 4"),
         ("y = Concat<axis=1.0>(x, x)", "Concat.*'axis' must have the type INT"),
         ("y, y1 = Relu(x)", "Relu.*result 1 is not supported"),
+        ("y = TensorScatter<axis=1>(x, x, ids) ids = Cast<to=7>(x)", "must have rank 1 here"),
         ("y = Cast<to=17>(x)", "Cast.*float8_e4m3fn"),
         ("y = SequenceConstruct(x)", "the output 'y'.*not a sequence"),
         ("y = com.microsoft.FastGelu<exact=1>(x)", "FastGelu.*'exact' is not supported"),
