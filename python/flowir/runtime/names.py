@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -97,10 +97,25 @@ def _seed_word(seed: Any) -> int | None:
 
 
 class Results(tuple):
-    """Several results. One with a name is also `results.name` and `results["name"]`."""
+    """Several results. One with a name is also `results.name` and `results["name"]`.
+
+    It has a named tuple's interface, or PyTorch's and JAX's trees would take it for one leaf.
+    """
 
     __slots__ = ()
     _names: ClassVar[Names] = ()
+    _fields: ClassVar[tuple[str, ...]] = ()
+
+    def __new__(cls, *items: Any) -> "Results":
+        """From the results, or as a plain tuple is made, from one iterable of them."""
+        return cls._make(items[0] if len(items) == 1 else items)
+
+    @classmethod
+    def _make(cls, items: Iterable[Any]) -> "Results":
+        return tuple.__new__(cls, items)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self))
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
@@ -123,7 +138,7 @@ def _unpickle(names: Names, items: tuple[Any, ...]) -> tuple[Any, ...]:
 
 @cache
 def result_tuple(names: Names) -> Callable[[Iterable[Any]], tuple[Any, ...]]:
-    """The class for results with these names, which is `tuple` if none has one."""
+    """What makes results with these names, which is `tuple` if none has one."""
     if not any(names):
         return tuple
     attributes = {
@@ -131,4 +146,6 @@ def result_tuple(names: Names) -> Callable[[Iterable[Any]], tuple[Any, ...]]:
         for name in names
         if name and not name.startswith("_")
     }
-    return type("Results", (Results,), {**attributes, "__slots__": (), "_names": names})
+    fields = tuple(name or f"_{number}" for number, name in enumerate(names))
+    own = {"__slots__": (), "_names": names, "_fields": fields}
+    return partial(tuple.__new__, type("Results", (Results,), attributes | own))

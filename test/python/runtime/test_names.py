@@ -51,6 +51,15 @@ def test_names_survive_compilation_and_pickling(options):
         exe(A, B[:1])
 
 
+def test_named_results_are_a_node_of_pytorchs_trees(exe):
+    from torch.utils import _pytree as pytree
+
+    y = exe(A, B)
+    shapes = pytree.tree_map(np.shape, y)
+    assert shapes == ((), A.shape, A.shape) and shapes.less == A.shape
+    assert type(y)(map(np.shape, y)) == shapes
+
+
 def test_seeds(exe):
     assert len({int(exe(A, B).count) for _ in range(4)}) == 4
     assert exe(A, B, seed=2**64 - 1).count == -1
