@@ -125,9 +125,9 @@ class _Partitioner:
         allowed = set(roots)
         for backend in self._backends:
             for pattern, root in itertools.product(backend.patterns, roots):
-                ops = None if root in matches else _try_pattern(backend, pattern, root)
-                if not ops:
-                    reason = ops.reason if isinstance(ops, NoMatch) else None
+                ops = NoMatch() if root in matches else _try_pattern(backend, pattern, root)
+                if isinstance(ops, NoMatch):
+                    reason = ops.reason
                 elif not all(op in allowed and op not in matches for op in ops):
                     reason = "an op of the match belongs to another, or cannot be offloaded"
                 elif not (results := escaping_values(ops)) or not all(map(is_tensor, results)):
@@ -135,7 +135,7 @@ class _Partitioner:
                 elif not grouping.merge(ops):
                     reason = "a value would have to leave the match and come back"
                 else:
-                    match, reason = _Match(backend, pattern, grouping.group_of(ops[0])), None
+                    match, reason = _Match(backend, pattern, grouping.group_of(ops[0])), ""
                     matches.update(dict.fromkeys(ops, match))
                 if reason:
                     who = f"the pattern '{pattern.name}' of the back end '{backend.name}'"
@@ -187,7 +187,9 @@ def _try_pattern(
         if isinstance(found, NoMatch):
             return found
         ops = list(dict.fromkeys(op.operation for op in found or ()))
-        verdict = not ops or pattern.check is None or pattern.check(ops)
+        if not ops:
+            return NoMatch()
+        verdict = pattern.check is None or pattern.check(ops)
         if isinstance(verdict, NoMatch):
             return verdict
         return ops if verdict else NoMatch("its check refused the match")

@@ -19,6 +19,7 @@ from flowir.ir.queries import fingerprint, walk
 from flowir.options import PASS_POINTS, CompileOptions
 from flowir.passes.added import AddedPass, added_passes
 from flowir.passes.input.checks import GLOBAL_STORE
+from flowir.passes.input.precision.lower import LowerPrecision
 from flowir.runtime.executable import Executable
 from flowir.runtime.names import bind
 from flowir.runtime.signature import Signature
@@ -104,6 +105,8 @@ class PassChecker:
             outcome = self._compiled_with(self._added_so_far)
         self._suspects.append(f"'{name_of(step)}' in the {phase} phase")
         self._text = without_weights(module)
+        if isinstance(step, LowerPrecision) and self._options.precision != "f32":
+            self._expected, self._suspects = outcome, []  # It was asked to change the results.
         self._judge(outcome)
 
     def _judge(self, outcome: Outcome | None, is_compiled: bool = False) -> None:

@@ -26,12 +26,12 @@ class _Field:
     """What a class declares of its op. With no choices, it may be anything."""
 
     is_type: ClassVar[bool] = True
+    is_variadic = False
 
     def __init__(self, *choices: Choice, like: "Operand | None" = None) -> None:
         if like is not None and (choices or not isinstance(like, Operand) or like.is_variadic):
             raise TypeError("like= takes one single operand, in place of any other choice")
         self.choices, self.like = choices, like
-        self.is_variadic = False
         self.name, self.position = "", 0
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -16,7 +16,7 @@ from flowir.ir import Pass, new_context, replace, walk
 from flowir.passes.flow.dead_results import DropDeadResults
 
 CASE_FOLDER = Path(__file__).parents[2] / "cases"
-PHASES = ["source", "input", "flow", "buffers", "kernels", "memory", "host"]
+PHASES = ["source", "input", "flow", "buffers", "kernels", "memory", "device", "host"]
 SWAPS = {"arith.divf": "arith.mulf", "llvm.fdiv": "llvm.fmul", "math.erf": "math.tanh"}
 DIVIDES = """
 func.func @main(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
@@ -126,7 +126,7 @@ def test_bert_is_checked_and_reduced(check, bert):
     def still_fails(module):
         return "pass 'test-wrong-erf'" in check(str(module), "--passes=source:test-wrong-erf")[1]
 
-    assert check(bert) == (0, "")
+    assert check(bert) == check(bert, "--precision=int8") == (0, "")
     reducer = Reducer(load_module(bert, new_context()), still_fails, lambda _: None)
     assert still_fails(reducer.module)
     reducer.run()

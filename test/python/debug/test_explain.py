@@ -71,6 +71,17 @@ def test_kernels_say_what_they_are_and_what_declined(command, target, product):
     assert re.search("in.mlir:6:.* scalar loops; .* its body has 'scf.while'", printed)
 
 
+def test_a_kernel_is_not_named_for_a_fill_that_it_shares(command):
+    source = """!t = tensor<4x4xf32>
+    func.func @main(%x: !t) -> !t {
+      %zero = arith.constant 0.0 : f32 loc("one")
+      %zeros = linalg.fill ins(%zero : f32) outs(%x : !t) -> !t loc("one")
+      %y = linalg.matmul ins(%x, %x : !t, !t) outs(%zeros : !t) -> !t loc("two")
+      return %y : !t
+    }"""
+    assert command(source, "--emit=kernels", "--explain=kernels").startswith("in two: remark")
+
+
 def test_back_ends_say_why_they_decline(command):
     flags = ["--emit=flow", "--explain=backends", "--offload-option=blas.min_flops=10000"]
     assert (

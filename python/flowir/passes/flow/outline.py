@@ -5,8 +5,10 @@ from itertools import count
 
 from mlir import ir
 
+from flowir.analysis.control import operations
 from flowir.dialects import flow
 from flowir.ir import Pass, error_at, replace, symbols, walk
+from flowir.ir.generics import uniform_value
 from flowir.ir.layers import add_layers
 
 
@@ -32,6 +34,10 @@ class OutlineDispatches(Pass, flag="flow-outline-dispatches", needs="regions"):
                 _outline(region.opview, next(free_names), function)
 
 
+def _is_uniform(op: ir.Operation) -> bool:
+    return len(op.results) == 1 and uniform_value(op.result) is not None
+
+
 def _outline(region: flow.DispatchRegionOp, name: str, before: ir.Operation) -> None:
     arguments, results = list(region.arguments), [result.type for result in region.results]
     signature = ir.TypeAttr.get(ir.FunctionType.get([value.type for value in arguments], results))
@@ -40,7 +46,9 @@ def _outline(region: flow.DispatchRegionOp, name: str, before: ir.Operation) -> 
         region.body.blocks[0].append_to(executable.body)
         dims, ties = list(region.result_dims), region.tied_operands
         call = flow.DispatchOp(results, name, arguments, dims, ties, ip=ir.InsertionPoint(region))
-    add_layers(executable, [inner.operation for inner in executable.body.blocks[0].operations])
+    # Layers share their constants and fills, which keep the name of the first.
+    ops = operations(executable.body.blocks[0])
+    add_layers(executable, [inner for inner in ops if not _is_uniform(inner)])
     for key, attribute in region.attributes.items():
         if key not in call.attributes:
             executable.attributes[key] = attribute

@@ -48,15 +48,20 @@ def explain_groups(groups: Sequence[Group]) -> None:
     for group in groups:
         root, held = group.root, summary([member.op for member in group.members])
         reached = post_order((user for user, _ in root.readers), _readers_of_view)
-        readers = [_with_place(node.op) for node in reached if node.needs_kernel]
+        readers = [_with_place(node.op) for node in reached if not _is_passed(node)]
         causes = [node.reason for node in reached if node.reason and not node.needs_kernel]
         reason = ", since ".join(dict.fromkeys([str(root.reason), *causes[:1]]))
         outcome = f"is not fused with {_some(readers)}" if readers else "is stored"
         explain("fusion", root.op, f"the dispatch of {held} {outcome}: {reason}")
 
 
+def _is_passed(node: Node) -> bool:
+    """Whether it only changes the indices of what its own readers read."""
+    return not node.needs_kernel or (node.is_light and node.reason is None)
+
+
 def _readers_of_view(node: Node) -> list[Node]:
-    return [] if node.needs_kernel else [user for user, _ in node.readers]
+    return [user for user, _ in node.readers] if _is_passed(node) else []
 
 
 def _with_place(op: ir.Operation) -> str:

@@ -23,7 +23,8 @@ class TimeLoops(Pass, flag="host-time-loops", needs="kernels"):
     """
 
     def run(self, op: ir.Operation) -> None:
-        runtime, kernels, rows = Runtime(op), kernels_of(op), []
+        runtime, kernels = Runtime(op), kernels_of(op)
+        rows: list[ir.Attribute] = []
         for name, function in symbols(op).items():
             if function.name != "func.func" or name in kernels:
                 continue
