@@ -28,9 +28,11 @@ def main() -> None:
     parser.add_argument("scheme", choices=("dynamic", "qdq"))
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    model = onnx.load(f"{options.stem}.onnx")
-    del model.graph.value_info[:]
     partial = Path(f"{options.stem}-{options.scheme}.partial.onnx")
+    # As the tools advise. It folds pads into convolutions, without which the peers are far slower.
+    quantization.quant_pre_process(f"{options.stem}.onnx", partial, skip_symbolic_shape=True)
+    model = onnx.load(partial)
+    del model.graph.value_info[:]
     if options.scheme == "dynamic":
         quantization.quantize_dynamic(model, partial, ["MatMul", "Gather"], per_channel=True)
     else:

@@ -53,19 +53,32 @@ def test_bf16_rounds_the_factors_and_sums_in_f32():
     np.testing.assert_allclose(actual, rounded[0] @ rounded[1], atol=1e-5)
 
 
-def test_zeros_nans_and_infinities_at_any_number_of_rows():
+@pytest.mark.parametrize(("precision", "tolerance"), [("int8", 0.02), ("int4", 0.15)])
+def test_zeros_nans_and_infinities_at_any_number_of_rows(precision, tolerance):
     p, weights = Program(dynamic=True), normal(40, 16)
     weights[:, 3] = 0
     y = linear(p, p.argument(normal(7, 40)), p.constant(weights))
-    executable = flowir.compile(p.text(y), precision="int8")
+    executable = flowir.compile(p.text(y), precision=precision)
     x = normal(7, 40)
     x[1], x[2, 5], x[3, 39], x[4] = 0, np.nan, -np.inf, 1e-44
     for rows in (1, 5, 7):
         sizes = [np.zeros((size, 0), np.int8) for size in (rows, 16)]
         actual = executable(x[:rows], *sizes)
-        assert error(actual[0], x[0] @ weights) < 0.02 and actual[0, 3] == 0
+        assert error(actual[0], x[0] @ weights) < tolerance and actual[0, 3] == 0
     assert np.isnan(actual[2:4]).all() and not actual[[1, 4]].any()
-    assert error(actual[5:], x[5:] @ weights) < 0.02
+    assert error(actual[5:], x[5:] @ weights) < tolerance
+
+
+def test_long_groups_are_quantized_about_their_midpoints():
+    """These weights lose nothing, and 254 steps from 0 to the largest number lose 1/254 of it."""
+    p, x = Program(), np.random.default_rng(0).random((16, 1100), np.float32)
+    weights = np.sign(normal(1100, 20)) * (np.arange(1100)[:, None] % 2 - 1) / 2
+    weights[1::2] = np.float32(-1)
+    _, actual = compiled(
+        p, linear(p, p.argument(x), p.constant(np.float32(weights))), precision="int8"
+    )
+    lost = (actual - x @ weights) / np.linalg.norm(weights, axis=0)
+    assert lost.std() == pytest.approx(1 / 254 / np.sqrt(12), rel=0.25)
 
 
 def tied_model():
@@ -97,6 +110,13 @@ def test_tied_weights_are_stored_once(precision, bits, tmp_path):
     assert (tmp_path / "model.flowir").stat().st_size < 1.1 * size + 50_000
     with pytest.raises(flowir.ExecutionError, match="out of range"):
         executable(np.array([0, 600, 0]))  # It would be inside the last panel's padding.
+
+
+def test_a_small_head_keeps_eight_bits():
+    p, rows, logits = tied_model()
+    wide = linear(p, rows, p.constant(normal(256, 1280)), "wide")
+    layers = compiled(p, logits, wide, precision="int4")[0].report()["layers"]
+    assert [row["precision"] for row in layers] == ["int8", "int8", "int4"]
 
 
 def two_layers():

@@ -66,7 +66,14 @@ def dequantize(x: Tensor, scale: Tensor | float, zero: Zero, dtype: DType) -> Te
 
 def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Unsigned bytes, and the scale and zero with which they span the values of `x` and 0."""
-    low, high = ops.reduce(x, None, ops.minimum, 0), ops.reduce(x, None, ops.maximum, 0)
+
+    def widen(element: Scalar, *ends: Scalar) -> list[Scalar]:
+        # The greatest bits without a sign are the most negative float's, or a NaN's.
+        return [ops.maximum(ops.bitcast(element.to(ops.F32), end.dtype), end) for end in ends]
+
+    zeros = ops.full([], 1 << 31, ops.U32), ops.full([], 0, ops.I32)
+    ends = ops.accumulate([ops.whole(x)], [ops.whole(zero) for zero in zeros], widen)
+    low, high = (ops.bitcast(end, ops.F32).to(x.dtype) for end in ends)
     scale = ops.elementwise(lambda a, b: ops.where(ops.equal(a, b), 1, (b - a) / 255), low, high)
     zero = quantize(-low, scale, 0, ops.U8)
     return quantize(x, scale, zero, ops.U8), scale, zero

@@ -119,7 +119,9 @@ def _llvm_ir(module: ir.Operation, passes: Pipeline) -> str:
 
 
 def _generate(text: str, is_vectorized: bool, machine: Machine, output: Output) -> bytes:
-    target = (machine.triple, machine.baseline, machine.feature_string)
+    # Without this hint, LLVM splits `vpdpwssd` in two to shorten chains that tiles keep apart.
+    hint = ",+fast-dpwssd" * (machine.architecture == "x86_64")
+    target = (machine.triple, machine.baseline, machine.feature_string + hint)
     with llvm_api.parse_module(text, *target) as module:
         module.prepare_functions({"tune-cpu": machine.cpu})
         module.optimize(_CLEAN_UP if is_vectorized else "default<O2>")

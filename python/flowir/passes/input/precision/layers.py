@@ -15,16 +15,19 @@ from flowir.analysis.contractions import contraction_roles, depthwise_channel, d
 from flowir.interpreter import Array
 from flowir.ir import build, producer, replace, walk
 from flowir.ir.generics import Generic, loops_in
+from flowir.ir.slices import extract_slice, tensor_type
 from flowir.ir.tensor_ops import Operand, empty_like, generic, pointwise, whole
 from flowir.ir.values import DYNAMIC, is_tensor
 from flowir.kernel.arithmetic import converted
+from flowir.passes.input.fold.constants import tensor_constant
 from flowir.passes.input.fold.evaluate import NotConstant, constant_of
 from flowir.passes.input.precision import quantizing
-from flowir.passes.input.precision.weights import GROUP
+from flowir.passes.input.precision.weights import GROUP, group_sums
 
 _FLOATS = ir.F32Type | ir.F16Type | ir.BF16Type
 # A shorter depth would be mostly padding.
 _SHORTEST = GROUP // 2
+_MOST_CENTRED = 8
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,12 @@ class Product:
 
     def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None) -> None:
         if numbers is not None and scales is not None:
-            return self.multiply_groups(quantizing.dequantized_weights(numbers, scales), True)
+            weights = quantizing.dequantized_weights(numbers, scales)
+            if self._can_centre(*numbers.type.shape[-2:]):
+                return self._multiply_centred(
+                    weights, group_sums(*map(constant_of, (numbers, scales)))
+                )
+            return self.multiply_groups(weights, True)
         view, other = Generic(self.op), 1 - self.side
         if numbers is None:
             self._replace(view, *((_rounded(view.inputs[n]), view.subscripts[n]) for n in (0, 1)))
@@ -103,18 +111,59 @@ class Product:
         right = weights, [*self._with_loop_last(view, self.side), place]
         self._replace(view, (left, indices), right, new_loops=1)
 
+    def _can_centre(self, groups: int, size: int) -> bool:
+        """Each group costs the epilogue a multiply-add, which only a few long ones are worth."""
+        view = Generic(self.op)
+        is_plain = view.reductions == [self.loop] and None not in view.accesses
+        is_plain = is_plain and view.loops[2] == tuple(range(view.loop_count - 1))
+        return is_plain and size > GROUP and groups <= _MOST_CENTRED
+
+    def _multiply_centred(self, weights: ir.Value, sums: Array) -> None:
+        """Add each group's midpoint times the sum of its weights to the product of what is left."""
+        view, other, single = Generic(self.op), 1 - self.side, ir.F32Type.get()
+        axis, place = view.loops[other].index(self.loop), ir.AffineDimExpr.get(view.loop_count)
+        left, middles = quantizing.centred(view.inputs[other], axis, weights.type.shape[-1])
+        rows, columns = (
+            tuple(n for n in view.loops[x] if n != self.loop) for x in (other, self.side)
+        )
+        sizes, operands = build.dims(middles)[:-1], [whole(view.inits[0])]
+        for group in range(sums.shape[-1]):
+            place_in_middles = [0] * len(sizes) + [group], [*sizes, 1], [1] * (len(sizes) + 1)
+            middle = extract_slice(middles, *place_in_middles, tensor_type([*sizes, 1], single))
+            operands += [
+                (middle, (*rows, None)),
+                (tensor_constant(sums[..., group], single), columns),
+            ]
+
+        def start(total: ir.Value, *factors: ir.Value) -> ir.Value:
+            total, may_fuse = converted(total, single), arith.FastMathFlags.contract
+            for pair in zip(factors[::2], factors[1::2]):
+                total = arith.addf(total, arith.mulf(*pair, fastmath=may_fuse), fastmath=may_fuse)
+            return total
+
+        init = pointwise(operands, empty_like(view.inits[0], single), start)
+        factors = [
+            (value, [*self._with_loop_last(view, number), place])
+            for value, number in ((left, other), (weights, self.side))
+        ]
+        self._replace(view, *factors, new_loops=1, init=init)
+
     def _with_loop_last(self, view: Generic, number: int) -> list[ir.AffineExpr]:
         pairs = zip(view.subscripts[number], view.loops[number])
         ordered = sorted(pairs, key=lambda pair: pair[1] == self.loop and self.loop is not None)
         return [index for index, _ in ordered]
 
     def _replace(
-        self, view: Generic, *factors: tuple[ir.Value, list[ir.AffineExpr]], new_loops: int = 0
+        self,
+        view: Generic,
+        *factors: tuple[ir.Value, list[ir.AffineExpr]],
+        new_loops: int = 0,
+        init: ir.Value | None = None,
     ) -> None:
-        count = view.loop_count + new_loops
+        count, element = view.loop_count + new_loops, view.inits[0].type.element_type
         operands = [(value, ir.AffineMap.get(count, 0, at)) for value, at in factors]
         result = ir.AffineMap.get(count, 0, view.subscripts[2])
-        replace(self.op, [_summed(operands, view.inits[0], result)])
+        replace(self.op, [_converted(_summed(operands, init or view.inits[0], result), element)])
 
 
 def _converted(value: ir.Value, element: ir.Type) -> ir.Value:
@@ -129,12 +178,12 @@ def _rounded(value: ir.Value) -> ir.Value:
 
 def _summed(factors: Sequence[Operand], init: ir.Value, indices: ir.AffineMap) -> ir.Value:
     """`init` and the sums of products, which are made in f32."""
-    single, element = ir.F32Type.get(), init.type.element_type
+    single = ir.F32Type.get()
 
     def add(left: ir.Value, right: ir.Value, total: ir.Value) -> ir.Value:
         return arith.addf(total, arith.mulf(converted(left, single), converted(right, single)))
 
-    return _converted(generic(factors, [(_converted(init, single), indices)], add)[0], element)
+    return generic(factors, [(_converted(init, single), indices)], add)[0]
 
 
 def _weights(value: ir.Value) -> Array | None:

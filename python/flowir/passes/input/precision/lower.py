@@ -121,7 +121,8 @@ def _is_bound_by_arithmetic(tied: list[Layer]) -> bool:
             return not tied_results(_function_of(product))
         return product.rows >= _MANY_ROWS
 
-    return all(isinstance(layer, Product) and has_many_rows(layer) for layer in tied)
+    products = [layer for layer in tied if isinstance(layer, Product)]
+    return bool(products) and all(map(has_many_rows, products))
 
 
 def _function_of(layer: Layer) -> ir.Operation:

@@ -1,13 +1,13 @@
 """The ops that turn floats into integers in groups, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mlir import ir
 from mlir.dialects import arith, math, tensor
 
 from flowir.ir import build
 from flowir.ir.slices import dynamic_part, static_part, tensor_type
-from flowir.ir.tensor_ops import empty, empty_like, filled, generic, pointwise, whole
+from flowir.ir.tensor_ops import Operand, empty, empty_like, filled, generic, pointwise, whole
 from flowir.kernel.arithmetic import converted
 
 _LARGEST = 127
@@ -53,6 +53,37 @@ def in_groups(value: ir.Value, axis: int, size: int) -> ir.Value:
     return tensor.expand_shape(type, value, axes, dynamic_part(sizes), static_part(sizes))
 
 
+def centred(value: ir.Value, axis: int, size: int) -> tuple[ir.Value, ir.Value]:
+    """`requantized` about the midpoint of each group, and those midpoints, which it then lacks.
+
+    Numbers that lie mostly on one side of zero, as those after a GELU do, gain a bit this way.
+    """
+    single, word = ir.F32Type.get(), ir.IntegerType.get_signless(32)
+    source, sizes = _rows_of_groups(value, axis, size)
+
+    def widen(element: ir.Value, low: ir.Value, high: ir.Value) -> list[ir.Value]:
+        # The greatest bits without a sign are the most negative float's, or a NaN's.
+        bits = arith.bitcast(word, converted(element, single))
+        return [arith.maxui(bits, low), arith.maxsi(bits, high)]
+
+    def combined(combine: Callable[..., ir.Value], factor: float) -> ir.Value:
+        def body(low: ir.Value, high: ir.Value) -> ir.Value:
+            floats = (arith.bitcast(single, bits) for bits in (high, low))
+            return combine(*(arith.mulf(x, build.constant(factor, single)) for x in floats))
+
+        return pointwise([whole(x) for x in ends], empty(sizes[:-1], single), body)
+
+    zeros = [whole(filled(empty(sizes[:-1], word), bits)) for bits in (-(1 << 31), 0)]
+    ends = generic([source], zeros, widen)
+    middles, scales = combined(arith.addf, 1 / 2), combined(arith.subf, 1 / (2 * _LARGEST))
+    numbers = pointwise(
+        [source, whole(middles), whole(scales)],
+        empty(sizes, ir.IntegerType.get_signless(8)),
+        lambda x, middle, scale: _quantized(arith.subf(converted(x, single), middle), scale),
+    )
+    return _dequantized(numbers, scales), middles
+
+
 def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
     """`value` in f32 after a trip through int8, with `axis` moved to the end and split in groups.
 
@@ -60,23 +91,11 @@ def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
     elements become NaN.
     """
     single, word, byte = ir.F32Type.get(), *map(ir.IntegerType.get_signless, (32, 8))
-    groups = in_groups(value, axis, size)
-    rank = groups.type.rank
-    order = [*(n for n in range(rank) if n not in (axis, axis + 1)), axis, axis + 1]
-    source = groups, tuple(map(order.index, range(rank)))
-    sizes = [build.dim(groups, n) for n in order]
+    source, sizes = _rows_of_groups(value, axis, size)
 
     def larger(element: ir.Value, held: ir.Value) -> ir.Value:
         # As integers, magnitudes keep their order, and a NaN is above them all.
         return arith.maxsi(held, arith.bitcast(word, math.absf(converted(element, single))))
-
-    def quantize(element: ir.Value, scale: ir.Value) -> ir.Value:
-        inverse = arith.divf(build.constant(1, single), scale)
-        level = math.roundeven(arith.mulf(converted(element, single), inverse))
-        fits = arith.cmpf(
-            arith.CmpFPredicate.OLE, math.absf(level), build.constant(_LARGEST, single)
-        )
-        return arith.fptosi(byte, arith.select(fits, level, build.constant(0, single)))
 
     (largest,) = generic([source], [whole(filled(empty(sizes[:-1], word), 0))], larger)
     scales = pointwise(
@@ -84,9 +103,29 @@ def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
         empty(sizes[:-1], single),
         lambda bits: arith.mulf(arith.bitcast(single, bits), build.constant(1 / _LARGEST, single)),
     )
-    numbers = pointwise([source, whole(scales)], empty(sizes, byte), quantize)
+    return _dequantized(pointwise([source, whole(scales)], empty(sizes, byte), _quantized), scales)
+
+
+def _rows_of_groups(value: ir.Value, axis: int, size: int) -> tuple[Operand, list[build.Size]]:
+    groups = in_groups(value, axis, size)
+    rank = groups.type.rank
+    order = [*(n for n in range(rank) if n not in (axis, axis + 1)), axis, axis + 1]
+    return (groups, tuple(map(order.index, range(rank)))), [build.dim(groups, n) for n in order]
+
+
+def _quantized(element: ir.Value, scale: ir.Value) -> ir.Value:
+    single, word = ir.F32Type.get(), ir.IntegerType.get_signless(32)
+    level = arith.mulf(converted(element, single), arith.divf(build.constant(1, single), scale))
+    limit = build.constant(_LARGEST + 0.5, single)
+    fits = arith.cmpf(arith.CmpFPredicate.OLT, math.absf(level), limit)
+    level = math.roundeven(arith.select(fits, level, build.constant(0, single)))
+    return arith.trunci(ir.IntegerType.get_signless(8), arith.fptosi(word, level))
+
+
+def _dequantized(numbers: ir.Value, scales: ir.Value) -> ir.Value:
+    single = ir.F32Type.get()
     return pointwise(
         [whole(numbers), whole(scales)],
-        empty(sizes, single),
+        empty_like(numbers, single),
         lambda number, scale: arith.mulf(arith.sitofp(single, number), scale),
     )

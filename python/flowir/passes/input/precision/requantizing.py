@@ -16,13 +16,14 @@ from flowir.analysis.contractions import definition_of
 from flowir.interpreter import Array
 from flowir.interpreter.elements import unsigned
 from flowir.ir import build, clone, constant_value, producer, replace, users
+from flowir.ir.editing import clone_body
 from flowir.ir.generics import Generic
-from flowir.ir.tensor_ops import Operand, pointwise
+from flowir.ir.tensor_ops import Operand, empty_like, pointwise
 from flowir.kernel.arithmetic import converted
 from flowir.passes.input.fold.constants import repeated_constant
-from flowir.passes.input.fold.evaluate import NotConstant, constant_along_loops, constant_of
+from flowir.passes.input.fold.evaluate import Folder, NotConstant, constant_along_loops, constant_of
 from flowir.passes.input.idioms.matching import is_pointwise, reads_in_place
-from flowir.passes.input.precision.codes import decoding
+from flowir.passes.input.precision.codes import decoding, is_byte
 
 _Predicate, _MAY_FUSE = arith.CmpFPredicate, arith.FastMathFlags.contract
 _WIDENING = ("arith.sitofp", "arith.uitofp", "arith.extsi", "arith.extui")
@@ -84,18 +85,12 @@ def merge_before_rounding(view: Generic) -> ir.Value | None:
 
     This changes the last bits of what is rounded, as the order of a product's sums does.
     """
-    if view.names.count("math.roundeven") != 1:
+    if not (tail := _from_rounding(view)):
         return None
-    tail = view.body[view.names.index("math.roundeven") :]
-    rounded, made = tail[0].operands[0], {result for op in tail for result in op.results}
-    others = {x for op in tail[1:] for x in op.operands} - made
-    if not isinstance(rounded.type, ir.F32Type) or view.yielded[0] not in made:
-        return None
-    if any(constant_value(x) is None or x.owner.operation.block == view.block for x in others):
-        return None
+    rounded = tail[0].operands[0]
     try:
         with np.errstate(all="ignore"):
-            line = _line(rounded, view)
+            line = _without_narrowing(_line(rounded, view))
             arrays = [x.astype(np.float32) for x in (line.shift, *(t.factor for t in line.terms))]
     except (_NotLinear, NotConstant):
         return None
@@ -117,6 +112,63 @@ def merge_before_rounding(view: Generic) -> ir.Value | None:
     result = pointwise([*(term.tensor for term in line.terms), *constants], view.inits[0], element)
     replace(view.op, [result])
     return result
+
+
+def _from_rounding(view: Generic) -> list[ir.Operation]:
+    """The ops from a body's one rounding on, if they read only constants besides."""
+    if view.names.count("math.roundeven") != 1:
+        return []
+    tail = view.body[view.names.index("math.roundeven") :]
+    made = {result for op in tail for result in op.results}
+    others = {x for op in tail[1:] for x in op.operands} - made
+    if any(constant_value(x) is None or x.owner.operation.block == view.block for x in others):
+        return []
+    is_single = isinstance(tail[0].result.type, ir.F32Type)
+    return tail if is_single and view.yielded[0] in made else []
+
+
+def _without_narrowing(line: _Line) -> _Line:
+    """Bytes that are decoded as soon as they are made, as for a residual sum, can stay floats.
+
+    If two terms are like that, one of them will be stored, and should be so as bytes.
+    """
+    found = []
+    for term in line.terms:
+        with suppress(_NotLinear, NotConstant):
+            found.append((term, *_levels(term.tensor[0], term.is_unsigned)))
+    if len(found) != 1:
+        return line
+    ((old, levels, zero),) = found
+    new = _Term((levels, old.tensor[1]), old.factor)
+    terms = [new if term is old else term for term in line.terms]
+    return _Line(terms, line.shift + zero * old.factor, line.low, line.high)
+
+
+def _levels(codes: ir.Value, is_unsigned: bool) -> tuple[ir.Value, int]:
+    """What `codes` were as floats once rounded, and what was added to those."""
+    view = Generic.defining(codes)
+    if view is None or not (is_byte(view.yielded[0].type) and is_pointwise(view)):
+        raise _NotLinear
+    if not (tail := _from_rounding(view)) or len(users(codes)) > 1:
+        raise _NotLinear
+    if any(len(users(result)) > 1 for result in users(codes)[0].results if decoding(result)):
+        raise _NotLinear
+    line, e = _line(tail[0].operands[0], view), Folder()
+    if not line.high - line.low < 256:
+        raise _NotLinear
+    e[tail[0].result] = levels = np.arange(round(line.low), round(line.high) + 1, dtype=np.float32)
+    for op in tail[1:]:
+        e.run(op)
+    bytes = e[view.yielded[0]]
+    zeros = (unsigned(bytes, view.yielded[0].type.width) if is_unsigned else bytes) - levels
+    if (zeros != zeros[0]).any():
+        raise _NotLinear
+
+    def level(*elements: ir.Value) -> ir.Value:
+        return clone_body(view.block, [*elements, view.arguments[-1]])[tail[0].result]
+
+    output = empty_like(codes, tail[0].result.type)
+    return pointwise(list(zip(view.inputs, view.maps)), output, level), int(zeros[0])
 
 
 def _sum(

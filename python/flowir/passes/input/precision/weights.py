@@ -9,7 +9,9 @@ from flowir.support.dtypes import numpy_dtype
 
 GROUP, _LONG_GROUP = 32, 512
 BITS = {"int8": 8, "int4": 4}
-_BLOCK = 1 << 17
+_LARGEST_LEVELS = {8: (128, 127, 126, 125), 4: (8, 7.5, 8.5, 7)}
+"""Where a short group's largest weight may go. The best loses about a tenth less than the first."""
+_BLOCK = 1 << 16
 """Elements to work on at a time, which stay in the cache."""
 
 
@@ -60,6 +62,12 @@ def narrowed(weights: Array, precision: str, group: int = GROUP) -> Narrowed | N
     return Narrowed(*shaped, bits, bytes + scales.nbytes, error)
 
 
+def group_sums(numbers: Array, scales: Array) -> Array:
+    """The sum of the weights in each group of a `Narrowed` with 8 bits."""
+    levels = numbers.view(np.uint8).sum(-1, np.int32) - 128 * numbers.shape[-1]
+    return np.asarray(levels * scales.astype(np.float32), np.float32)
+
+
 def _squares(block: Array) -> float:
     total = float(np.vdot(block, block))
     return total if 0 < total < np.inf else float(np.square(block, dtype=np.float64).sum())
@@ -70,9 +78,24 @@ def _quantize(block: Array, bits: int, numbers: Array, scales: Array) -> Array:
     groups, middle = block.reshape(scales.size, -1), 1 << (bits - 1)
     place = np.abs(groups).argmax(1)[:, None]
     # There is one more level below zero than above it, and the largest weight takes it.
-    scale = (np.take_along_axis(groups, place, 1) / -middle).astype(scales.dtype)
-    scales[...] = scale.reshape(scales.shape)
-    step = scale.astype(np.float32)
-    levels = np.rint(groups / np.where(step == 0, 1, step)).clip(-middle, middle - 1)
+    largest = np.take_along_axis(groups, place, 1)
+
+    def step_for(level: float) -> Array:
+        return np.asarray((largest / -level).astype(scales.dtype), np.float32)
+
+    def levels_for(step: Array) -> Array:
+        levels = np.divide(groups, np.where(step == 0, 1, step))
+        return np.asarray(np.rint(levels, out=levels).clip(-middle, middle - 1, out=levels))
+
+    def loss(step: Array) -> Array:
+        lost = levels_for(step) * step - groups
+        return np.asarray(np.einsum("ij,ij->i", lost, lost))
+
+    step = step_for(middle)
+    if groups.shape[1] == GROUP:
+        steps = np.stack([step_for(level) for level in _LARGEST_LEVELS[bits]])
+        best = np.argmin([loss(each) for each in steps], 0)
+        step = steps[best, np.arange(len(groups))]
+    scales[...], levels = step.reshape(scales.shape), levels_for(step)
     numbers[...] = (levels + middle).reshape(numbers.shape)
     return np.asarray((levels * step).reshape(block.shape))

@@ -27,7 +27,7 @@ from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue, TileResult
 from flowir.targets.cpu.kernels.groups import Groups
 from flowir.targets.cpu.kernels.orientation import Orientation
-from flowir.targets.cpu.kernels.packing import Factors, is_left_plain
+from flowir.targets.cpu.kernels.packing import Factors, is_left_plain, is_worth_overreading
 from flowir.targets.cpu.kernels.partial_sums import PartialSums
 from flowir.targets.cpu.kernels.slabs import Slabs
 from flowir.targets.cpu.kernels.tasks import share, tasks
@@ -55,7 +55,9 @@ class Product:
 
     @property
     def needs_scratch(self) -> bool:
-        return self.way.is_grouped or not (self.way.is_in_place and is_left_plain(self.way))
+        way = self.way
+        copies_left = is_worth_overreading(way) or not is_left_plain(way)
+        return way.is_grouped or copies_left or not way.is_in_place
 
     @property
     def _nearly_fits_cache(self) -> bool:
@@ -87,7 +89,9 @@ class Product:
             prefetch = partial(factors.prefetch, b, panel, turn, turns, is_alone)
             if groups:
                 return groups.multiply(b, panel, left, right, prefetch, rows)
-            return multiply_tile(e, way.tile, factors.loops, left, right, prefetch, rows)
+            return multiply_tile(
+                e, way.tile, factors.loops, left, right, prefetch, rows, factors.overreads
+            )
 
         has_scratch = bool(factors.scratch or crosswise or (kept and splits == 1))
         with tasks(e, product(grid), has_scratch, self._nearly_fits_cache) as (task, worker):

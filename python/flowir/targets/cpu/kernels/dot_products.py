@@ -112,6 +112,21 @@ def dot_tile(
     return None
 
 
+def short_multiply_add(
+    machine: Machine, left: Factor[Any], right: Factor[Any], lanes: int
+) -> Callable[[Values, Values, Values], Values] | None:
+    """An instruction that adds the products of two factors which are widened to 32-bit lanes.
+
+    It takes each lane as a pair of shorts, of which an unsigned factor's second is zero.
+    """
+    if not (_fits(left, "s16") and _fits(right, "s16") and (left.is_unsigned or right.is_unsigned)):
+        return None
+    for dot, kinds, _ in _candidates(machine):
+        if kinds == ("s16", "s16") and 4 * lanes >= dot.bytes and lanes.bit_count() == 1:
+            return partial(_native, dot, False, False)
+    return None
+
+
 def has_small_pairs(weights: np.ndarray) -> bool:
     """Whether `vpmaddubsw` cannot saturate on signed bytes, paired along their last axis."""
     pairs = weights[..., :-1:2].astype(np.int16) + weights[..., 1::2]

@@ -23,6 +23,8 @@ from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.orientation import Orientation
 from flowir.targets.host.machine import CACHE_LINE
 
+_FEW_STEPS = 32
+
 _Visit = Callable[[Index, Index, ir.Value], None]
 
 
@@ -80,7 +82,10 @@ class TileResult:
         def store(n: Index, row: Index, total: ir.Value) -> None:
             self.store_sum(self._m(row), n, total)
 
-        for_each_sum(self.e, sums, self.height, self.panel, self.way.columns, store)
+        # Where the sums take few steps, moving them through the registers would show.
+        way, steps = self.way, (self.way.depth // self.way.tile.depth).constant or _FEW_STEPS + 1
+        is_short = way.tile.depth > 1 and steps <= _FEW_STEPS and way.rows.constant is not None
+        for_each_sum(self.e, sums, self.height, self.panel, way.columns, store, is_short)
 
     def store_sum(self, m: Index, n: Index, total: ir.Value) -> None:
         e, way, element = self.e, self.way, total.type.element_type
@@ -104,15 +109,32 @@ def for_each_row(
     fold(e, height, sums, step)
 
 
+def _unrolled_rows(
+    e: CpuEmitter, sums: Values, height: Index, body: Callable[[Index, ir.Value], None]
+) -> None:
+    """For a `height` that lacks at most the last of `sums`."""
+    *rows, last = (partial(body, Index.of(row), total) for row, total in enumerate(sums))
+    for row in rows:
+        row()
+    branch(e, e.compare("eq", height, len(sums)), last)
+
+
 def for_each_sum(
-    e: CpuEmitter, sums: Values, height: Index, panel: Index, columns: Index, body: _Visit
+    e: CpuEmitter,
+    sums: Values,
+    height: Index,
+    panel: Index,
+    columns: Index,
+    body: _Visit,
+    unrolls: bool = False,
 ) -> None:
     """Call `body(column, row, sum)` on a tile's vectors, masked in a last panel that is partial."""
     (width,) = sums[0].type.shape
 
     def with_lanes(active: Index | None) -> None:
         with e.lanes(width, active) as lane:
-            for_each_row(e, sums, height, partial(body, panel * width + lane))
+            rows = _unrolled_rows if unrolls and active is None else for_each_row
+            rows(e, sums, height, partial(body, panel * width + lane))
 
     if columns % width == 0:
         with_lanes(None)

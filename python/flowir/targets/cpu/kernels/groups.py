@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 
 from flowir.kernel.arithmetic import Values, same
-from flowir.kernel.expr import Apply, Expr, constant
+from flowir.kernel.expr import Apply, Constant, Expr, constant
 from flowir.kernel.index import ZERO, Index, Indices
 from flowir.kernel.loops import fold_nest
-from flowir.kernel.tensors import Buffer, Reduction
+from flowir.kernel.tensors import Buffer, Computed, Reduction
 from flowir.targets.cpu.kernels.dot_products import DotTile
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
@@ -25,12 +25,16 @@ class Groups:
     def __init__(self, e: CpuEmitter, way: Orientation) -> None:
         self.e, self.way = e, way
         self._shift = 128 if isinstance(way.tile, DotTile) and way.tile.recentres else 0
-        has_zero = parts(way.right_factor(ZERO, (ZERO,) * len(way.shape), ZERO)).zero is not None
-        self._left_sums = self._sum_left() if has_zero or self._shift else None
+        zero = parts(way.right_factor(ZERO, (ZERO,) * len(way.shape), ZERO)).zero
+        self._lack: float | None = None
+        """What each right number lacks of its value, if that is the same for all."""
+        if zero is None or isinstance(zero, Constant):
+            self._lack = self._shift - (zero.number if zero else 0)
+        self._left_sums = self._sum_left() if self._lack != 0 else None
 
     def _sum_left(self) -> Buffer:
-        """What the right factor's zero point is multiplied by, for each row and group."""
-        way, word = self.way, word_type()
+        """The left factor's sum for each row and group, times `_lack` if that is known."""
+        way, word, single = self.way, word_type(), ir.F32Type.get()
         rows = (way.batches, way.rows, *way.shape[:-1])
 
         def add(row: Indices, at: Indices, held: Sequence[Expr]) -> list[Expr]:
@@ -39,9 +43,20 @@ class Groups:
             return [Apply("arith.addi", word, (held[0], term))]
 
         sums = Reduction.starting(rows, (way.shape[-1],), lambda _: [constant(0, word)], add)
-        buffer = self.e.new_buffer(rows, word)
-        store_rows(self.e, sums.results, [buffer])
+
+        def scaled(row: Indices) -> Expr:
+            value: Expr = Apply("arith.sitofp", single, (sums.results[0].at(row),))
+            value = Apply("arith.mulf", single, (value, self._left_scale(row)))
+            return Apply("arith.mulf", single, (value, constant(self._lack or 1, single)))
+
+        buffer = self.e.new_buffer(rows, single)
+        store_rows(self.e, [Computed(rows, single, scaled)], [buffer])
         return buffer
+
+    def _left_scale(self, at: Indices) -> Expr:
+        scale = parts(self.way.left_factor(at[0], at[1], (*at[2:], ZERO))).scale
+        assert scale is not None
+        return scale
 
     def multiply(
         self,
@@ -83,11 +98,10 @@ class Groups:
     def _scaled(self, at: Indices, total: ir.Value, lack: ir.Value) -> ir.Value:
         """A group's sums, had each right number been greater by `lack`, times the left scale."""
         e, single = self.e, ir.F32Type.get()
-        left = parts(self.way.left_factor(at[0], at[1], (*at[2:], ZERO)))
-        assert left.scale is not None
-        scale, total = e.value(left.scale), e.apply("arith.sitofp", single, [total])
+        scale, total = e.value(self._left_scale(at)), e.apply("arith.sitofp", single, [total])
         if self._left_sums is None:
             return same("arith.mulf", total, e.spread(scale))
-        left_sum = e.apply("arith.sitofp", single, [e.value(self._left_sums.at(at))])
-        offset = e.apply("arith.mulf", single, [same("arith.mulf", left_sum, scale), lack])
+        offset = e.value(self._left_sums.at(at))
+        if self._lack is None:
+            offset = e.apply("arith.mulf", single, [offset, lack])
         return e.multiply_add(total, e.spread(scale), e.spread(offset))

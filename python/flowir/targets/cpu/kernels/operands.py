@@ -87,6 +87,14 @@ def left_fragment(
     return e.spread(lane_of(reinterpreted(packed, word_type()), 0))
 
 
+def overread_fragment(e: CpuEmitter, tile: RegisterTile, first: Expr) -> ir.Value:
+    """A whole step from the load `first` on, in every lane, whatever its last elements are."""
+    assert isinstance(first, Load)
+    with e.lanes(tile.depth) as neighbour:
+        packed = e.load(first.tensor, first.offset + neighbour)
+    return e.spread(lane_of(reinterpreted(packed, word_type()), 0))
+
+
 def word(element: Callable[[Index], Expr], step: Index, depth: int, count: Index) -> Expr:
     """The `depth` elements of a step in one word, with zeros for those from `count` on."""
     type, result = word_type(), None

@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable
 from operator import add
 
+from mlir import ir
+
 from flowir.kernel.arithmetic import Values
-from flowir.kernel.expr import Apply, Expr, Load, Tensor, find
+from flowir.kernel.expr import Apply, Expr, Load, Tensor, constant, find, guarded
 from flowir.kernel.index import (
     ZERO,
     Index,
@@ -58,6 +60,19 @@ def is_left_plain(way: Orientation) -> bool:
     return is_load and _left_load(way) is not None
 
 
+def _has_windows(way: Orientation) -> bool:
+    """Whether the left factor is an image, which is much smaller than a copy of its windows."""
+    load, windows = _left_load(way), way.batches * way.rows * way.depth
+    return load is not None and len(way.shape) > 1 and not (load.tensor.size - windows).is_natural()
+
+
+def is_worth_overreading(way: Orientation) -> bool:
+    """Each pixel of an image with three channels would otherwise be put together byte by byte."""
+    is_ragged = bool((way.shape[-1] % way.tile.depth).constant)
+    is_exact = isinstance(way.tile.left, ir.IntegerType) and not way.is_grouped
+    return is_ragged and is_exact and way.is_stored and _has_windows(way)
+
+
 def _with_load(expr: Expr, load: Load) -> Expr:
     """The casts of a plain load, on another one."""
     if not isinstance(expr, Apply):
@@ -71,7 +86,13 @@ class Factors:
 
     def __init__(self, e: CpuEmitter, way: Orientation, cut: Callable[[Indices], Slabs]) -> None:
         self.e, self.way = e, way
-        self._left = way.left if is_left_plain(way) else self._widen_left() or self._copy_left()
+        self.overreads = is_worth_overreading(way)
+        if self.overreads:
+            self._left = self._copy_image(slack=way.tile.depth)
+        elif is_left_plain(way):
+            self._left = way.left
+        else:
+            self._left = self._copy_image() if _has_windows(way) else self._copy_left()
         whole = self._merged_loops()
         self.slabs, self.slab = cut(tuple(whole)), ZERO
         self.loops = [loop // count for loop, count in zip(whole, self.slabs.counts)]
@@ -92,15 +113,17 @@ class Factors:
         copy = self._stored(shape, lambda at: way.left(at[0], at[1], at[2:]))
         return lambda b, m, k: copy.at((b, m, *k))
 
-    def _widen_left(self) -> _Left | None:
-        """Convert an image as it lies, since a copy of its windows would be much larger."""
-        way, load = self.way, _left_load(self.way)
-        windows = way.batches * way.rows * way.depth
-        if load is None or len(way.shape) == 1 or (load.tensor.size - windows).is_natural():
-            return None
+    def _copy_image(self, slack: int = 0) -> _Left:
+        """Convert an image as it lies, with `slack` more elements after it."""
+        way = self.way
         casts = way.left(ZERO, ZERO, (ZERO,) * len(way.shape))
-        source = load.tensor
-        copy = self._stored((source.size,), lambda at: _with_load(casts, Load(source, at[0])))
+        source = find(Load, casts)[0].tensor
+
+        def element(at: Indices) -> Expr:
+            inside = _with_load(casts, Load(source, at[0]))
+            return guarded([source.size - 1 - at[0]], inside, constant(0, inside.type))
+
+        copy = self._stored((source.size + slack,), element)
         return lambda b, m, k: Load(copy, find(Load, way.left(b, m, k))[0].offset)
 
     def _merged_loops(self) -> list[Index]:

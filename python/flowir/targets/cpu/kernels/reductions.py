@@ -7,14 +7,16 @@ from functools import partial
 
 from mlir import ir
 
-from flowir.kernel.analysis import fold_terms, identity
-from flowir.kernel.arithmetic import Values, converted, element_of, same, widened
+from flowir.kernel.analysis import definition, fold_terms, identity
+from flowir.kernel.arithmetic import Values, converted, element_of, is_vector, same, widened
 from flowir.kernel.expr import Apply, Expr, Load, find
 from flowir.kernel.index import Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import fold_nest
 from flowir.kernel.tensors import Reduction
 from flowir.targets.cpu.kernels.blocked_sums import fold_in_blocks
+from flowir.targets.cpu.kernels.dot_products import short_multiply_add
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
+from flowir.targets.cpu.kernels.operands import parts, word_type
 from flowir.targets.cpu.kernels.vectors import (
     fold_transposing,
     fold_vectors,
@@ -31,6 +33,11 @@ def _accumulate(e: CpuEmitter, combiner: str, term: Expr, held: ir.Value) -> ir.
 
     if combiner == "arith.addf" and isinstance(term, Apply) and term.name == "arith.mulf":
         return e.multiply_add(operand(term.operands[0]), operand(term.operands[1]), held)
+    is_words = is_vector(held) and held.type.element_type == word_type() and not e.portable
+    if is_words and combiner == "arith.addi" and definition(term)[0] == "arith.muli":
+        left, right = term.operands
+        if add := short_multiply_add(e.machine, parts(left), parts(right), held.type.shape[0]):
+            return add([operand(left)], [operand(right)], [held])[0]
     return same(combiner, operand(term), held)
 
 

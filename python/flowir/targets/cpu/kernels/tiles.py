@@ -16,7 +16,7 @@ from flowir.kernel.register_tile import RegisterTile, fma_tile
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.dot_products import DotTile
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.operands import left_fragment, right_fragment
+from flowir.targets.cpu.kernels.operands import left_fragment, overread_fragment, right_fragment
 from flowir.targets.host.machine import Machine
 
 Panel = Callable[[Indices, Index], Expr]
@@ -70,8 +70,12 @@ def multiply_tile(
     right: Panel,
     each_trip: Callable[[Indices], None] | None,
     rows: Sequence[Index],
+    overreads: bool = False,
 ) -> Values:
-    """For each row, the vector of sums over `depth` of `left(row, k) * right(k, lane)`."""
+    """For each row, the vector of sums over `depth` of `left(row, k) * right(k, lane)`.
+
+    With `overreads`, `left` gives loads of integers, and a last step may read past them.
+    """
     steps, rest = depth[-1] // tile.depth, depth[-1] % tile.depth
     unroll = unroll_factor(steps)
 
@@ -79,10 +83,17 @@ def multiply_tile(
         def k(neighbour: Index) -> Indices:
             return (*outer, number * tile.depth + neighbour)
 
+        kept = count.constant if overreads and count != tile.depth else None
+
         def fragment(row: Index) -> Values:
+            if kept:
+                return [overread_fragment(e, tile, left(row, k(ZERO)))]
             return [left_fragment(e, tile, lambda neighbour: left(row, k(neighbour)), count)]
 
         column = right_fragment(e, tile, lambda neighbour, lane: right(k(neighbour), lane))
+        if kept:
+            bits = e.constant((1 << kept * tile.right.width) - 1, column.type)
+            column = same("arith.andi", column, bits)
         return tile.step(map(fragment, rows), [[column]], sums)
 
     def innermost(outer: Indices, sums: Values) -> Values:
