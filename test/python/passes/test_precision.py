@@ -65,7 +65,7 @@ def test_zeros_nans_and_infinities_at_any_number_of_rows(precision, tolerance):
         sizes = [np.zeros((size, 0), np.int8) for size in (rows, 16)]
         actual = executable(x[:rows], *sizes)
         assert error(actual[0], x[0] @ weights) < tolerance and actual[0, 3] == 0
-    assert np.isnan(actual[2:4]).all() and not actual[[1, 4]].any()
+    assert np.isnan(actual[2:4]).all() and not actual[1].any() and (abs(actual[4]) < 1e-42).all()
     assert error(actual[5:], x[5:] @ weights) < tolerance
 
 

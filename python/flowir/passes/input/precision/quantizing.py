@@ -1,6 +1,6 @@
 """The ops that turn floats into integers in groups, and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from mlir import ir
 from mlir.dialects import arith, math, tensor
@@ -66,16 +66,19 @@ def centred(value: ir.Value, axis: int, size: int) -> tuple[ir.Value, ir.Value]:
         bits = arith.bitcast(word, converted(element, single))
         return [arith.maxui(bits, low), arith.maxsi(bits, high)]
 
-    def combined(combine: Callable[..., ir.Value], factor: float) -> ir.Value:
-        def body(low: ir.Value, high: ir.Value) -> ir.Value:
-            floats = (arith.bitcast(single, bits) for bits in (high, low))
-            return combine(*(arith.mulf(x, build.constant(factor, single)) for x in floats))
-
-        return pointwise([whole(x) for x in ends], empty(sizes[:-1], single), body)
+    def scale_and_middle(low: ir.Value, high: ir.Value, *_: ir.Value) -> list[ir.Value]:
+        half, nothing = build.constant(0.5, single), build.constant(0, single)
+        low, high = (arith.mulf(arith.bitcast(single, bits), half) for bits in (low, high))
+        scale = arith.mulf(arith.subf(high, low), build.constant(1 / (_LARGEST - 0.5), single))
+        # The half step to spare lets the midpoint be a multiple of the scale, so that 0 is exact.
+        middle = arith.mulf(math.roundeven(arith.divf(arith.addf(high, low), scale)), scale)
+        is_flat = arith.cmpf(arith.CmpFPredicate.OEQ, scale, nothing)
+        return [scale, arith.select(is_flat, nothing, middle)]
 
     zeros = [whole(filled(empty(sizes[:-1], word), bits)) for bits in (-(1 << 31), 0)]
     ends = generic([source], zeros, widen)
-    middles, scales = combined(arith.addf, 1 / 2), combined(arith.subf, 1 / (2 * _LARGEST))
+    outputs = [whole(empty(sizes[:-1], single))] * 2
+    scales, middles = generic([whole(end) for end in ends], outputs, scale_and_middle)
     numbers = pointwise(
         [source, whole(middles), whole(scales)],
         empty(sizes, ir.IntegerType.get_signless(8)),
