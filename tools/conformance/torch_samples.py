@@ -71,7 +71,8 @@ class Sample:
 
     def extremes(self, chance: random.Random) -> list[torch.Tensor] | None:
         """The tensors, with NaN, infinities or the ends of their range among the data."""
-        if not self.tensors or self._op.name in _NO_EXTREMES:
+        # Which frequencies an infinity or a huge number spoils depends on the algorithm.
+        if not self.tensors or self._op.name in _NO_EXTREMES or _is_fourier(self._op.name):
             return None
         data = 2 if type(self._op).__name__ == "BinaryUfuncInfo" else 1
         tensors = [self._salted(x, chance) for x in self.tensors[:data]] + self.tensors[data:]
@@ -116,6 +117,10 @@ class Sample:
         except RuntimeError:
             return False
         return exact.shape == got.shape and _near(got, exact.to(got.dtype))
+
+
+def _is_fourier(name: str) -> bool:
+    return name.endswith(("stft", "fft", "fft2", "fftn"))
 
 
 def _real(x: torch.Tensor) -> torch.Tensor:

@@ -47,6 +47,7 @@ def test_integers_keep_their_sign_and_all_their_bits():
             lambda x: (x.abs(), x.sort()[0], x.cumsum(0), x >> 3, x.clamp(max=2**60)),
             wide,
         ),
+        "in place": (lambda x, y: x.clone().clamp_(max=y), pixels, divisors.abs() * 100),
         "truth": (lambda x: (x + x.flip(0), x.sum(), x.cumsum(0), x.all(), ~x), pixels > 127),
     }
     assert_cases_match(cases)
@@ -59,7 +60,7 @@ def test_nan_infinities_and_16_bits():
         "found": (lambda x: (x.isfinite(), x.nan_to_num(), x.argmax(1), x.nansum(0)), SPOILED),
         "float remainder": (lambda x: (x % 0.1, x // 0.1), torch.arange(-18.0, 19.0)),
         "long sums": (lambda x: (x.mean(), x.norm(dim=1), x.var(1)), halves),
-        "large factor": (lambda x: (x * 1e5, x / 1e5), (X / 10).half()),
+        "large factor": (lambda x: (x * 1e5, x / 1e5, x * torch.tensor(1e5)), (X / 10).half()),
         "logarithms": (lambda x: x.logcumsumexp(0), torch.tensor([1.0, 120, 118, -5])),
         "special": (lambda x: (x.erfinv(), (x * 9).lgamma(), (x * 12).i0().log()), SPOILED),
     }

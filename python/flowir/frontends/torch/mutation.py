@@ -53,7 +53,15 @@ def _has_hidden_effect(node: torch.fx.Node) -> bool:
     changed = node.args[0]
     if functional_form(node.target) is None or not isinstance(changed, torch.fx.Node):
         return True
-    return len(changed.users) > 1 or not _has_own_memory(changed)
+    return len(changed.users) > 1 or not _has_own_memory(changed) or _computes_wider(node)
+
+
+def _computes_wider(node: torch.fx.Node) -> bool:
+    """A rule computes in its result's type, which in place need not be the operands' common one."""
+    values = [source.meta.get("val") for source in node.all_input_nodes]
+    first, *others = [value.dtype for value in values if isinstance(value, torch.Tensor)] or [None]
+    is_pointwise = torch.Tag.pointwise in functional_form(node.target).tags
+    return is_pointwise and any(torch.promote_types(first, other) != first for other in others)
 
 
 def _has_own_memory(node: torch.fx.Node) -> bool:

@@ -110,8 +110,6 @@ _register(promoting, {name: getattr(ops, name) for name in _SAME_NAME.split()})
 _register(
     promoting,
     {
-        "mul": ops.multiply,
-        "true_divide": ops.divide,
         "floor_divide": ops.floor_divide,
         "pow": _power,
         "neg": ops.negative,
@@ -188,13 +186,24 @@ def rsub(a: Any, b: Any, alpha: Any = 1) -> Tensor:
     return sub(b, a, alpha)
 
 
-@rule(aten.div, prims.div)
+def _scaling(body: ops.Operation, a: Any, b: Any) -> Tensor:
+    """A 16-bit result does not round its operands: one may be a wider tensor of rank 0."""
+    dtype = result_dtype()
+    return _each(lambda a, b: body(a, b).to(dtype), ops.computed_in(dtype), a, b)
+
+
+@rule(aten.mul, prims.mul)
+def mul(a: Any, b: Any) -> Tensor:
+    return _scaling(ops.multiply, a, b)
+
+
+@rule(aten.div, aten.true_divide, prims.div)
 def div(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode == "floor":
         return promoting(ops.floor_divide)(a, b)
     if result_dtype().kind != "float":
         return promoting(ops.truncated_divide)(a, b)
-    quotient = promoting(ops.divide)(a, b)
+    quotient = _scaling(ops.divide, a, b)
     return ops.trunc(quotient) if rounding_mode == "trunc" else quotient
 
 
