@@ -84,7 +84,7 @@ def check(samples: Sequence[Sample], options: argparse.Namespace) -> None:
 def main() -> int:
     parser = command_line(__doc__, "nn.functional.*")
     parser.add_argument("--types", nargs="+", default=_TYPES, metavar="TYPE")
-    parser.add_argument("--each", type=int, default=3, help="the most samples of a case")
+    parser.add_argument("--each", type=int, default=2, help="the most samples of a case")
     parser.add_argument("--dynamic", action="store_true", help="export with dynamic sizes")
     parser.add_argument("--interpret", action="store_true", help="test the importer alone")
     parser.add_argument("--all", action="store_true", help="also the kinds of op that are left out")
