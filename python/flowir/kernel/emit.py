@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -27,6 +28,12 @@ from flowir.kernel.index import Atom, Data, Index, Indices, Quotient, Var
 from flowir.kernel.tensors import Buffer, Kernel
 
 _DIVISIONS = ("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv")
+
+
+def _depth(monomial: tuple[Atom, ...]) -> float:
+    if not monomial:
+        return math.inf
+    return max([variable.key[1] for atom in monomial for variable in atom.variables] or [0])
 
 
 class Emitter:
@@ -209,7 +216,7 @@ class Emitter:
             return self.constant(index.constant, self.index_type)
         if index not in self.known:
             # Newer variables belong to inner loops: adding them last lets the rest be hoisted.
-            *outer, last = sorted(index.terms, key=self._depth)
+            *outer, last = sorted(index.terms, key=_depth)
             if outer:
                 parts = [Index({m: index.terms[m] for m in group}) for group in (outer, [last])]
                 value = self._arithmetic("arith.addi", *map(self.index, parts))
@@ -222,10 +229,6 @@ class Emitter:
                     value = self._arithmetic("arith.muli", value, factor)
             self.known[index] = value
         return self.known[index]
-
-    def _depth(self, monomial: tuple[Atom, ...]) -> float:
-        serials = [variable.key[1] for atom in monomial for variable in atom.variables]
-        return max(serials, default=0) if monomial else float("inf")
 
     def _arithmetic(self, name: str, left: ir.Value, right: ir.Value) -> ir.Value:
         return self.apply(name, self.index_type, [left, right])

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -33,6 +34,9 @@ class Atom:
 
 class Var(Atom):
     """A loop variable in `[0, extent)`, or, without an extent, a number known at run time."""
+
+    # Each is only equal to itself, and Python's own methods for that are much faster.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, extent: Index | None = None, signed: bool = False) -> None:
         self.key = (0, next(_serials))
@@ -71,21 +75,26 @@ class Data(Atom):
 class Index(Polynomial[Atom]):
     """The form of an address or an extent."""
 
-    __slots__ = ("variables",)
+    __slots__ = ("_variables",)
 
     rank = attrgetter("key")
 
     def __init__(self, terms: Mapping[tuple[Atom, ...], int]) -> None:
         super().__init__(terms)
-        self.variables: frozenset[Var] = frozenset().union(
-            *(atom.variables for monomial in self.terms for atom in monomial)
-        )
+        self._variables: frozenset[Var] | None = None
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        if self._variables is None:
+            sets = [atom.variables for monomial in self.terms for atom in monomial]
+            self._variables = frozenset().union(*sets)
+        return self._variables
 
     @staticmethod
     def of(value: Index | Atom | int) -> Index:
         if isinstance(value, Index):
             return value
-        return Index({(): value} if isinstance(value, int) else {(value,): 1})
+        return _constant(value) if isinstance(value, int) else Index({(value,): 1})
 
     @property
     def variable(self) -> Var | None:
@@ -127,14 +136,17 @@ class Index(Polynomial[Atom]):
 
     def is_natural(self) -> bool:
         """Whether the index is provably never negative."""
-        lowest = ZERO
+        if (number := self.constant) is not None:
+            return number >= 0
+        parts: list[Index] = []
         for monomial, coefficient in self.terms.items():
             if any(atom.signed for atom in monomial):
                 return False
             if coefficient < 0:
-                lowest += product(_highest(atom) for atom in monomial) * coefficient
+                parts.append(product(map(_highest, monomial)) * coefficient)
             elif not any(isinstance(atom, Var) and atom.extent is not None for atom in monomial):
-                lowest += Index({monomial: coefficient})
+                parts.append(Index({monomial: coefficient}))
+        lowest = Index.total(parts)
         return all(c > 0 and not any(a.signed for a in m) for m, c in lowest.terms.items())
 
     def is_within(self, extent: Index) -> bool:
@@ -169,6 +181,11 @@ class Index(Polynomial[Atom]):
         return self.replace_atoms(replaced)
 
 
+@lru_cache(maxsize=4096, typed=True)
+def _constant(number: int) -> Index:
+    return Index({(): number})
+
+
 ZERO = Index({})
 ONE = Index({(): 1})
 Indices = tuple[Index, ...]
@@ -197,7 +214,7 @@ def linearize(indices: Sequence[Index], shape: Sequence[Index]) -> Index:
     """The row-major position of an element."""
     position = ZERO
     for index, extent in zip(indices, shape, strict=True):
-        position = position * extent + index
+        position = position * extent + index if position.terms else ZERO + index
     return position
 
 

@@ -35,7 +35,8 @@ class Polynomial(Generic[A]):
         if 0 in self.terms.values():
             self.terms = {atoms: factor for atoms, factor in terms.items() if factor}
         if self.rank and len(self.terms) > 1:
-            ordered = sorted(self.terms.items(), key=lambda term: tuple(map(self.rank, term[0])))
+            rank = self.rank
+            ordered = sorted(self.terms.items(), key=lambda term: [*map(rank, term[0])])
             self.terms = dict(ordered)
         self._hash: int | None = None
 

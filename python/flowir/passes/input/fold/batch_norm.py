@@ -69,7 +69,8 @@ def _fold(product: Generic) -> None:
     scale = constant_along_loops(line.scale, output_loops, product.loop_count)
     # Drops unit axes only.
     scale = np.einsum(scale, list(range(product.loop_count)), list(weight_loops))
-    scaled, shift = (weights * scale).astype(weights.dtype), line.shift.astype(weights.dtype)
+    scaled = np.multiply(weights, scale, out=np.empty(weights.shape, weights.dtype))
+    shift = line.shift.astype(weights.dtype)
     if not (np.isfinite(scaled).all() and np.isfinite(shift).all()):
         raise NotConstant
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from operator import add
+from operator import add, mul
+from typing import NamedTuple
 
 from mlir import ir
 
@@ -81,6 +82,28 @@ def _with_load(expr: Expr, load: Load) -> Expr:
     return Apply(expr.name, expr.type, operands, tuple(expr.attributes.items()))
 
 
+class _Strided(NamedTuple):
+    """A load whose offset moves evenly with some loops."""
+
+    first: Load
+    strides: list[Index]
+
+    @staticmethod
+    def of(load: Expr, probe: Indices) -> _Strided | None:
+        if not isinstance(load, Load):
+            return None
+        found = [load.offset.stride(index.variable) if index.variable else ZERO for index in probe]
+        strides = [stride for stride in found if stride is not None]
+        if len(strides) < len(probe):
+            return None
+        first = load.offset - Index.total(map(mul, probe, strides))
+        return _Strided(Load(load.tensor, first), strides)
+
+    def at(self, indices: Indices) -> Load:
+        steps = map(mul, indices, self.strides)
+        return Load(self.first.tensor, Index.total([self.first.offset, *steps]))
+
+
 class Factors:
     """Both factors at indices of `loops`, in one slab. Making this may emit a copy of the left."""
 
@@ -96,6 +119,7 @@ class Factors:
         whole = self._merged_loops()
         self.slabs, self.slab = cut(tuple(whole)), ZERO
         self.loops = [loop // count for loop, count in zip(whole, self.slabs.counts)]
+        self._rows: dict[Indices, _Strided | None] = {}
         tile = way.tile
         self._steps = [*self.loops[:-1], self.loops[-1].ceildiv(tile.depth)]
         shape = (e.machine.threads, product(self._steps), tile.columns)
@@ -145,7 +169,12 @@ class Factors:
         return (*at[:-1], *delinearize(at[-1], self.way.shape[len(at) - 1 :]))
 
     def left(self, b: Index, m: Index, at: Indices) -> Expr:
-        return self._left(b, m, self._unmerged(at))
+        """A tile asks for many elements of each row, so what they share is worked out once."""
+        if (b, m) not in self._rows:
+            probe = tuple(map(loop_index, self.loops))
+            self._rows[b, m] = _Strided.of(self._left(b, m, self._unmerged(probe)), probe)
+        row = self._rows[b, m]
+        return row.at(at) if row else self._left(b, m, self._unmerged(at))
 
     def _stored_panel(self, b: Index, panel: Index) -> Panel:
         first = panel * self.way.tile.columns
