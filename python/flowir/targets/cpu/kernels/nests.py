@@ -11,7 +11,7 @@ from mlir import ir
 from flowir.kernel.analysis import fold_terms
 from flowir.kernel.arithmetic import Values
 from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, Tensor, find
-from flowir.kernel.index import ONE, Index, Indices, delinearize, loop_index, product
+from flowir.kernel.index import ONE, ZERO, Index, Indices, delinearize, loop_index, product
 from flowir.kernel.loops import loop
 from flowir.kernel.pieces import whole_of
 from flowir.kernel.rows import Row, RowPlan, needed_rows, plan_rows
@@ -163,6 +163,8 @@ class Nest:
     def _rows_in_lanes(self) -> None:
         e = self.e
         outer, lanes = self._merged(self.row_axes)
+        if outer and len(lanes) == 1 and self._repeats(outer[-1], lanes[0]):
+            outer, lanes = outer[:-1], [outer[-1], *lanes]
         count = product(self._extents(lanes))
         if count.constant is not None and count.constant < 4 and outer:
             longest = max(outer, key=lambda axis: self.shape[axis].constant or 1 << 30)
@@ -190,7 +192,21 @@ class Nest:
         width = e.machine.lanes if is_strided else self._width(count, self.element_cost)
         if self.plan.rows and not is_strided:
             width = self._accumulator_width(count, width)
-        for_all_vectors(e, product(self._extents(outer)), count, width, cost, body)
+        has_flow = bool(self.plan.rows or find(Guarded, *self._exprs(self.plan.probe)))
+        masks = has_flow and not is_strided
+        for_all_vectors(e, product(self._extents(outer)), count, width, cost, body, masks)
+
+    def _repeats(self, axis: int, last: int) -> bool:
+        """Whether elements along `axis` are only repeated along `last`, which a shuffle can do."""
+        point, copies = self._point({}), self.shape[last].constant
+        step, copy, exprs = point[axis].variable, point[last].variable, self._exprs(point)
+        if self.plan.rows or not (copies and step and copy) or self.e.machine.lanes % copies:
+            return False
+        moves = {
+            (x.offset.stride(step), x.offset.stride(copy))
+            for x in find(Load, *self._accesses(point))
+        }
+        return moves == {(ONE, ZERO), (self.shape[last], ONE)} and not find(Guarded, *exprs)
 
     def _neighbours(self, axis: int, lane_axis: int) -> int | None:
         """How many steps of `axis` to fold together, for a pool or a depthwise convolution."""
@@ -227,7 +243,7 @@ class Nest:
             for_each_row(e, values, Index.of(neighbours), store)
 
         width = e.machine.lanes * (2 if e.machine.vector_registers >= 32 else 1)
-        for_all_vectors(e, product(blocks), count, width, self.row_cost * neighbours, body)
+        for_all_vectors(e, product(blocks), count, width, self.row_cost * neighbours, body, True)
 
     def _gathers_again(self, axis: int, lane_axis: int) -> bool:
         """Whether the only loads without a stride along the lanes are the same all along `axis`."""

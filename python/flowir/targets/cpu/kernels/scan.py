@@ -56,7 +56,7 @@ class _Scan:
             self._store(total, (row, ZERO, column), last)
 
         if count == 1:
-            for_all_vectors(e, outer, inner, width, length * _STEP_COST, whole)
+            for_all_vectors(e, outer, inner, width, length * _STEP_COST, whole, True)
             return
         parts = e.new_buffer((outer, e.machine.threads, inner), self.type)
         parts = e.view(e.buffers[parts], (outer, count, inner), self.type)
@@ -73,9 +73,9 @@ class _Scan:
                 self._store(parts, at, last)
 
         cost, of_parts = length // count * _STEP_COST, _Scan(e, self.region, parts, parts, True)
-        for_all_vectors(e, outer * count, inner, width, cost, partial(segment, False))
+        for_all_vectors(e, outer * count, inner, width, cost, partial(segment, False), True)
         for_all_vectors(e, outer, inner, width, count, partial(whole, scan=of_parts))
-        for_all_vectors(e, outer * count, inner, width, cost, partial(segment, True))
+        for_all_vectors(e, outer * count, inner, width, cost, partial(segment, True), True)
 
     def _segment_count(self) -> Index:
         """Rows that are too few for the threads are cut. Each part is then read twice."""

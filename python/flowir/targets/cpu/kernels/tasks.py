@@ -66,13 +66,14 @@ def for_all_vectors(
     width: int,
     cost: Index,
     body: Callable[[Index, Index], None],
+    masks: bool = False,
 ) -> None:
     """Call `body(row, column)` for `rows` by `count` elements, in vectors and in parallel."""
     per_block = max(1, GRAIN // (width * max(1, cost.constant or GRAIN // 1024)))
     blocks = count.ceildiv(per_block * width)
     if blocks == 1:
         with parallel_loop(e, rows, count * cost) as row:
-            for_vectors(e, count, width, lambda column: body(row, column))
+            for_vectors(e, count, width, lambda column: body(row, column), masks)
         return
     with parallel_loop(e, rows * blocks, e.minimum(count, per_block * width) * cost) as unit:
         row = e.bind(e.index(unit // blocks), rows) if rows != 1 else ZERO
@@ -83,5 +84,5 @@ def for_all_vectors(
             branch(
                 e,
                 e.compare("eq", block, blocks - 1),
-                lambda: for_remainder(e, count, width, lambda column: body(row, column)),
+                lambda: for_remainder(e, count, width, lambda column: body(row, column), masks),
             )

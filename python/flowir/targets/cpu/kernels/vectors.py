@@ -17,20 +17,29 @@ from flowir.targets.cpu.kernels.emitter import CpuEmitter
 _LARGEST_TRANSPOSED_BODY = 24
 
 
-def for_vectors(e: CpuEmitter, count: Index, width: int, body: Callable[[Index], None]) -> None:
+def for_vectors(
+    e: CpuEmitter, count: Index, width: int, body: Callable[[Index], None], masks: bool = False
+) -> None:
     """Call `body` with an index that covers `count` elements, `width` at a time."""
     if count // width != 0:
         with loop(e, count // width) as step, e.lanes(width) as lane:
             body(step * width + lane)
-    for_remainder(e, count, width, body)
+    for_remainder(e, count, width, body, masks)
 
 
-def for_remainder(e: CpuEmitter, count: Index, width: int, body: Callable[[Index], None]) -> None:
-    """Cover what whole vectors leave of `count`: with a narrower vector if it is static."""
+def for_remainder(
+    e: CpuEmitter, count: Index, width: int, body: Callable[[Index], None], masks: bool = False
+) -> None:
+    """Cover what whole vectors leave of `count`: with a narrower vector if it is static.
+
+    If its width is no power of two, LLVM takes it apart wherever it crosses a loop or a branch.
+    So a body that has those should ask for `masks` on a wider one.
+    """
     rest = count % width
 
     def partial() -> None:
-        with e.lanes(rest.constant or width, rest) as lane:
+        lanes = rest.constant or width
+        with e.lanes(1 << (lanes - 1).bit_length() if masks else lanes, rest) as lane:
             body(count - rest + lane)
 
     if rest.constant is None:
@@ -40,7 +49,7 @@ def for_remainder(e: CpuEmitter, count: Index, width: int, body: Callable[[Index
         piece = 1 << (rest.constant.bit_length() - 1)
         with e.lanes(piece) as lane:
             body(count - rest + lane)
-        for_remainder(e, count, piece, body)
+        for_remainder(e, count, piece, body, masks)
     elif rest == 1:
         with e.scope():
             body(count - 1)

@@ -40,7 +40,7 @@ class WinogradKernel:
         e = self.e
         tile = tuple(e.bind(e.index(i), n) for i, n in zip(delinearize(flat, grid), grid))
         body = partial(self._inverse if self.stage.inverse else self._forward, tile)
-        for_vectors(e, self._tiles.shape[-1], e.machine.lanes, body)
+        for_vectors(e, self._tiles.shape[-1], e.machine.lanes, body, masks=True)
 
     @property
     def _tiles(self) -> Tensor:
