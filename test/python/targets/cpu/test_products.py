@@ -279,3 +279,12 @@ def test_a_matrix_vector_product_is_right_in_both_directions(threads):
     executable = flowir.compile(p.text(expected), cpu="x86-64-v3", threads=threads)
     for factor in (1, 2, 3):
         np.testing.assert_array_equal(executable(factor * x.array), factor * expected.array)
+
+
+def test_short_products_with_a_common_factor_are_one_kernel():
+    p = Program()
+    x, results = p.argument(whole_numbers(40, 70)), []
+    for columns in (300, 64, 301):
+        weights = p.constant(whole_numbers(70, columns))
+        results.append(p.named(x.array @ weights.array, "matmul", [x, weights]))
+    assert p.check(*results)["dispatches"] == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from mlir import ir
@@ -13,11 +14,14 @@ from flowir.ir import Pass, defining_op, erase, is_pure, symbols, terminator, us
 from flowir.ir.generics import Generic
 from flowir.ir.state import tied_results
 from flowir.kernel.lift import STEP, can_lift
+from flowir.targets.host.machine import Machine
 
 _REGION = flow.DispatchRegionOp.OPERATION_NAME
 # What more dispatches read is a table that all layers share. It would make one layer's kernel
 # differ from the others'.
 _MOST_READERS = 2
+# Multiply-adds. Each product that is joined is code of its own, which takes time to compile.
+_SHORT_PER_THREAD, _MOST_JOINED = 1 << 24, 4
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,42 @@ class JoinSteps(Pass, flag="cpu-join-steps", needs="regions"):
     as a norm or a quantization, goes before them, and what only prepares their results for the
     state, such as a rotation, goes after. Each former dispatch still stores its results: its last
     op has the number of its step in `flow.step`, and equal numbers may run at once.
+
+    Other functions only join products with a common factor, and only those so short that a launch
+    matters. With a memory limit they stay apart, since their results then need not coexist.
     """
 
     def run(self, op: ir.Operation) -> None:
         for function in symbols(op).values():
             if function.name == "func.func" and tied_results(function):
                 _Joiner(function).join_all()
+            elif function.name == "func.func" and "flowir.memory_limit" not in op.attributes:
+                _join_short_products(function, _SHORT_PER_THREAD * Machine.of(op).threads)
+
+
+def _join_short_products(function: ir.Operation, most_work: int) -> None:
+    readers: dict[ir.Value, list[ir.Operation]] = {}
+    for region in walk(function, _REGION):
+        if (factor := _factor_of_short_product(region, most_work)) is not None:
+            readers.setdefault(factor, []).append(region)
+    groups = [group for group in readers.values() if 1 < len(group) <= _MOST_JOINED]
+    if groups:
+        joiner = _Joiner(function)
+        for group in groups:
+            joiner.join_at_once(group)
+
+
+def _factor_of_short_product(region: ir.Operation, most_work: int) -> ir.Value | None:
+    """What the left factor of a region's product is a view of, if it has one short product."""
+    products = [op for op in operations(_body(region)) if _is_product(op)]
+    sizes = Generic(products[0]).static_sizes() if len(products) == 1 else None
+    if sizes is None or math.prod(sizes) > most_work:
+        return None
+    factor = products[0].operands[0]
+    while (view := defining_op(factor)) is not None and len(view.operands):
+        factor = view.operands[0]
+    outer = dict(zip(_body(region).arguments, region.operands))
+    return outer.get(factor)
 
 
 def _body(region: ir.Operation) -> ir.Block:
@@ -80,7 +114,10 @@ class _Joiner:
         return in_block_order(r for r in readers if r.block == region.block)
 
     def _join_readers(self, region: ir.Operation) -> None:
-        readers = self._products_reading(region)
+        self.join_at_once(self._products_reading(region))
+
+    def join_at_once(self, regions: list[ir.Operation]) -> None:
+        readers = [r for r in regions if r in self._products and r.block == regions[0].block]
         if not readers:
             return
         joined, *others = readers
