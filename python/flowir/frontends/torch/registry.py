@@ -51,7 +51,10 @@ def named(names: str) -> list[Any]:
 
 
 class Table:
-    """A decorator that files a function under operators, or under all overloads of a name."""
+    """A decorator that files a function under operators, or under all overloads of a name.
+
+    An operator of a library that may not be loaded is given as text, such as "library::name".
+    """
 
     def __init__(self) -> None:
         self._entries: dict[Any, Rule] = {}
@@ -68,7 +71,8 @@ class Table:
 
     def find(self, operator: Any) -> Rule | None:
         packet = getattr(operator, "overloadpacket", None)
-        return self._entries.get(operator) or self._entries.get(packet)
+        keys = operator, packet, getattr(operator, "_name", None)
+        return next((self._entries[key] for key in keys if key in self._entries), None)
 
 
 rule = Table()

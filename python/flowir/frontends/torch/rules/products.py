@@ -75,3 +75,8 @@ def grouped_mm(
 
 
 rule(aten.linalg_det, aten.det)(determinant)
+
+
+@rule("transformers::grouped_mm_fallback")
+def experts_of_transformers(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
+    return grouped_mm(a, b, ends, None, None)
