@@ -113,3 +113,9 @@ def test_several_threads_at_once():
         sources = list(threads.map(flowir.from_torch, models, inputs))
     for source, model, x in zip(sources, models, inputs):
         np.testing.assert_allclose(flowir.interpret(source, x), model(x), atol=1e-6)
+
+
+def test_a_guard_on_variadic_arguments():
+    sizes = (({0: torch.export.Dim.AUTO},) * 2,)
+    source = flowir.from_torch(lambda *xs: xs[0] + xs[1], (torch.ones(3), torch.ones(3)), sizes)
+    assert flowir.interpret(source, torch.ones(4), torch.ones(4)).tolist() == [2] * 4

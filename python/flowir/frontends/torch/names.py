@@ -22,8 +22,16 @@ def arguments_of(program: ExportedProgram) -> list[Argument]:
     args, kwargs = spec.unflatten(range(spec.num_leaves))
     given = program.module_call_graph[0].signature.forward_arg_names or []
     names = [*(given[n] if n < len(given) else f"args_{n}" for n in range(len(args))), *kwargs]
+    guards = " ".join(program._guards_code)
+
+    def source(name: str) -> str:
+        """An element of `*inputs` is named `inputs_1`, but a guard has it as `inputs[1]`."""
+        stem, _, number = name.rpartition("_")
+        element = f"L[{stem!r}][{number}]"
+        return element if element in guards and stem not in names else f"L[{name!r}]"
+
     return [
-        Argument("_".join([name, *map(_key_name, path)]), f"L[{name!r}]{pytree.keystr(path)}")
+        Argument("_".join([name, *map(_key_name, path)]), source(name) + pytree.keystr(path))
         for name, value in zip(names, [*args, *kwargs.values()])
         for path, _ in pytree.tree_flatten_with_path(value)[0]
     ]
