@@ -24,6 +24,8 @@ repeat_interleave nn.functional.one_hot""".split()
 # NaN unless it comes last, and rows are sorted by a comparison that NaN breaks.
 _NO_INFINITIES = ("var_mean", "std_mean", "native_group_norm", "native_layer_norm")
 _NO_NAN = ("unique",)
+# Which parts of a spectrum they reach depends on the algorithm.
+_ONLY_FINITE = ("fft.", "stft", "istft")
 _TOLERANCES = {torch.float64: 1e-6, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -88,6 +90,7 @@ class Sample:
         if x.is_floating_point():
             values = [0.0, -0.0, *[math.nan] * (self._op.name not in _NO_NAN)]
             values += [math.inf, -math.inf] * (self._op.name not in _NO_INFINITIES)
+            values = values[:2] if self._op.name.startswith(_ONLY_FINITE) else values
         else:
             limits = torch.iinfo(x.dtype)
             values = [limits.min, limits.max, limits.max - 1, limits.max // 2 + 1, 0]

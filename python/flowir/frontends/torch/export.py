@@ -17,7 +17,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_map_only
 
 from flowir.errors import CompileError
-from flowir.frontends.torch.recurrence import WholeRecurrences
+from flowir.frontends.torch.recurrence import whole_recurrences
 
 NAME = "<PyTorch model>"
 WRAPPED = "flowir_model"
@@ -56,7 +56,7 @@ def export(model: Any, args: Any, kwargs: Any, dynamic_shapes: Any) -> ExportedP
     examples = tuple(args), dict(kwargs or {})
     args, kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), examples)
     try:
-        with TRACING, torch.no_grad(), WholeRecurrences(), _without_graph_dump():
+        with TRACING, torch.no_grad(), whole_recurrences(model), _without_graph_dump():
             return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     except (GuardOnDataDependentSymNode, DataDependentOutputException) as error:
         raise CompileError(

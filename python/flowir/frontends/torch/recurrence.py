@@ -3,6 +3,7 @@
 PyTorch finds their results' shapes by unrolling them, which is slow and fixes the length.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -25,7 +26,12 @@ def _results(_kind: str, x: Any, initial: list[Any], *options: Any) -> list[torc
     return [outputs, *(state.new_empty(state.shape) for state in initial)]
 
 
-class WholeRecurrences(TorchFunctionMode):
+def whole_recurrences(model: torch.nn.Module) -> AbstractContextManager[Any]:
+    has_any = any(isinstance(layer, torch.nn.RNNBase) for layer in model.modules())
+    return _WholeRecurrences() if has_any else nullcontext()
+
+
+class _WholeRecurrences(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:

@@ -13,14 +13,18 @@ from flowir.frontends.torch.registry import result_dtype as dtype
 from flowir.frontends.torch.registry import result_shape as shape
 
 
+def _refuse_generator(generator: Any) -> None:
+    if generator is not None:
+        raise ops.Unsupported("a torch.Generator cannot be compiled: call with seed=")
+
+
 def drawing(*operators: Any) -> Callable[[Rule], Rule]:
     """Register a rule that takes only the positional arguments."""
 
     def register(draw: Rule) -> Rule:
         @wraps(draw)
         def checked(*arguments: Any, generator: Any = None, dtype: Any = None) -> Any:
-            if generator is not None:
-                raise ops.Unsupported("a torch.Generator cannot be compiled: call with seed=")
+            _refuse_generator(generator)
             return draw(*arguments)
 
         return rule(*operators)(checked)
@@ -104,6 +108,16 @@ def randperm(count: Size) -> Tensor:
 @drawing(aten.multinomial.default)
 def multinomial(weights: Tensor, count: Size, replace: bool) -> Tensor:
     return random.multinomial(weights, count, replace)
+
+
+@rule(aten.rrelu_with_noise_functional)
+def rrelu(x: Tensor, noise: Tensor, low: float, high: float, training: bool, generator: Any) -> Any:
+    """The result, and the slopes for its gradient."""
+    _refuse_generator(generator)
+    if not training:
+        return ops.elementwise(lambda x: ops.where(x > 0, x, x * ((low + high) / 2)), x), noise
+    slopes = ops.where(x <= 0, random.uniform(x.shape, x.dtype, low, high), 1)
+    return x * slopes, slopes
 
 
 @rule(aten.dropout)
