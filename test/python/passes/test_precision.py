@@ -71,14 +71,12 @@ def test_zeros_nans_and_infinities_at_any_number_of_rows(precision, tolerance):
 
 def test_long_groups_are_quantized_about_their_midpoints():
     """These weights lose nothing, and 254 steps from 0 to the largest number lose 1/254 of it."""
-    p, x = Program(), np.random.default_rng(0).random((16, 1100), np.float32)
-    weights = np.sign(normal(1100, 20)) * (np.arange(1100)[:, None] % 2 - 1) / 2
-    weights[1::2] = np.float32(-1)
-    _, actual = compiled(
-        p, linear(p, p.argument(x), p.constant(np.float32(weights))), precision="int8"
-    )
+    p, random = Program(), np.random.default_rng(0)
+    x = random.random((16, 1100), np.float32)
+    weights = random.choice(np.float32([-1, 0.5, 0.5]), (1100, 20))
+    _, actual = compiled(p, linear(p, p.argument(x), p.constant(weights)), precision="int8")
     lost = (actual - x @ weights) / np.linalg.norm(weights, axis=0)
-    assert lost.std() == pytest.approx(1 / 254 / np.sqrt(12), rel=0.25)
+    assert lost.std() == pytest.approx(1 / 254 / np.sqrt(12), rel=0.15)
 
 
 def tied_model():
