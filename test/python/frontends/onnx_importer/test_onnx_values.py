@@ -88,3 +88,11 @@ def test_scalars_and_tensors_that_turn_out_to_be_empty():
     """
     runs = [{"x": floats(*shape), "s": np.float32(-2)} for shape in ((2, 3), (0, 3), (2, 0))]
     check(nodes, *runs, weights={"last": [-1]})
+
+
+def test_a_short_spectrum_keeps_what_is_left_when_terms_cancel():
+    window = np.hanning(21)[:20].astype(np.float32)
+    x = np.repeat(floats(50, 1), 20, 1)
+    model = model_of("y = STFT(x, step, window)", {"x": x}, weights={"step": 5, "window": window})
+    expected = np.fft.rfft(x.astype(np.float64) * window).real
+    np.testing.assert_allclose(flowir.compile(model)(x)[:, 0, :, 0], expected, 1e-5, 1e-14)

@@ -6,6 +6,8 @@ from flowir.frontends.onnx.registry import Node, rule
 from flowir.frontends.ops import Size, Tensor, Unsupported, fourier
 from flowir.frontends.ops.fourier import Signal
 
+_LONGEST_IN_F64 = 64
+
 
 def _signal(x: Tensor) -> Signal:
     parts = ops.simplified(x.shape[-1]) if x.rank > 1 else 0
@@ -69,5 +71,8 @@ def stft(
     signal = Signal(x) if x.rank == 2 else _signal(x)
     if frame_length is None:
         frame_length = signal.real.shape[-1] if window is None else window.count
+    # Vocoders take a phase as atan(imaginary / real). Short sums in f32 often cancel to exactly 0.
+    if ops.at_most(frame_length, _LONGEST_IN_F64):
+        signal = signal.each(lambda part: part.to(ops.F64))
     spectra = fourier.short_time(signal, frame_length, frame_step, window, bool(onesided))
     return ops.stack(spectra, -1).to(x.dtype)
