@@ -7,12 +7,14 @@ import argparse
 import json
 import statistics
 import sys
+import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import reference
-from gpu_workloads import Workload, sample, workloads
+from gpu_workloads import SEED, Workload, sample, workloads
 
 import flowir
 from flowir.runtime.cuda import to_device
@@ -62,13 +64,44 @@ def check_case(name: str, seeds: tuple[int, ...]) -> None:
             np.testing.assert_array_equal(result, expected)
 
 
+def check_random_numbers() -> None:
+    drawn = flowir.load(PROGRAMS / "random.flowir")(seed=SEED)
+    for actual, expected, tolerance in zip(drawn, np.load(PROGRAMS / "random.npy"), (0, 1e-5)):
+        compare(actual, expected, tolerance)
+
+
+def check_decoder() -> dict[str, float]:
+    """A prompt, then a token at a time until the cache is full. A fork goes on from the prompt."""
+    executable, known = flowir.load(PROGRAMS / "decoder.flowir"), np.load(PROGRAMS / "decoder.npz")
+    tokens, logits, state = known["tokens"], known["logits"], executable.new_state()
+    prompt, length, times = tokens.shape[1] // 2, tokens.shape[1], []
+
+    def read(start: int, end: int, state: flowir.State) -> None:
+        began = time.perf_counter()
+        actual = executable(tokens[:, start:end], state=state)
+        times.append(time.perf_counter() - began)
+        compare(actual, logits[:, end - 1], 1e-4)
+
+    read(0, prompt, state)
+    fork = state.copy()
+    for at in range(prompt, length):
+        read(at, at + 1, state)
+    with np.testing.assert_raises_regex(flowir.ExecutionError, "overflow"):
+        read(0, length - prompt + 1, fork)
+    read(prompt, length, fork)
+    return {"ms a token": 1e3 * statistics.median(times[1:-1])}
+
+
 def time_torch(torch: Any, workload: Workload, function: Any, repeat: int) -> float:
     """Also checks the whole result, with both directions of DLPack, on a stream of its own."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = workload.tf32
     dtype = getattr(torch, workload.dtype)
     with torch.cuda.stream(torch.cuda.Stream()):
         inputs = [torch.from_numpy(array).cuda().to(dtype) for array in workload.inputs()]
-        results = torch.from_dlpack(function(*inputs)), workload.function(torch, *inputs)
+        results = (
+            torch.from_dlpack(function(*inputs[: workload.argument_count])),
+            workload.function(torch, *inputs),
+        )
         actual, expected = (result.double().cpu().numpy() for result in results)
         compare(actual, expected, 2 * workload.tolerance)
         times = []
@@ -86,6 +119,7 @@ def time_torch(torch: Any, workload: Workload, function: Any, repeat: int) -> fl
 def measure(name: str, workload: Workload, torch: Any, repeat: int) -> dict[str, float]:
     function = flowir.load(PROGRAMS / f"{name}.flowir")["main"]
     arrays = [narrow(array, workload.dtype) for array in workload.inputs()]
+    del arrays[workload.argument_count :]
     # The second call replays a graph.
     for _ in range(2):
         result = function(*arrays)
@@ -118,20 +152,22 @@ def main() -> None:
         f"PyTorch {torch.__version__}" if torch else "PyTorch with CUDA is missing: no comparison"
     )
 
-    timed = workloads(settings["small"])
+    seeds = reference.SEEDS[-1:] if settings["small"] else reference.SEEDS
+    checks = {name: partial(check_case, name, seeds) for name in reference.CASES}
+    for name, workload in workloads(settings["small"]).items():
+        checks[name] = partial(measure, name, workload, torch, options.repeat)
+    checks |= {"random": check_random_numbers, "decoder": check_decoder}
     report: dict[str, dict[str, float]] = {}
     failures = []
-    for name in [*reference.CASES, *timed]:
+    for name, check in checks.items():
         try:
-            if name in timed:
-                report[name] = measure(name, timed[name], torch, options.repeat)
-            else:
-                check_case(name, reference.SEEDS[-1:] if settings["small"] else reference.SEEDS)
+            figures = check() or {}
         except (AssertionError, flowir.ExecutionError) as error:
             failures.append(name)
             print(f"{name:24} FAILED: {' '.join(str(error).split())[:400]}")
             continue
-        figures = report.get(name, {})
+        if figures:
+            report[name] = figures
         if "GB/s" in figures and "copy" in report:
             figures["% of copy bandwidth"] = 100 * figures["GB/s"] / report["copy"]["GB/s"]
         print(f"{name:24} ok", *(f"{value:9.4g} {unit}" for unit, value in figures.items()))

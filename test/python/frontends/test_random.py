@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from cuda_programs import assemble
 from scipy import stats
 from torch.nn import functional as F
 
@@ -62,6 +63,13 @@ def test_only_the_seed_decides(draw, source):
     np.testing.assert_array_equal(draw(seed=5).uniform, interpreted.uniform)
     assert not np.array_equal(draw(seed=5).uniform, draw(seed=6).uniform)
     assert not np.array_equal(draw().uniform, draw().uniform)
+
+
+def test_a_gpu_draws_the_same_numbers(draw, source):
+    executable = flowir.compile(source, "cuda-sim")
+    for actual, expected in zip(executable(np.zeros(COUNT, np.float32), seed=5), draw(seed=5)):
+        np.testing.assert_allclose(actual, expected, atol=1e-5, strict=True)
+    assemble(executable, "sm_90")
 
 
 def test_the_generator_is_philox():

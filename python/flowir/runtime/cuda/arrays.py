@@ -14,14 +14,14 @@ from flowir.runtime.arrays import as_array, capsule_address, dense_strides, over
 from flowir.runtime.buffers import address_of, view_memory
 from flowir.runtime.cuda.driver import Driver, Memory, open_driver
 from flowir.runtime.cuda.strided import upload
-from flowir.support.dtypes import DTYPES, ELEMENT_TYPES
+from flowir.support.dtypes import ELEMENT_TYPES
 
 ALIGNMENT = 16
 """What generated kernels assume of every buffer."""
 
 _HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 _MANAGED = (13, 0)  # kDLCUDAManaged
-_TYPE_CODES = {record.dtype: record.dlpack_code for record in ELEMENT_TYPES.values()}
+_TYPE_CODES = {t.dtype: t.dlpack_code for t in ELEMENT_TYPES.values() if t.dlpack_code >= 0}
 _DTYPES = {(code, dtype.itemsize * 8, 1): dtype for dtype, code in _TYPE_CODES.items()}
 
 
@@ -198,7 +198,7 @@ def to_device(array: Any, target: str = "cuda") -> DeviceArray:
     """Copy a host array to the device of "cuda" or "cuda-sim"."""
     source, driver = as_array(array, "array"), open_driver(target)
     dtype = source.dtype.newbyteorder("=")
-    if dtype not in DTYPES.values():
+    if dtype not in _TYPE_CODES:
         raise TypeError(f"array must have a dtype that FlowIR supports, but has {dtype}")
     with driver.current():
         copy = DeviceArray.empty(driver, source.shape, dtype)

@@ -39,6 +39,7 @@ def test_the_bundle_needs_only_numpy_and_a_driver(bundle, tmp_path):
     summary = json.loads((tmp_path / "figures.json").read_text())
     assert summary["device"] == "FlowIR simulator"
     assert summary["figures"]["softmax"].keys() == {"ms", "GB/s", "% of copy bandwidth"}
+    assert {"scan", "scatter_add", "weights_int4", "decoder"} <= summary["figures"].keys()
 
 
 def test_a_wrong_result_fails_the_check(bundle, tmp_path):
