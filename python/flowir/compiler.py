@@ -46,6 +46,7 @@ def compile(
     effort: Effort = "fast",
     precision: Precision = "f32",
     full_precision: Sequence[str] = (),
+    memory_limit: int | str | None = None,
     passes: Mapping[str, Pipeline] | None = None,
     dump: str | os.PathLike[str] | None = None,
     explain: bool | Sequence[Topic] = False,
@@ -66,6 +67,7 @@ def compile(
     effort: "best" searches longer for a small workspace.
     precision: "bf16", "int8" or "int4" lets products use that precision.
     full_precision: glob patterns of the layers that `precision` leaves alone.
+    memory_limit: the most bytes of workspace for any entry function, such as 4000000 or "4MiB".
     passes: a pipeline to run after a phase, or on the "source": `{"input": [MyPass(), "cse"]}`.
     dump: a folder that gets a file of IR after each pass, without the weights.
     explain: True, or topics such as `["fusion"]`, writes the reasons for decisions to stderr.
@@ -84,6 +86,7 @@ def compile(
         effort,
         precision=precision,
         full_precision=full_precision,
+        memory_limit=memory_limit,
         passes=passes,
         dump=dump,
         explain=explain,

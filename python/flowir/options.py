@@ -2,15 +2,17 @@
 
 import operator
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal, get_args
 
 from flowir.runtime.cpu import thread_count
 
 Results = Literal["auto", "out-params", "escape", "refcount"]
 Effort = Literal["fast", "best"]
-Topic = Literal["fusion", "kernels", "copies", "backends", "patterns", "all-patterns"]
+Topic = Literal["fusion", "kernels", "copies", "memory", "backends", "patterns", "all-patterns"]
 Precision = Literal["f32", "bf16", "int8", "int4"]
 
 TARGETS = ("cpu", "cuda", "cuda-sim")
@@ -22,6 +24,11 @@ STACK_LIMIT = 16384
 TOPICS = get_args(Topic)
 PASS_POINTS = ("source", "input", "flow", "buffers", "kernels", "memory", "device", "host")
 """What a user's passes may follow: the reading of the source, or a phase."""
+_UNITS = {"": 1, "b": 1} | {
+    f"{prefix}{binary}b": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for binary, base in (("", 1000), ("i", 1024))
+}
 
 Bounds = Mapping[str, int | Mapping[int, Mapping[int, int]]]
 Offload = Sequence[str] | Mapping[str, Mapping[str, Any]]
@@ -43,6 +50,7 @@ class CompileOptions:
     effort: Effort = "fast"
     precision: Precision = "f32"
     full_precision: Sequence[str] = ()
+    memory_limit: int | str | None = None
     passes: Mapping[str, Any] | None = None
     dump: str | os.PathLike[str] | None = None
     explain: bool | Sequence[Topic] = False
@@ -78,8 +86,20 @@ class CompileOptions:
         if not isinstance(self.cache, bool | str | os.PathLike):
             raise TypeError(f"cache must be True, False or a folder, not {self.cache!r:.80}")
         topics_in(self.explain)
+        self.memory_limit_bytes()
         self.named_bounds()
         self.flat_bounds()
+
+    def memory_limit_bytes(self) -> int | None:
+        limit = self.memory_limit
+        if isinstance(limit, str):
+            match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", limit.lower(), re.ASCII)
+            if not match or match[2] not in _UNITS:
+                raise ValueError(f"memory_limit must be like 4000000, 4MB or 4MiB, not {limit!r}")
+            limit = int(Fraction(match[1]) * _UNITS[match[2]])
+        if limit is not None and not 0 <= _integer("memory_limit", limit) < 2**63:
+            raise ValueError(f"memory_limit must be from 0 to 2**63 - 1 bytes, not {limit}")
+        return None if limit is None else int(limit)
 
     def named_bounds(self) -> dict[str, int]:
         """The bounds that go by the name of a dimension."""

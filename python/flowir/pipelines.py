@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from mlir import ir
+
 from flowir import backends
-from flowir.ir import Pipeline, PipelinePass
+from flowir.ir import Pass, Pipeline, PipelinePass
 from flowir.kernel.limit_stack import LimitStack
-from flowir.options import STACK_LIMIT, CompileOptions, Precision, Results
+from flowir.options import STACK_LIMIT, CompileOptions, Effort, Precision, Results
 from flowir.passes import flow
 from flowir.passes import input as input_phase
 from flowir.passes.added import added_passes
@@ -14,6 +16,7 @@ from flowir.passes.buffers.order import OrderDispatches
 from flowir.passes.buffers.order_state import OrderStateUpdates
 from flowir.passes.buffers.place import PlaceBuffers
 from flowir.passes.contracts import CheckPhase
+from flowir.passes.fitting.limit import CheckMemoryLimit, fit
 from flowir.passes.workspace.allocate import AllocateWorkspace
 from flowir.runtime.cpu import thread_count
 from flowir.schedule import lowering as schedule_lowering
@@ -55,6 +58,36 @@ def _cuda(options: CompileOptions) -> _Target:
     )
 
 
+def _placement(results: Results) -> Pipeline:
+    return [OrderStateUpdates(), PlaceBuffers(results=results)]
+
+
+@dataclass(frozen=True)
+class FitMemoryLimit(Pass, flag="fit-memory-limit", needs="executables"):
+    """Change as little as it takes for each workspace to fit the module's `flowir.memory_limit`.
+
+    It runs `--recompute-values`, `--feed-in-pieces` and `--slice-dispatches` with a budget, takes a
+    copy of the module through the next phases to see the real workspace, and lowers the budget
+    until that fits. The options are those of the next phases. With no limit, it only slices where
+    that is faster.
+    """
+
+    gpu: bool = field(default=False, metadata={"help": "whether the kernels are for CUDA"})
+    tf32: bool = field(default=False, metadata={"help": "let f32 products use tensor cores"})
+    results: Results = field(default="auto", metadata={"help": "how buffers leave functions"})
+    stack_limit: int = field(default=STACK_LIMIT, metadata={"help": "stack bytes for a kernel"})
+    effort: Effort = field(default="fast", metadata={"help": "of the search for a plan"})
+
+    def run(self, op: ir.Operation) -> None:
+        options = CompileOptions(
+            "cuda" if self.gpu else "cpu", tf32=self.tf32, stack_limit=self.stack_limit
+        )
+        kernels = (_cuda if self.gpu else _cpu)(options).kernels
+        machine = host.Machine.of(op)
+        cache_bytes = 0 if self.gpu else machine.l2_bytes * machine.threads
+        fit(op, cache_bytes, [_placement(self.results), kernels, AllocateWorkspace(self.effort)])
+
+
 def phases(options: CompileOptions) -> dict[str, Pipeline]:
     """The passes of each phase, in order. Any phase's output can be printed and carried on."""
     is_gpu = options.target != "cpu"
@@ -62,19 +95,25 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
     signed_bytes = is_gpu or Machine.named(options.cpu).architecture == "aarch64"
     built_in: dict[str, Pipeline] = {
         "input": [
-            Configure(options.cpu, options.threads and thread_count(options.threads)),
+            Configure(
+                options.cpu,
+                options.threads and thread_count(options.threads),
+                options.memory_limit_bytes(),
+            ),
             schedule_lowering.pipeline(gpu=is_gpu),
             input_phase.pipeline(options.precision, options.full_precision, signed_bytes),
         ],
         "flow": [backends.pipeline(options.offload), target.flow, CheckPhase("flow")],
         "buffers": [
             OrderDispatches(),
-            OrderStateUpdates(),
-            PlaceBuffers(results=options.results),
+            FitMemoryLimit(
+                is_gpu, options.tf32, options.results, options.stack_limit, options.effort
+            ),
+            _placement(options.results),
             CheckPhase("buffers"),
         ],
         "kernels": [target.kernels, CheckPhase("kernels")],
-        "memory": [AllocateWorkspace(effort=options.effort)],
+        "memory": [AllocateWorkspace(effort=options.effort), CheckMemoryLimit()],
         "device": target.device,
         "host": host.pipeline(),
     }
@@ -116,9 +155,13 @@ class _TargetPipeline(PipelinePass):
     full_precision: tuple[str, ...] = field(
         default=(), kw_only=True, metadata={"help": "layers to leave alone"}
     )
+    memory_limit: int | None = field(
+        default=None, kw_only=True, metadata={"help": "most bytes of workspace"}
+    )
 
     def _passes(self, **options: Any) -> Pipeline:
         options |= {"precision": self.precision, "full_precision": self.full_precision}
+        options |= {"memory_limit": self.memory_limit}
         settings = CompileOptions(results=self.results, cpu=self.cpu, **options)
         return list(phases_between(settings, self.start, self.stop).values())
 

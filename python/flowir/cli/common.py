@@ -49,6 +49,7 @@ def add_compile_flags(parser: Parser) -> None:
     flag("--tf32", action="store_true", default=None, help="f32 products on tensor cores")
     flag("--stack-limit", type=int, metavar="BYTES", help="the most stack for one kernel")
     flag("--effort", choices=EFFORTS, help="of the search for a small workspace")
+    flag("--memory-limit", metavar="SIZE", help="the most workspace, such as 4MiB")
     flag("--cache", nargs="?", metavar="DIR", help="reuse compilations: --cache or --cache=DIR")
     flag("--precision", choices=PRECISIONS, help="let products use narrower numbers")
     flag("--full-precision", action="append", metavar="GLOB,...", help="layers to leave alone")
@@ -63,6 +64,7 @@ def compile_options(flags: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `flowir.compile` whose flags were given."""
     plain = ("target", "threads", "results", "cpu", "arch", "tf32", "stack_limit", "effort")
     options = {name: getattr(flags, name) for name in plain}
+    options["memory_limit"] = flags.memory_limit
     options["explain"] = parse_topics(flags.explain)
     options["cache"] = True if flags.cache == "" else flags.cache
     options["dump"], options["precision"] = flags.dump, flags.precision

@@ -13,6 +13,8 @@ from flowir.ir.values import element_bytes
 from flowir.runtime.state import StateTensor, state_bytes
 
 STATE = "flowir.state"
+PIECES = "flowir.pieces"
+"""On a function: the argument and the axis along which it may be given its input in pieces."""
 
 _COUNTER_BYTES = 64
 

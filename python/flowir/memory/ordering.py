@@ -5,7 +5,7 @@ The problem is NP-hard, so a few linear-time orders compete, and the given one w
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from flowir.support.graphs import post_order
@@ -34,9 +34,15 @@ def lowest_peak_order(
 def peak(
     steps: Sequence[Step], sizes: Sequence[int], kept: Collection[int], order: list[int]
 ) -> int:
-    """The most bytes that are live during one step of `order`."""
+    return max(live_bytes(steps, sizes, kept, order), default=0)
+
+
+def live_bytes(
+    steps: Sequence[Step], sizes: Sequence[int], kept: Collection[int], order: Iterable[int]
+) -> Iterator[int]:
+    """The bytes that are live during each step of `order`."""
     readers = Counter(buffer for step in steps for buffer in step.reads)
-    live = highest = 0
+    live = 0
     for step in (steps[index] for index in order):
         readers.subtract(step.reads)
         dying = {b for b in (*step.reads, *step.makes) if not readers[b] and b not in kept}
@@ -45,9 +51,8 @@ def peak(
             if (donor := next((d for d in donors if d in dying), None)) is not None:
                 dying.remove(donor)
                 live -= sizes[donor]
-        highest = max(highest, live)
+        yield live
         live -= sum(sizes[buffer] for buffer in dying)
-    return highest
 
 
 def _on_demand(steps: Sequence[Step], sizes: Sequence[int], *, hungriest_first: bool) -> list[int]:

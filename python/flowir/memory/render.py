@@ -18,7 +18,9 @@ _SUMMARY = (
 )
 _BUFFERS = ("buffer", "bytes", "offset", "steps", "source")
 _HEAP = ("buffer", "function", "reason", "source")
+_SAVINGS = ("change", "added operations", "added bytes moved", "source")
 _NUMERIC = {"dispatches", "workspace", "lower bound", "stack", "heap sites", "bytes", "offset"}
+_NUMERIC |= set(_SAVINGS[1:3])
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 1000, 400, 84, 12, 40
 _STYLE = """
@@ -114,7 +116,19 @@ def _details(function: Report) -> list[tuple[str, Sequence[str], list[list[str]]
         [site["type"], f"@{site['function']}", site["reason"], site["location"] or "unknown"]
         for site in function["heap"]
     ]
-    tables = (("Live at the peak", _BUFFERS, peak), ("On the heap", _HEAP, heap))
+    savings = [
+        [
+            saving["description"],
+            *(_count(saving[key]) for key in ("extra_operations", "extra_bytes")),
+            " to ".join(dict.fromkeys(saving[end] or "unknown" for end in ("first", "last"))),
+        ]
+        for saving in function.get("savings", ())
+    ]
+    tables = (
+        ("Live at the peak", _BUFFERS, peak),
+        ("On the heap", _HEAP, heap),
+        ("Changed to save memory", _SAVINGS, savings),
+    )
     return [table for table in tables if table[2]]
 
 

@@ -94,3 +94,14 @@ def test_other_models_are_refused():
     config = transformers.MambaConfig(vocab_size=90, hidden_size=32, num_hidden_layers=1)
     with pytest.raises(flowir.CompileError, match="keys and values"):
         flowir.from_causal_lm(transformers.MambaForCausalLM(config))
+
+
+def test_a_long_prompt_fits_a_memory_limit():
+    model = small_model("llama", num_hidden_layers=1, intermediate_size=2048)
+    source, limit = flowir.from_causal_lm(model, max_length=16), 100_000
+    executable = flowir.compile(source, threads=2, memory_limit=limit)
+    assert executable.report()["functions"]["main"]["workspace_bytes"] <= limit < 16 * 2048 * 4
+    state = executable.new_state()
+    with pytest.raises(flowir.ExecutionError, match="the cache would overflow"):
+        executable(np.zeros((1, 17), np.int64), state=state)
+    check(executable, model, state, [0, 15, 16])

@@ -97,13 +97,13 @@ def failures_of(programs: Sequence[Program], target: str) -> list[tuple[Program,
             return sum(alone, []) or [(program, error) for program in programs]
     for number, program in enumerate(programs):
         try:
-            _run(program, executable, f"p{number}")
+            run_program(program, executable, f"p{number}")
         except Exception as error:
             failures.append((program, error))
     return failures
 
 
-def _run(program: Program, executable: flowir.Executable | None, name: str) -> None:
+def run_program(program: Program, executable: flowir.Executable | None, name: str) -> None:
     inputs = list(map(program.outside, program.arguments))
     if executable is None:
         _compare(program, flowir.interpret(program.text(), *inputs), program.results)

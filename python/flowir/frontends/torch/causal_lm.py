@@ -15,7 +15,8 @@ from flowir.errors import CompileError
 from flowir.frontends.torch.decoding import appended, capped_attention
 from flowir.frontends.torch.export import NAME, TRACING, WRAPPED, export
 from flowir.frontends.torch.program import import_programs
-from flowir.ir import new_context
+from flowir.ir import new_context, symbols
+from flowir.ir.state import PIECES
 
 _CAPPED = "flowir_capped"
 
@@ -25,7 +26,9 @@ def import_causal_lm(model: Any, max_length: int) -> ir.Module:
     with TRACING, _decoding(model):
         decoder = _Decoder(model, max_length)
         programs = {"main": export(decoder, (example,), None, shapes)}
-    return import_programs(programs, new_context(), NAME, True, decoder.state_names())
+    module = import_programs(programs, new_context(), NAME, True, decoder.state_names())
+    symbols(module)["main"].attributes[PIECES] = ir.DenseI64ArrayAttr.get([0, 1], module.context)
+    return module
 
 
 class _Buffers(torch.nn.Module):

@@ -1,6 +1,7 @@
 """Order independent dispatches so that fewer bytes are live at the peak."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlir import ir
@@ -48,17 +49,32 @@ def is_movable(op: ir.Operation) -> bool:
     return on_values and (op.name in DISPATCHES or is_pure(op))
 
 
-def _tensor_bytes(type: ir.Type) -> int:
+def typical_elements(type: ir.Type) -> int:
     if not isinstance(type, ir.RankedTensorType):
         return 0
-    extents = (_TYPICAL_EXTENT if extent < 0 else extent for extent in type.shape)
-    return math.prod(extents) * (element_bytes(type.element_type) or 1)
+    return math.prod(_TYPICAL_EXTENT if extent < 0 else extent for extent in type.shape)
+
+
+def typical_bytes(type: ir.Type) -> int:
+    count = typical_elements(type)
+    return count and count * (element_bytes(type.element_type) or 1)
 
 
 def _reorder(run: list[ir.Operation], end: ir.Operation, callees: dict[str, ir.Operation]) -> None:
     """Reorder consecutive movable ops, which `end` follows."""
     if sum(op.name in DISPATCHES for op in run) < 2:
         return
+    _, steps, sizes, kept = storage_of(run, callees, lambda value: typical_bytes(value.type))
+    order = lowest_peak_order(steps, sizes, kept)
+    if order != list(range(len(run))):
+        for index in order:
+            run[index].move_before(end)
+
+
+def storage_of(
+    run: list[ir.Operation], callees: dict[str, ir.Operation], bytes_of: Callable[[ir.Value], int]
+) -> tuple[dict[ir.Value, int], list[Step], list[int], set[int]]:
+    """Each tensor's buffer, a step for each op, the buffers' bytes, and those read after `run`."""
     number = {op: index for index, op in enumerate(run)}
     producers = {result: index for index, op in enumerate(run) for result in op.results}
     sizes: list[int] = []
@@ -74,7 +90,7 @@ def _reorder(run: list[ir.Operation], end: ir.Operation, callees: dict[str, ir.O
         elif op.name not in _WITHOUT_STORAGE:
             outputs = outputs_of(op, callees) if op.name in DISPATCHES | INSERTS else None
             for index, result in enumerate(op.results):
-                if size := _tensor_bytes(result.type):
+                if size := bytes_of(result):
                     storage[result] = len(sizes)
                     made.append(len(sizes))
                     sizes.append(size)
@@ -96,7 +112,4 @@ def _reorder(run: list[ir.Operation], end: ir.Operation, callees: dict[str, ir.O
                 kept.add(buffer)
             if user.name == "func.return":
                 sizes[buffer] = 0  # A result is the caller's memory.
-    order = lowest_peak_order(steps, sizes, kept)
-    if order != list(range(len(run))):
-        for index in order:
-            run[index].move_before(end)
+    return storage, steps, sizes, kept

@@ -56,7 +56,7 @@ def _overwritten(op: ir.Operation, named: dict[str, ir.Operation]) -> list[ir.Va
     return [op.operands[each.tied] for each in outputs_of(op, named) or () if each.keeps]
 
 
-def _is_harmless(op: ir.Operation) -> bool:
+def is_harmless(op: ir.Operation) -> bool:
     """Whether `op` may run earlier, and is sure to write no state when it does."""
     if op.name in (*_VIEWS, "arith.constant", "tensor.empty"):
         return True
@@ -78,7 +78,7 @@ def _hoist_checks(block: ir.Block) -> None:
             continue
         needed = set(post_order([op], sources))
         passed = list(waiting)
-        fixed = [n for n, each in enumerate(passed) if each in needed and not _is_harmless(each)]
+        fixed = [n for n, each in enumerate(passed) if each in needed and not is_harmless(each)]
         passed = passed[max(fixed, default=-1) + 1 :]
         waiting = {each: None for each in passed if each not in needed}
         if waiting:

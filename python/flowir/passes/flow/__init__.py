@@ -28,7 +28,10 @@ def pipeline(
         CanonicalizeDispatches(),
         *layout_passes,
         OutlineDispatches(),
-        DeduplicateExecutables(),
-        CanonicalizeDispatches(),
-        MarkReusableOperands(),
+        *finishing_passes(),
     ]
+
+
+def finishing_passes() -> list[Pass]:
+    """What to run once there are new executables."""
+    return [DeduplicateExecutables(), CanonicalizeDispatches(), MarkReusableOperands()]

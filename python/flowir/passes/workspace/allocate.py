@@ -11,6 +11,7 @@ from flowir.analysis.aliases import Aliasing
 from flowir.analysis.calls import CallGraph
 from flowir.ir import Pass, error_at, remark_at, symbols
 from flowir.ir.functions import callee_name, has_body
+from flowir.ir.savings import memory_limit
 from flowir.passes.workspace import needs
 from flowir.passes.workspace.contract import WORKSPACE
 from flowir.passes.workspace.rewrite import HEAP, leave_on_heap, move_to_workspace
@@ -65,6 +66,7 @@ class _Planner:
         attributes = module.attributes
         self._threads = attributes["flowir.threads"].value if "flowir.threads" in attributes else 1
         self._graph, self._needs, self._effort = graph, dict(declared), effort
+        self._limit = memory_limit(module)
         self._aliasing = Aliasing(graph)
         self._results: dict[str, list[Facts]] = {}
         self._serials = itertools.count()
@@ -111,7 +113,9 @@ class _Planner:
             self._results[name] = shapes().returned
         if not sites:
             return
-        found = SlotFinder(function, sites, shapes, self._aliasing, self._needs, self._threads)
+        found = SlotFinder(
+            function, sites, shapes, self._aliasing, self._needs, self._threads, self._limit
+        )
         if found.slots:
             self._needs[name] = move_to_workspace(function, found, self._effort)
         self._leave_on_heap(function, {site: why for site, why in found.heap.items() if why})

@@ -12,6 +12,7 @@ from flowir.ir.boundary import notes_of, source_type
 from flowir.ir.diagnostics import file_position
 from flowir.ir.functions import callee_name, is_entry
 from flowir.ir.layers import describe_layers
+from flowir.ir.savings import savings_of
 from flowir.ir.state import state_layout
 from flowir.kernel.limit_stack import stack_bytes
 from flowir.passes.input.precision.report import precision_report
@@ -71,6 +72,11 @@ def _entry(name: str, graph: CallGraph, aliasing: Aliasing) -> dict[str, Any]:
         "heap_allocations": len(heap),
         "buffers": _buffers(graph.functions[name]),
         "heap": heap,
+        "savings": [
+            saving | {end: _describe(saving[end]) for end in ("first", "last")}
+            for other in reached
+            for saving in savings_of(graph.functions[other])
+        ],
     }
 
 

@@ -19,7 +19,8 @@ from flowir.symbolic.sizes import Size, as_size, maximum, round_up
 
 MAX_WORKERS = "flow.max_workers"
 
-# A size that the program itself limits, as `min(n, 256)` does, is reserved in full up to here.
+# A size that the program itself limits, as `min(n, 256)` does, is reserved in full up to here,
+# or up to the memory limit.
 _SMALL = 1 << 20
 # No machine has this much: bounds that allow it are better served by a plan from the shapes.
 _UNAVAILABLE = 1 << 48
@@ -59,10 +60,12 @@ class SlotFinder:
         aliasing: Aliasing,
         needs: Mapping[str, Need],
         threads: int,
+        limit: int | None,
     ) -> None:
         self._function, self._shapes, self._aliasing = function, shapes, aliasing
         self._needs, self._threads = needs, threads
         self._is_entry, self._is_bounded = is_public(function), bool(bounds_of(function))
+        self._small = max(_SMALL, limit or 0)
         self._limits: dict[Size, Size] = {}
         self.timeline = Timeline(function, sites)
         self.heap: dict[ir.Operation, str | None] = {}
@@ -139,7 +142,7 @@ class SlotFinder:
         """Enough for every time that `site` runs, in terms of the function's arguments."""
         if size.constant is not None:
             return size
-        enough = None if size.uses_data and size.high > _SMALL else upper_bound(size)
+        enough = None if size.uses_data and size.high > self._small else upper_bound(size)
         if enough is None:
             return None
         if enough.constant is None:
@@ -148,7 +151,7 @@ class SlotFinder:
             return maximum(enough, 0)  # Exact, since each caller knows its own shapes best.
         if enough not in self._limits:
             limit = greatest(enough)
-            is_fixed = limit <= (_UNAVAILABLE if self._is_bounded else _SMALL)
+            is_fixed = limit <= (_UNAVAILABLE if self._is_bounded else self._small)
             self._limits[enough] = maximum(int(limit), 0) if is_fixed else enough
         return self._limits[enough]
 

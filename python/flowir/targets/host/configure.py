@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from mlir import ir
 
 from flowir.ir import Pass, error_at, walk
-from flowir.passes.workspace.contract import workspace_of
+from flowir.ir.savings import MEMORY_LIMIT
+from flowir.passes.workspace.contract import integer_attribute, workspace_of
 from flowir.targets.host.machine import Machine, planned_threads
 from flowir.targets.host.signatures import check_entry_types, entry_functions
 
 
 @dataclass(frozen=True)
 class Configure(Pass, flag="flowir-configure"):
-    """Record the CPU, its cache and its threads in the module, and check the entry functions.
+    """Record the CPU, its cache, its threads and the memory limit, and check the entry functions.
 
     What the module records already stays, unless the option is given. No later pass looks at the
     machine that it runs on.
@@ -20,6 +21,7 @@ class Configure(Pass, flag="flowir-configure"):
 
     cpu: str | None = field(default=None, metadata={"help": "the host, or such as x86-64-v3"})
     threads: int | None = field(default=None, metadata={"help": "workers to plan scratch for"})
+    memory_limit: int | None = field(default=None, metadata={"help": "most bytes of workspace"})
 
     def run(self, op: ir.Operation) -> None:
         functions = entry_functions(op)
@@ -36,3 +38,5 @@ class Configure(Pass, flag="flowir-configure"):
         if self.threads is None and "flowir.threads" in op.attributes:
             threads = Machine.of(op).threads
         replace(Machine.chosen(op, self.cpu), threads=threads).record(op)
+        if self.memory_limit is not None:
+            op.attributes[MEMORY_LIMIT] = integer_attribute(self.memory_limit)

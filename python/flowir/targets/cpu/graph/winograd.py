@@ -13,6 +13,7 @@ from flowir.analysis.contractions import contraction_roles, is_sum_of_products
 from flowir.analysis.dimensions import size_of
 from flowir.ir import (
     Pass,
+    ancestors,
     build,
     constant_array,
     producer,
@@ -23,11 +24,13 @@ from flowir.ir import (
 )
 from flowir.ir.generics import Generic
 from flowir.ir.remarks import explain
+from flowir.ir.savings import Saving, memory_limit, record_saving
 from flowir.kernel.index import Index, Var
 from flowir.kernel.structured import is_liftable, operand_indices
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.targets.cpu.graph.pack_weights import is_weight
 from flowir.targets.cpu.kernels.winograd import STEP, WINDOW
+from flowir.targets.cpu.kernels.winograd_blocks import block_bytes
 from flowir.targets.host.machine import Machine
 
 # Evaluates a filter at the points 0, 1, -1, 2, -2 and infinity.
@@ -43,11 +46,12 @@ class UseWinograd(Pass, flag="cpu-use-winograd", needs="generics"):
 
     They have stride 1, constant finite weights, a static image size and many channels. The result
     differs by about 1e-5 of its largest value. One that is not finite is computed again directly,
-    so infinities and NaNs are where a direct convolution has them.
+    so infinities and NaNs are where a direct convolution has them. A convolution stays direct if
+    the slices of its transforms that fit the module's memory limit would be slower than that.
     """
 
     def run(self, op: ir.Operation) -> None:
-        machine = Machine.of(op)
+        machine, limit = Machine.of(op), memory_limit(op)
         for candidate in walk(op, "linalg.generic"):
             if len(candidate.operands) == 3 and is_weight(candidate.operands[1]):
                 convolution = _Convolution.match(Generic(candidate))
@@ -55,9 +59,12 @@ class UseWinograd(Pass, flag="cpu-use-winograd", needs="generics"):
                     continue
                 if reason := convolution.why_direct():
                     explain("kernels", candidate, f"Winograd's algorithm declined: {reason}")
+                elif limit is not None and not convolution.fits(machine, limit):
+                    function = next(each for each in ancestors(candidate) if each.parent == op)
+                    record_saving(function, convolution.saving())
                 else:
                     with ir.InsertionPoint(candidate), candidate.location:
-                        replace(candidate, [convolution.rewritten(machine)])
+                        replace(candidate, [convolution.rewritten(machine, limit)])
 
 
 @dataclass(frozen=True)
@@ -109,33 +116,61 @@ class _Convolution:
     def _result_shape(self) -> list[int]:
         return [self.op.result.type.shape[axis] for axis in self.result_axes]
 
+    def _grid(self) -> tuple[int, int, int]:
+        """The images, and the rows and columns of tiles. A dynamic batch counts as one."""
+        batch, height, width, _ = self._result_shape()
+        return max(batch, 1), math.ceil(height / STEP), math.ceil(width / STEP)
+
+    def _costs(self, at_once: int) -> tuple[int, int]:
+        """Of Winograd's algorithm, if a fetched weight serves so many tiles, and of the direct."""
+        (images, _, _), (_, height, width, _) = self._grid(), self._result_shape()
+        tiles, (channels, features) = math.prod(self._grid()), self.weights.shape[2:]
+        products = channels * features * (tiles + _WEIGHT_COST * math.ceil(tiles / at_once))
+        cost = WINDOW**2 * (products + tiles * (channels + features) * _TRANSFORM_COST)
+        return cost, 9 * images * height * width * channels * features
+
+    def _pays(self, at_once: int) -> bool:
+        cost, direct = self._costs(at_once)
+        return cost < 0.8 * direct
+
+    @property
+    def _tile_bytes(self) -> int:
+        """Of one tile in both transforms."""
+        return WINDOW**2 * self.weights.itemsize * sum(self.weights.shape[2:])
+
     def why_direct(self) -> str | None:
-        (batch, height, width, _), (*taps, channels, features) = (
-            self._result_shape(),
-            self.weights.shape,
-        )
+        (_, height, width, _), taps = self._result_shape(), list(self.weights.shape[:2])
         if taps != [3, 3]:
             return "the filter is not 3x3"
         if min(height, width) < 1:
             return "the image is empty, or its size is dynamic"
-        images = max(batch, 1)
-        tiles = images * math.ceil(height / STEP) * math.ceil(width / STEP)
-        products = channels * features * (tiles + _WEIGHT_COST)
-        cost = WINDOW**2 * (products + tiles * (channels + features) * _TRANSFORM_COST)
-        direct = 9 * images * height * width * channels * features
-        if cost >= 0.8 * direct:
+        if not self._pays(math.prod(self._grid())):
             return "with so few channels or tiles, its transforms cost more than it saves"
         return None if np.isfinite(self.weights).all() else "a weight is not finite"
 
-    def _is_better_in_blocks(self, tiles: int, machine: Machine) -> bool:
+    def fits(self, machine: Machine, limit: int) -> bool:
+        """Whether it pays within a memory limit. Slices leave half of that to other tensors."""
+        grid, at_once = self._grid(), limit // 2 // self._tile_bytes
+        if self._is_better_in_blocks(machine, limit) or math.prod(grid) * self._tile_bytes <= limit:
+            return True
+        return at_once >= grid[2] and self._pays(at_once)
+
+    def saving(self) -> Saving:
+        cost, direct = self._costs(math.prod(self._grid()))
+        text = f"the convolution to {self.op.result.type} is direct, not Winograd's"
+        return Saving("kernel", text, [self.op], direct - cost, 0)
+
+    def _is_better_in_blocks(self, machine: Machine, limit: int | None) -> bool:
         """Whether the weights fit the cache, while all the tiles at once would not."""
-        channels, features = self.weights.shape[2:]
-        point_bytes = WINDOW**2 * self.weights.itemsize
-        weights_fit = point_bytes * channels * features <= _WEIGHTS_SHARE * machine.l2_bytes
-        tiles_fit = point_bytes * (channels + features) * tiles <= machine.l2_bytes
+        tiles, (channels, features) = math.prod(self._grid()), self.weights.shape[2:]
+        weight_bytes = WINDOW**2 * self.weights.itemsize * channels * features
+        weights_fit = weight_bytes <= _WEIGHTS_SHARE * machine.l2_bytes
+        tiles_fit = self._tile_bytes * tiles <= machine.l2_bytes
+        if limit is not None and machine.threads * block_bytes(machine) > limit / 2:
+            return False
         return weights_fit and not tiles_fit and tiles >= _TILES_PER_THREAD * machine.threads
 
-    def rewritten(self, machine: Machine) -> ir.Value:
+    def rewritten(self, machine: Machine, limit: int | None) -> ir.Value:
         image, _, init = self.op.operands
         f32 = ir.F32Type.get()
         batch, height, width, features = self._result_shape()
@@ -154,7 +189,7 @@ class _Convolution:
             [tensor_ops.whole(tensor_ops.filled(tensor_ops.empty([*grid, features], f32), 0))],
             lambda left, right, total: arith.addf(total, arith.mulf(left, right)),
         )
-        if self._is_better_in_blocks(max(batch, 1) * math.prod(grid[1:3]), machine):
+        if self._is_better_in_blocks(machine, limit):
             for stage in (tiles, products):
                 stage.owner.attributes["flow.inline"] = ir.UnitAttr.get()
         sources = [products, image, tensor_constant(self.weights.copy(), f32)]

@@ -17,8 +17,14 @@ from flowir.targets.cpu.kernels.epilogue import Epilogue
 from flowir.targets.cpu.kernels.tasks import tasks
 from flowir.targets.cpu.kernels.tiles import fitting_tile, multiply_tile, register_tile
 from flowir.targets.cpu.kernels.winograd import WINDOW, WinogradKernel
+from flowir.targets.host.machine import Machine
 
 _POINTS = WINDOW * WINDOW
+
+
+def block_bytes(machine: Machine) -> int:
+    """The scratch that each thread aims for."""
+    return machine.l2_bytes // 4
 
 
 @dataclass
@@ -86,9 +92,9 @@ class WinogradBlocks:
                 sums.stand_in = None
 
     def _register_tiles_per_block(self, count: Index, channels: Index) -> int:
-        """As many as fill a quarter of the cache, while each thread gets several blocks."""
+        """As many as fill the scratch of a block, while each thread gets several blocks."""
         machine, rows = self.e.machine, self.tile.rows
-        fitting = machine.l2_bytes // 4 // (rows * _POINTS * (channels.constant or 1) * 4)
+        fitting = block_bytes(machine) // (rows * _POINTS * (channels.constant or 1) * 4)
         return max(1, min(fitting, (count.constant or 1 << 30) // (8 * machine.threads * rows)))
 
     def _multiply(
