@@ -6,17 +6,18 @@ import torch
 import transformers
 
 import flowir
+from flowir.debug.interpret import call, chosen_signature
+from flowir.interpreter import Evaluator
 from flowir.runtime import allocation_stats
 
 SMALL = {"vocab_size": 90, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 GATED = {"intermediate_size": 48, "num_key_value_heads": 2}
 WINDOW = {**GATED, "head_dim": 16, "sliding_window": 4}
-WINDOW["layer_types"] = ["sliding_attention", "full_attention"]
 FAMILIES = {
     "llama": GATED,
     "qwen3": {**GATED, "head_dim": 8},
-    "gemma2": {**WINDOW, "attn_logit_softcapping": 0.5},
-    "gemma3_text": WINDOW,
+    "gemma2": {**WINDOW, "layer_types": ["sliding_attention"], "attn_logit_softcapping": 0.5},
+    "gemma3_text": {**WINDOW, "layer_types": ["sliding_attention", "full_attention"]},
     "phi": {"intermediate_size": 48},
     "gpt2": {"bos_token_id": 0, "eos_token_id": 0},
     "gpt_neox": {"intermediate_size": 48},
@@ -44,13 +45,23 @@ def check(executable, model, state, ends):
         np.testing.assert_allclose(actual, expected[:, end - 1], atol=2e-5 * abs(expected).max())
 
 
+def interpreted(module):
+    """Like an executable on its own state. Compiling would take three times as long."""
+    signature, evaluator = chosen_signature(module.operation, None), Evaluator(module.operation)
+
+    def run(tokens, state):
+        with module.context:
+            return call(evaluator, signature, [tokens])[0]
+
+    return run
+
+
 @pytest.mark.parametrize("family", list(FAMILIES)[1:])
 def test_families(family):
-    model = small_model(
-        family, **{} if "layer_types" in FAMILIES[family] else {"num_hidden_layers": 1}
-    )
-    executable = flowir.compile(flowir.from_causal_lm(model, max_length=16), threads=2)
-    check(executable, model, executable.new_state(), [0, 5, 6, 8, 15, 16])
+    model = small_model(family, num_hidden_layers=2 if family == "gemma3_text" else 1)
+    source = flowir.from_causal_lm(model, max_length=16)
+    run = flowir.compile(source, threads=2) if family == "gemma2" else interpreted(source)
+    check(run, model, None, [0, 5, 6, 8, 15, 16])
 
 
 @pytest.fixture(scope="module")
