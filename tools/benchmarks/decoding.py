@@ -2,8 +2,7 @@
 
 python tools/benchmarks/decoding.py --folder=DIR [--llama-cpp=BIN]
 
-Artifacts and GGUF files that are in the folder already are used as they are: delete the artifacts
-after a change to FlowIR.
+The folder keeps the exported model, its compilations and llama.cpp's files for the next run.
 """
 
 import argparse
@@ -34,17 +33,14 @@ def pretrained(name: str) -> Any:
     return AutoModelForCausalLM.from_pretrained(name, dtype="float32")
 
 
-@cache
-def exported(name: str) -> Any:
-    return flowir.from_causal_lm(pretrained(name), MAX_LENGTH)
-
-
-def artifact(options: argparse.Namespace, precision: str) -> Path:
-    path = options.folder / f"{Path(options.model).name}-{precision}-{options.threads}.flowir"
-    if not path.exists():
-        source = exported(options.model)
-        flowir.compile(source, threads=options.threads, precision=precision).save(path)
-    return path
+def compiled(options: argparse.Namespace, precision: str) -> flowir.Executable:
+    source = options.folder / f"{Path(options.model).name}.mlirbc"
+    if not source.exists():
+        module = flowir.from_causal_lm(pretrained(options.model), MAX_LENGTH)
+        with source.open("wb") as file:
+            module.operation.write_bytecode(file)
+    folder = options.folder / "decoders"
+    return flowir.compile(source, threads=options.threads, precision=precision, cache=folder)
 
 
 def rates(model: flowir.Executable, repeat: int) -> list[float]:
@@ -147,7 +143,7 @@ def measure_speed(options: argparse.Namespace) -> None:
     columns = f"reading {READ}", f"writing {WRITTEN} after them", f"after {LONG_CONTEXT}"
     print_head("tokens a second", *columns, "GB/s, writing")
     for precision in options.precisions:
-        model = flowir.load(artifact(options, precision), options.threads)
+        model = compiled(options, precision)
         ours = rates(model, options.repeat)
         used = ours[1] * bytes_per_token(options.model, model)
         share = f"{used / 1e9:.1f} ({used / bandwidth:.0%})"
@@ -165,7 +161,7 @@ def measure_quality(options: argparse.Namespace) -> None:
     exact = exact_logits(options.model, tokens)
     print_head("engine", "KL from transformers in f32", f"same greedy tokens, of {WRITTEN}")
     for precision in options.precisions:
-        model = flowir.load(artifact(options, precision), options.threads)
+        model = compiled(options, precision)
         same = greedy_agreement(options.model, model, tokens[:32])
         print_row(
             f"FlowIR {precision}", f"{divergence(exact, all_logits(model, tokens)):.2g}", same
@@ -179,7 +175,7 @@ def measure_quality(options: argparse.Namespace) -> None:
 def main() -> None:
     steps = {"speed": measure_speed, "quality": measure_quality}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", type=Path, required=True, help="for artifacts and GGUF files")
+    parser.add_argument("--folder", type=Path, required=True, help="for what can be reused")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--threads", type=int, default=2)
@@ -190,7 +186,7 @@ def main() -> None:
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     for precision in options.precisions:
-        artifact(options, precision)
+        compiled(options, precision)
         if options.llama_cpp:
             peer_of(options, precision)
     for step in options.measure:

@@ -5,6 +5,7 @@ import io
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
@@ -121,7 +122,8 @@ def load(path: Any, name: str) -> ExportedProgram:
 def functionalized(program: ExportedProgram, name: str) -> ExportedProgram:
     """Trace again, so that each change in place is a new value. This is slow."""
     try:
-        with torch.no_grad():
+        with torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # PyTorch warns about its own code.
             return program.run_decompositions({})
     except (RuntimeError, AssertionError) as error:
         raise CompileError(f"{name}: PyTorch cannot undo its changes in place: {error}") from error

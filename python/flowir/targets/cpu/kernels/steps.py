@@ -23,14 +23,18 @@ def emit_steps(e: CpuEmitter, kernel: Kernel) -> None:
             for buffer in step.buffers:
                 if buffer not in e.buffers:
                     e.allocate(buffer)
+            before = _last_op()
             store_values(e, step.values, step.buffers)
-            last = ir.InsertionPoint.current.block.operations[-1].operation
-            if last.name == "scf.forall" and last not in launches:
+            if (last := _last_op()) != before and last.name == "scf.forall":
                 launches.append(last)
         if len(launches) > 1:
             _join_launches(launches)
     left = [pair for pair in zip(kernel.values, kernel.outputs) if pair[0] is not pair[1]]
     store_values(e, [value for value, _ in left], [output for _, output in left])
+
+
+def _last_op() -> ir.Operation:
+    return ir.InsertionPoint.current.block.operations[-1].operation
 
 
 def _join_launches(launches: Sequence[ir.Operation]) -> None:
