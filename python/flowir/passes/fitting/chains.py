@@ -23,8 +23,8 @@ _TRIPS = (2, 3, 4, 5, 6, 8, 11, 16, 32, 64, 256, 1024)
 _OPEN_SIZES = (1024, 256, 64, 32, 16, 8, 4, 2, 1)
 _TYPICAL_OPEN_EXTENT = 1024
 _LANES = 16
-# A tensor this many times the size of the cache comes from main memory, whoever wrote it last.
-FAR = 8
+# In sizes of the cache: a tensor that the next level still holds, and one that it does not.
+_NEAR, _FAR = 2, 8
 
 
 def ways_to_slice(timeline: Timeline, root: ir.Value) -> Iterator[Span]:
@@ -119,8 +119,11 @@ class Chain:
         self._windows[step : max(readers, default=step) + 1] += size
         if timeline.last_read(value) > self.end:
             self.outputs.append(value)
-        elif size <= self._cache_bytes and is_far(value, self._cache_bytes):
-            self._saved += (1 + len(readers)) * typical_bytes(value.type)
+        elif size <= _NEAR * self._cache_bytes and is_far(value, self._cache_bytes):
+            # A kernel waits for memory only as far as its own work does not hide that.
+            bodies = (timeline.program.body(timeline.ops[each]) for each in (step, *readers))
+            traffic = typical_bytes(value.type) * _BYTE_COST
+            self._saved += sum(max(traffic - body.multiply_adds, 0) for body in bodies)
 
     def _span_of(self, result: ir.Value, is_checked: bool) -> Span | None:
         """What the members need of `result`. If it is read later too, then a share of all rows."""
@@ -214,9 +217,9 @@ class Chain:
         is_cached = self._reread + self.least_peak <= self._cache_bytes
         reread = (self.trips - 1) * self._reread * (_BYTE_COST - _CACHED_BYTE_COST) * is_cached
         calls = (self.trips - 1) * len(self.members) * _CALL_COST
-        return self.extra_work + calls + (self.extra_bytes - self._saved) * _BYTE_COST - reread
+        return self.extra_work + calls + self.extra_bytes * _BYTE_COST - reread - self._saved
 
 
 def is_far(value: ir.Value, cache_bytes: int) -> bool:
     type = value.type
-    return type.has_static_shape and typical_bytes(type) >= FAR * cache_bytes > 0
+    return type.has_static_shape and typical_bytes(type) >= _FAR * cache_bytes > 0

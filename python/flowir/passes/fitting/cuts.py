@@ -83,7 +83,7 @@ class Body:
     @cached_property
     def is_cheap(self) -> bool:
         """Whether it takes about as long as reading its operands does."""
-        return self.is_liftable and not any(map(_depth, self._stages))
+        return self.is_liftable and not self.multiply_adds
 
     @cached_property
     def makes_checks(self) -> bool:
@@ -94,8 +94,11 @@ class Body:
         """Roughly, in multiply-adds."""
         tensors = [*filter(self.is_streamed, self.block.arguments), *self.returned]
         moved = sum(typical_elements(value.type) for value in tensors)
-        summed = sum(typical_elements(op.results[0].type) * _depth(op) for op in self._stages)
-        return _ELEMENT_COST * moved + summed
+        return _ELEMENT_COST * moved + self.multiply_adds
+
+    @cached_property
+    def multiply_adds(self) -> int:
+        return sum(typical_elements(op.results[0].type) * _depth(op) for op in self._stages)
 
     def is_streamed(self, argument: ir.Value) -> bool:
         """Whether most of it may be read, unlike a table from which some rows are gathered."""

@@ -75,10 +75,13 @@ def test_convolutions_with_halos_and_less_scratch(limit, expected):
 
 
 def test_tensors_far_beyond_the_cache_are_sliced_with_no_limit():
-    x = floats(1 << 15, 16)
-    executable = flowir.compile(model_of(FEED_FORWARD, {"x": x}, weights=WEIGHTS), threads=1)
+    nodes = "a = Conv (x, wide)\n y = MaxPool <kernel_shape = [4, 4], strides = [4, 4]> (a)"
+    run = {"x": floats(64, 2, 64, 64)}
+    model = model_of(nodes, run, weights={"wide": floats(32, 2, 1, 1)})
+    executable = flowir.compile(model, threads=1)
     assert kinds(executable) == ["sliced"]
-    np.testing.assert_allclose(executable(x), feed_forward(x), 1e-4, 1e-4)
+    expected = onnxruntime_session(model).run(None, run)[0]
+    np.testing.assert_allclose(executable(**run), expected, 1e-5, 1e-5)
 
 
 SQUARES = "a = MatMul (x, x)\n b = MatMul (a, a)\n y = MatMul (b, b)"
