@@ -6,6 +6,7 @@ import pkgutil
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
@@ -39,7 +40,8 @@ class Case:
                 raise Wrong(f"{(~same).sum()} of {same.size} elements differ, first {first}")
 
 
-def _as_array(value: object) -> np.ndarray | None:
+def _as_array(value: object) -> Any:
+    """None unless it is a numeric tensor."""
     if isinstance(value, onnx.TensorProto):
         value = onnx.numpy_helper.to_array(value)
     if isinstance(value, np.ndarray | np.generic) and value.dtype.name in [*_NUMERIC, "bfloat16"]:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from huggingface_hub import hf_hub_download
-from onnx_models import assert_matches_onnxruntime, check, floats, model_of
+from onnx_models import assert_matches_onnxruntime, check, floats, model_of, onnxruntime_session
 from onnxruntime.transformers import optimizer
 
 import flowir
@@ -95,6 +95,32 @@ def test_grouped_queries_on_a_prompt_and_then_a_token():
         for batch, past, new in ((2, 0, 5), (2, 5, 1), (1, 6, 3))
     ]
     check(nodes, *runs, weights=TABLES, tolerance=1e-4)
+
+
+def test_fusions_that_onnx_runtime_may_have_no_cpu_kernel_for():
+    attend = "com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2, do_rotary=1>"
+    fused = f"""
+        y0, a, b = {attend}(x, x, x, , , last, total, cos, sin, , , , , , for_q, for_k)
+        y1 = com.microsoft.GemmFastGelu(x, w, bias)
+    """
+    apart = f"""
+        heads = Reshape(x, split)
+        q = SimplifiedLayerNormalization<epsilon=1e-6>(heads, for_q)
+        k = SimplifiedLayerNormalization<epsilon=1e-6>(heads, for_k)
+        queries = Reshape(q, joined)
+        keys = Reshape(k, joined)
+        y0, a, b = {attend}(queries, keys, x, , , last, total, cos, sin)
+        product = MatMul(x, w)
+        y1 = com.microsoft.FastGelu(product, bias)
+    """
+    run = {"x": floats(1, 3, 32), "last": np.int32([2]), "total": np.int32(3)}
+    weights = TABLES | {"for_q": floats(16), "for_k": floats(16, seed=1), "w": floats(32, 4)}
+    weights |= {"bias": floats(4), "split": [1, 3, 2, 16], "joined": [1, 3, 32]}
+    run = {name: np.asarray(array) for name, array in run.items()}
+    expected = onnxruntime_session(model_of(apart, run, weights=weights)).run(None, run)
+    results = flowir.interpret(model_of(fused, run, weights=weights), **run)
+    for got, want in zip(results, expected, strict=True):
+        np.testing.assert_allclose(got, want, 1e-4, 1e-4)
 
 
 def test_an_attribute_without_an_implementation_is_refused():

@@ -26,7 +26,8 @@ def _overlap(a: list[Scalar], b: list[Scalar], is_centered: bool) -> Scalar:
         return ops.minimum(first, second), ops.maximum(first, second)
 
     def area(box: list[Scalar]) -> Scalar:
-        return math.prod(high - low for low, high in (span(box, 0), span(box, 1)))
+        (top, bottom), (left, right) = span(box, 0), span(box, 1)
+        return (bottom - top) * (right - left)
 
     def common(axis: int) -> Scalar:
         (a_low, a_high), (b_low, b_high) = span(a, axis), span(b, axis)

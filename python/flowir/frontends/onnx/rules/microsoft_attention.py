@@ -94,7 +94,8 @@ def projected_attention(
     node: Node,
 ) -> tuple[Tensor, Tensor | None]:
     _require_off(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
-    widths: list[Size] = [*(qkv_hidden_sizes or [ops.size_div(weights.shape[-1], 3)] * 3)]
+    third = ops.size_div(weights.shape[-1], 3)
+    widths: list[Size] = [*qkv_hidden_sizes] if qkv_hidden_sizes else [third] * 3
     biases = [None] * 3 if bias is None else _parts(bias, widths)
     projected = [apply("Gemm", x, *pair) for pair in zip(_parts(weights, widths), biases)]
     heads = _with_past([split_heads(each, num_heads) for each in projected], past)

@@ -55,8 +55,8 @@ def _cell(
         return SimpleCell(weights.state, gates[0]), weights.biases
     if op == "GRU":
         return GruCell(weights.state, weights.biases[1], "zrn", variant, *gates), weights.biases[:1]
-    cell = LstmCell(weights.state, "iofg", weights.peepholes, None, variant, *gates, functions[2])
-    return cell, weights.biases
+    own = gates[0], gates[1], functions[2]
+    return LstmCell(weights.state, "iofg", weights.peepholes, None, variant, *own), weights.biases
 
 
 @rule("RNN", "GRU", "LSTM")
@@ -117,9 +117,9 @@ def recurrent(
         biases = [None if halves is None else ops.select(halves, 0, half) for half in (0, 1)]
         weights = _Direction(own(w), own(r), biases, None if peepholes is None else own(peepholes))
         variant = bool(input_forget or linear_before_reset)
-        cell, biases = _cell(node.op, weights, functions[number * len(defaults) :], clip, variant)
+        cell, first = _cell(node.op, weights, functions[number * len(defaults) :], clip, variant)
         states = list(map(state, [initial_h, initial_c] if node.op == "LSTM" else [initial_h]))
-        y, last = recur(linear(x, weights.input, *biases), states, cell, backwards, lengths)
+        y, last = recur(linear(x, weights.input, *first), states, cell, backwards, lengths)
         if lengths is not None:  # As in ONNX Runtime, an empty sequence ends with zeros.
             last = [ops.where(ops.unsqueeze(lengths, 1) > 0, each, 0) for each in last]
         return [each.to(x.dtype) for each in (y, *last)]

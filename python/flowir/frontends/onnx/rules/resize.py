@@ -70,7 +70,7 @@ def _reals(x: Array | None, count: int, name: str) -> list[Real]:
         return []
     ops.require_equal(math.prod(x.shape), count, f"{name} must have {count} entries")
     if isinstance(x, Known):
-        return x.array.astype(np.float32).reshape(-1).tolist()
+        return [*x.array.astype(np.float32).reshape(-1).tolist()]
     return [ops.reshape(x, [count]).at(number).to(ops.F32) for number in range(count)]
 
 
@@ -160,7 +160,9 @@ def _nearest(
     x: Tensor, axes: dict[int, _Axis], transformation: str, mode: str, rounds_outwards: bool
 ) -> Tensor:
     rounding = chosen("nearest_mode", mode, _ROUNDINGS)
-    repeats = {n: int(a.scale) for n, a in axes.items() if _is_whole(a.scale)}
+    repeats = {
+        n: int(a.scale) for n, a in axes.items() if isinstance(a.scale, float) and a.scale % 1 == 0
+    }
     if len(repeats) == len(axes) and (transformation, mode.partition("_")[0]) in (
         ("asymmetric", "floor"),
         ("half_pixel", "round"),
@@ -177,10 +179,6 @@ def _nearest(
         return resize.Resampling(axis.count, source)
 
     return resize.resize_nearest(x, {number: resampling(axis) for number, axis in axes.items()})
-
-
-def _is_whole(scale: Real) -> bool:
-    return isinstance(scale, float) and scale.is_integer()
 
 
 def _extrapolated(y: Tensor, number: int, axis: _Axis, fill: float) -> Tensor:
