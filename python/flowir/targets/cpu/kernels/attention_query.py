@@ -9,7 +9,7 @@ from functools import partial
 from mlir import ir
 
 from flowir.kernel.arithmetic import Values, converted, same, widened
-from flowir.kernel.expr import Load, find
+from flowir.kernel.expr import Load, Tensor, find
 from flowir.kernel.index import ONE, ZERO, Index, Indices, Var, delinearize, loop_index, product
 from flowir.kernel.loops import fold, loop
 from flowir.kernel.tensors import Attention, Buffer
@@ -18,6 +18,8 @@ from flowir.targets.cpu.kernels import attention_softmax as softmax
 from flowir.targets.cpu.kernels.attention_keys import VisibleKeys, group_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue
+from flowir.targets.cpu.kernels.orientation import plain_load
+from flowir.targets.cpu.kernels.packing import prefetch_stream
 from flowir.targets.cpu.kernels.polynomials import larger
 from flowir.targets.cpu.kernels.tasks import parallel_loop, tasks
 from flowir.targets.cpu.kernels.vectors import fold_vectors, for_vectors, reduce_lanes, sum_each
@@ -26,6 +28,7 @@ from flowir.targets.host.machine import CACHE_LINE
 _TOP, _TOTAL = ZERO, ONE
 # Fewer keys are not worth a task of their own.
 _LEAST_PART = 64
+_ROWS_AHEAD, _MOST_LINES = 16, 16
 
 
 class SingleQueries:
@@ -121,7 +124,8 @@ class SingleQueries:
                 for_vectors(e, count, lanes, partial(across, member))
             return
         with loop(e, count // lanes) as block:
-            self._prefetch_values(head, first + block * lanes)
+            with loop(e, lanes) as key:
+                self._prefetch(self.stage.key, head, first + block * lanes + key)
             with loop(e, self.members) as member:
                 sums = sum_each(products(member, [block * lanes + n for n in range(lanes)]))
                 with e.lanes(lanes) as lane:
@@ -135,17 +139,20 @@ class SingleQueries:
         loads = find(Load, self.stage.key.at((*head, Index.of(key), loop_index(self.depth))))
         return any(load.offset.stride(key) == 1 for load in loads)
 
-    def _prefetch_values(self, head: Indices, first: Index) -> None:
-        """Scores take more arithmetic than memory, so the values can arrive meanwhile."""
-        e, line = self.e, CACHE_LINE // byte_size(self.stage.value.element)
-        lines = self.features.ceildiv(line).constant
-        if lines is None or not isinstance(self.stage.value.at((*head, first, ZERO)), Load):
+    def _prefetch(self, tensor: Tensor, head: Indices, row: Index) -> None:
+        """Ask for keys or values that come after `row`, as many as it holds."""
+        key, length = Var(self.keys), tensor.shape[-1].constant
+        load = plain_load(tensor.at((*head, Index.of(key), ZERO)))
+        stride = load.offset.stride(key) if load else None
+        if load is None or stride is None or stride == 1 or not length:
             return
-        with loop(e, self.lanes) as key:
-            for number in range(min(lines, self.lanes)):
-                load = self.stage.value.at((*head, first + key, Index.of(number * line)))
-                if isinstance(load, Load):
-                    e.prefetch(load.tensor, load.offset, level=2)
+        line, here = CACHE_LINE // byte_size(load.type), load.offset.substitute({key: row})
+        lines = min(-(-length // line), _MOST_LINES)
+        if stride == length:
+            prefetch_stream(self.e, load.tensor, here, lines)
+            return
+        for number in range(lines):
+            self.e.prefetch(load.tensor, here + stride * _ROWS_AHEAD + number * line, level=2)
 
     def _soften(
         self, row: Callable[[Index], Indices], task: Index, first: Index, count: Index
@@ -164,6 +171,7 @@ class SingleQueries:
 
         def mix(feature: Index) -> None:
             def step(key: Index, sums: Values) -> Values:
+                self._prefetch(self.stage.value, head, first + key)
                 value = self.stage.value.at((*head, first + key, feature))
                 row = e.spread(e.value_as(value, self.element))
                 weights = (e.value(self.scores.at((self.worker, m, key))) for m in members)

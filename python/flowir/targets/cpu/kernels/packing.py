@@ -246,7 +246,7 @@ class Factors:
         if is_alone:
             here = start.offset + linearize(trip, trips) * unroll * per_step
             if way.is_packed:
-                _prefetch_stream(e, start.tensor, here, -(-unroll * per_step // line))
+                prefetch_stream(e, start.tensor, here, -(-unroll * per_step // line))
             return
         wanted = Index.of(unroll * per_step).ceildiv(turns)
         lines = min(_MOST_LINES, wanted.ceildiv(line).constant or 2)
@@ -257,7 +257,7 @@ class Factors:
             e.prefetch(start.tensor, ahead + later * line, level=2)
 
 
-def _prefetch_stream(e: CpuEmitter, tensor: Tensor, here: Index, lines: int) -> None:
+def prefetch_stream(e: CpuEmitter, tensor: Tensor, here: Index, lines: int) -> None:
     """Ask for as many lines as are about to be read from `here`, out of the next few pages.
 
     A CPU's own prefetcher follows each page apart, so several at once arrive faster than one. A
