@@ -42,7 +42,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def _run_script(name: str, *arguments: object) -> None:
-    command = [sys.executable, Path(__file__).with_name(name), *map(str, arguments)]
+    command = [sys.executable, *map(str, (Path(__file__).with_name(name), *arguments))]
     subprocess.run(command, check=True, stdout=sys.stderr)
 
 

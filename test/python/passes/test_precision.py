@@ -45,6 +45,17 @@ def test_products_and_convolutions(precision):
         assert 0 < error(actual, expected.array) < few * TOLERANCES[precision]
 
 
+def test_each_image_has_its_own_scale():
+    p, images = Program(), normal(3, 12, 5, 5) * np.float32([1, 1e-3, 1]).reshape(3, 1, 1, 1)
+    filters = p.constant(normal(16, 12, 2, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(images, (2, 2), (2, 3))
+    sums = np.einsum("nchwij,fcij->nfhw", windows, filters.array)
+    images[2, 0, 0, 0] = np.inf
+    y = p.named(sums, "conv_2d_nchw_fchw", [p.argument(images), filters])
+    _, actual = compiled(p, y, precision="int8")
+    assert all(0 < error(actual[n], sums[n]) < 0.015 for n in (0, 1)) and np.isnan(actual[2]).all()
+
+
 def test_bf16_rounds_the_factors_and_sums_in_f32():
     p = Program()
     x, w = p.argument(normal(4, 33)), p.constant(normal(33, 16))

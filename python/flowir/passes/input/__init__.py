@@ -42,7 +42,7 @@ def pipeline(
         KeepQuantized(signed_bytes, precision in ("int8", "int4")),
         FoldBatchNorm(),
         RaiseIdioms(),
-        LowerPrecision(precision, tuple(full_precision)),
+        LowerPrecision(precision, tuple(full_precision), signed_bytes),
         "resolve-shaped-type-result-dims",
         Simplify(),
         "lower-affine",

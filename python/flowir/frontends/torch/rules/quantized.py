@@ -62,7 +62,8 @@ def dequantize_per_tensor(x: Tensor, scale: Any, zero: Any, *_: Any, **__: Any) 
 
 @rule(decomposed.quantize_per_channel)
 def quantize_per_channel(x: Tensor, scale: Tensor, zero: Tensor, axis: int, *limits: Any) -> Tensor:
-    return _quantize(x, *(quantized.spread(each, x, axis) for each in (1 / scale, zero)), *limits)
+    inverse, zeros = (quantized.spread(each, x, axis) for each in (1 / scale, zero))
+    return _quantize(x, inverse, zeros, *limits)
 
 
 @rule(decomposed.dequantize_per_channel)

@@ -26,7 +26,7 @@ from flowir.passes.input.precision.codes import Coded, Decoder, is_byte
 from flowir.passes.input.precision.stored import Stored
 from flowir.support.dtypes import numpy_dtype
 
-_LONGEST_DEPTH = 1 << 15
+LONGEST_DEPTH = 1 << 15
 """The most products of two differences of bytes whose sum is sure to fit 32 bits."""
 
 _Along = tuple[ir.Value, Access]
@@ -75,7 +75,7 @@ class IntegerProduct:
         sizes = [self._size(loop) for loop in self.view.reduced]
         is_static = all(isinstance(size, int) for size in sizes)
         is_single = isinstance(self.element, ir.F32Type)
-        return is_single and is_static and bool(np.prod(sizes) <= _LONGEST_DEPTH)
+        return is_single and is_static and bool(np.prod(sizes) <= LONGEST_DEPTH)
 
     def _size(self, loop: int) -> build.Size:
         places = [(n, at.index(loop)) for n, at in enumerate(self.view.loops) if loop in at]
@@ -99,7 +99,7 @@ class IntegerProduct:
         elif self.element == self.word:
             is_unsigned = factor_parts(self.view, number).is_unsigned
             coded = self.decoder.recoded(Coded(value, is_unsigned), as_unsigned)
-        return coded and self._along_loops(number, coded)
+        return None if coded is None else self._along_loops(number, coded)
 
     def _along_loops(self, number: int, coded: Coded) -> _Side | None:
         loops, moved = self.view.loops[number], list[_Along | None]()

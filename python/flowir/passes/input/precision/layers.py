@@ -22,6 +22,7 @@ from flowir.kernel.arithmetic import converted
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.passes.input.fold.evaluate import NotConstant, constant_of
 from flowir.passes.input.precision import quantizing
+from flowir.passes.input.precision.codes import padding, same_view
 from flowir.passes.input.precision.weights import GROUP, group_sums
 
 _FLOATS = ir.F32Type | ir.F16Type | ir.BF16Type
@@ -173,7 +174,11 @@ def _converted(value: ir.Value, element: ir.Type) -> ir.Value:
 
 
 def _rounded(value: ir.Value) -> ir.Value:
-    return _converted(value, ir.BF16Type.get())
+    """A pad is of the rounded numbers, so that the kernel before it can store them."""
+    half, fill = ir.BF16Type.get(), padding(value)
+    if fill is None:
+        return _converted(value, half)
+    return same_view(value, _rounded(value.owner.operands[0]), lambda: build.constant(fill, half))
 
 
 def _summed(factors: Sequence[Operand], init: ir.Value, indices: ir.AffineMap) -> ir.Value:

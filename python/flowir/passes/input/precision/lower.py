@@ -7,7 +7,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
@@ -16,6 +15,7 @@ from flowir.ir.layers import layer_of
 from flowir.ir.state import tied_results
 from flowir.options import Precision
 from flowir.passes.input.fold.constants import tensor_constant
+from flowir.passes.input.precision.convolutions import Convolution
 from flowir.passes.input.precision.layers import Lookup, Product, find_layers
 from flowir.passes.input.precision.report import Row, record_rows
 from flowir.passes.input.precision.weights import GROUP, Narrowed, long_group, narrowed
@@ -32,7 +32,9 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
     `bf16` rounds both factors and sums in f32. `int8` and `int4` store constant factors and
     embedding tables in groups of 32 with a scale each, and quantize the other factor to int8 in the
     same groups at run time. `int8` weights that meet many rows have groups of up to 512, which are
-    faster. Layers with equal weights share them, and so share their precision. An embedding table
+    faster, and a convolution has one scale for each filter and one for each image.
+
+    Layers with equal weights share them, and so share their precision. An embedding table
     that is also a product's factor is a language model's head, whose errors go straight to the
     logits: it gets `int8` in place of `int4`, unless it is over a third of all weights.
     """
@@ -41,6 +43,8 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
     full_precision: tuple[str, ...] = field(
         default=(), metadata={"help": "glob patterns of the layers to leave alone"}
     )
+
+    signed: bool = field(default=False, metadata={"help": "give images signed bytes"})
 
     def run(self, op: ir.Operation) -> None:
         if self.precision == "f32":
@@ -64,21 +68,21 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
         record_rows(op, rows)
 
     def _lower(self, tied: list[Layer], is_spared: bool, total: int) -> list[Row]:
+        if self.precision == "int8" and len(tied) == 1 and isinstance(tied[0], Product):
+            tied = [Convolution.of(tied[0], self.signed) or tied[0]]
         first, weights = tied[0], tied[0].weights
         element = first.op.operands[getattr(first, "side", 0)].type.element_type
         if self.precision == "bf16":
             applies = isinstance(element, ir.F32Type) and any(isinstance(x, Product) for x in tied)
         else:
             applies = all(layer.can_group for layer in tied)
-        applies, stored, precision = applies and not is_spared, None, self.precision
+        applies, stored, precision = applies and not is_spared, None, str(self.precision)
         if applies and weights is not None:
             is_head = len(set(map(_kind, tied))) > 1
             if precision == "int4" and is_head and 3 * weights.size <= total:
                 precision = "int8"
-            is_long = precision == "int8" and _is_bound_by_arithmetic(tied)
-            stored = narrowed(
-                weights, precision, long_group(weights.shape[-1]) if is_long else GROUP
-            )
+            group = _int8_group(tied, weights.shape[-1]) if precision == "int8" else GROUP
+            stored = narrowed(weights, precision, group)
             applies = stored is not None
         precision = precision if applies else type_name(numpy_dtype(element))
         bytes = stored.bytes if stored else 0 if weights is None else weights.nbytes
@@ -111,6 +115,12 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
         element = ir.IntegerType.get_signless(stored.bits)
         numbers = stored.numbers.view(numpy_dtype(element))
         return [tensor_constant(numbers, element), tensor_constant(stored.scales, half)]
+
+
+def _int8_group(tied: list[Layer], length: int) -> int:
+    if isinstance(tied[0], Convolution):
+        return length
+    return long_group(length) if _is_bound_by_arithmetic(tied) else GROUP
 
 
 def _is_bound_by_arithmetic(tied: list[Layer]) -> bool:
@@ -153,7 +163,8 @@ def _by_weights(layers: list[Layer]) -> list[list[Layer]]:
             groups.append([layer])
             continue
         candidates = alike[weights.shape, weights.dtype, weights.flat[:64].tobytes()]
-        tied = next((each for each in candidates if np.array_equal(each[0].weights, weights)), None)
+        equal = (each for each in candidates if (each[0].weights == weights).all())
+        tied = next(equal, None)
         if tied is None:
             groups.append(tied := [])
             candidates.append(tied)

@@ -53,13 +53,13 @@ def in_groups(value: ir.Value, axis: int, size: int) -> ir.Value:
     return tensor.expand_shape(type, value, axes, dynamic_part(sizes), static_part(sizes))
 
 
-def centred(value: ir.Value, axis: int, size: int) -> tuple[ir.Value, ir.Value]:
-    """`requantized` about the midpoint of each group, and those midpoints, which it then lacks.
+def spans(source: Operand, sizes: Sequence[build.Size]) -> list[ir.Value]:
+    """For each of `sizes`, the scale with which int8 spans its numbers and 0, and their midpoint.
 
-    Numbers that lie mostly on one side of zero, as those after a GELU do, gain a bit this way.
+    The midpoint is a whole number of steps, so that 0 is exact. Numbers that lie mostly on one
+    side of zero, as those after a GELU do, gain a bit over a span that is centred on it.
     """
     single, word = ir.F32Type.get(), ir.IntegerType.get_signless(32)
-    source, sizes = _rows_of_groups(value, axis, size)
 
     def widen(element: ir.Value, low: ir.Value, high: ir.Value) -> list[ir.Value]:
         # The greatest bits without a sign are the most negative float's, or a NaN's.
@@ -67,24 +67,24 @@ def centred(value: ir.Value, axis: int, size: int) -> tuple[ir.Value, ir.Value]:
         return [arith.maxui(bits, low), arith.maxsi(bits, high)]
 
     def scale_and_middle(low: ir.Value, high: ir.Value, *_: ir.Value) -> list[ir.Value]:
-        half, nothing = build.constant(0.5, single), build.constant(0, single)
+        half = build.constant(0.5, single)
         low, high = (arith.mulf(arith.bitcast(single, bits), half) for bits in (low, high))
         scale = arith.mulf(arith.subf(high, low), build.constant(1 / (_LARGEST - 0.5), single))
-        # The half step to spare lets the midpoint be a multiple of the scale, so that 0 is exact.
-        middle = arith.mulf(math.roundeven(arith.divf(arith.addf(high, low), scale)), scale)
-        is_flat = arith.cmpf(arith.CmpFPredicate.OEQ, scale, nothing)
-        return [scale, arith.select(is_flat, nothing, middle)]
+        return [scale, _level(arith.divf(arith.addf(high, low), scale))]
 
-    zeros = [whole(filled(empty(sizes[:-1], word), bits)) for bits in (-(1 << 31), 0)]
-    ends = generic([source], zeros, widen)
-    outputs = [whole(empty(sizes[:-1], single))] * 2
-    scales, middles = generic([whole(end) for end in ends], outputs, scale_and_middle)
-    numbers = pointwise(
-        [source, whole(middles), whole(scales)],
-        empty(sizes, ir.IntegerType.get_signless(8)),
-        lambda x, middle, scale: _quantized(arith.subf(converted(x, single), middle), scale),
-    )
-    return _dequantized(numbers, scales), middles
+    zeros = [whole(filled(empty(sizes, word), bits)) for bits in (-(1 << 31), 0)]
+    ends = [whole(end) for end in generic([source], zeros, widen)]
+    return generic(ends, [whole(empty(sizes, single))] * 2, scale_and_middle)
+
+
+def centred(value: ir.Value, axis: int, size: int) -> tuple[ir.Value, ir.Value]:
+    """`requantized` about the midpoint of each group, and those midpoints, which it then lacks."""
+    source, sizes = _rows_of_groups(value, axis, size)
+    scales, middles = map(whole, spans(source, sizes[:-1]))
+    bytes = empty(sizes, ir.IntegerType.get_signless(8))
+    numbers = pointwise([source, scales, middles], bytes, quantized)
+    lacking = pointwise([scales, middles], empty_like(scales[0]), arith.mulf)
+    return _dequantized(numbers, scales[0]), lacking
 
 
 def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
@@ -106,7 +106,7 @@ def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
         empty(sizes[:-1], single),
         lambda bits: arith.mulf(arith.bitcast(single, bits), build.constant(1 / _LARGEST, single)),
     )
-    return _dequantized(pointwise([source, whole(scales)], empty(sizes, byte), _quantized), scales)
+    return _dequantized(pointwise([source, whole(scales)], empty(sizes, byte), quantized), scales)
 
 
 def _rows_of_groups(value: ir.Value, axis: int, size: int) -> tuple[Operand, list[build.Size]]:
@@ -116,13 +116,18 @@ def _rows_of_groups(value: ir.Value, axis: int, size: int) -> tuple[Operand, lis
     return (groups, tuple(map(order.index, range(rank)))), [build.dim(groups, n) for n in order]
 
 
-def _quantized(element: ir.Value, scale: ir.Value) -> ir.Value:
+def quantized(element: ir.Value, scale: ir.Value, middle: ir.Value | None = None) -> ir.Value:
     single, word = ir.F32Type.get(), ir.IntegerType.get_signless(32)
-    level = arith.mulf(converted(element, single), arith.divf(build.constant(1, single), scale))
-    limit = build.constant(_LARGEST + 0.5, single)
-    fits = arith.cmpf(arith.CmpFPredicate.OLT, math.absf(level), limit)
-    level = math.roundeven(arith.select(fits, level, build.constant(0, single)))
+    steps = arith.mulf(converted(element, single), arith.divf(build.constant(1, single), scale))
+    level = _level(steps if middle is None else arith.subf(steps, middle))
     return arith.trunci(ir.IntegerType.get_signless(8), arith.fptosi(word, level))
+
+
+def _level(steps: ir.Value) -> ir.Value:
+    """What does not fit comes of a scale that is 0 or not finite, and becomes 0."""
+    limit = build.constant(_LARGEST + 0.5, steps.type)
+    fits = arith.cmpf(arith.CmpFPredicate.OLT, math.absf(steps), limit)
+    return math.roundeven(arith.select(fits, steps, build.constant(0, steps.type)))
 
 
 def _dequantized(numbers: ir.Value, scales: ir.Value) -> ir.Value:

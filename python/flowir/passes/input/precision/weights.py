@@ -11,6 +11,7 @@ GROUP, _LONG_GROUP = 32, 512
 BITS = {"int8": 8, "int4": 4}
 _LARGEST_LEVELS = {8: (128, 127, 126, 125), 4: (8, 7.5, 8.5, 7)}
 """Where a short group's largest weight may go. The best loses about a tenth less than the first."""
+_EVENING_ROUNDS = 3
 _BLOCK = 1 << 16
 """Elements to work on at a time, which stay in the cache."""
 
@@ -83,8 +84,12 @@ def _quantize(block: Array, bits: int, numbers: Array, scales: Array) -> Array:
     def step_for(level: float) -> Array:
         return np.asarray((largest / -level).astype(scales.dtype), np.float32)
 
-    def levels_for(step: Array) -> Array:
+    def levels_for(step: Array, evens: bool = False) -> Array:
         levels = np.divide(groups, np.where(step == 0, 1, step))
+        # Errors that sum to zero cancel what activations have in common, as they do after a ReLU.
+        exact = levels.mean(1, keepdims=True) if evens else 0
+        for _ in range(_EVENING_ROUNDS * evens):
+            levels -= np.rint(levels).mean(1, keepdims=True) - exact
         return np.asarray(np.rint(levels, out=levels).clip(-middle, middle - 1, out=levels))
 
     def loss(step: Array) -> Array:
@@ -96,6 +101,6 @@ def _quantize(block: Array, bits: int, numbers: Array, scales: Array) -> Array:
         steps = np.stack([step_for(level) for level in _LARGEST_LEVELS[bits]])
         best = np.argmin([loss(each) for each in steps], 0)
         step = steps[best, np.arange(len(groups))]
-    scales[...], levels = step.reshape(scales.shape), levels_for(step)
+    scales[...], levels = step.reshape(scales.shape), levels_for(step, groups.shape[1] > GROUP)
     numbers[...] = (levels + middle).reshape(numbers.shape)
     return np.asarray((levels * step).reshape(block.shape))
