@@ -52,19 +52,6 @@ def test_dynamic_shapes():
     assert_matches(source, model, torch.randn(7, 6))
 
 
-def test_a_guard_between_arguments_that_forward_gathers():
-    class Sum(nn.Module):
-        def forward(self, *terms):
-            return terms[0] + terms[1]
-
-    rows = {0: torch.export.Dim("rows")}
-    source = flowir.from_torch(Sum(), (torch.ones(3), torch.ones(3)), ((rows, rows),))
-    executable = flowir.compile(source)
-    assert executable(torch.ones(5), torch.ones(5)).tolist() == [2] * 5
-    with pytest.raises(ValueError, match="is 4, but must equal"):
-        executable(torch.ones(5), torch.ones(4))
-
-
 def reshapes(x):
     batch, length, _ = x.shape
     return tuple(

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,6 @@ from flowir.frontends.torch.symbols import Symbols, expression_of
 
 # PyTorch assumes that no size is 0 or 1, and yet lets those through.
 _ASSUMED_LEAST = 2
-_GATHERED = re.compile(r"L\['(\w+)'\]\[(\d+)\]")
 _ABOUT_STRIDES = re.compile(r"\.(stride|storage_offset)\(\)")
 
 
@@ -62,17 +61,10 @@ def check_written_guards(guards: Sequence[str], sizes: Sequence[InputSize]) -> N
     names = {size.source: size.ours for size in sizes}
     for guard in guards:
         if not _ABOUT_STRIDES.search(guard):  # Our tensors have none.
-            words = guard = _GATHERED.sub(lambda found: _spread(found, names), guard)
+            words = guard
             for size in sorted(sizes, key=lambda size: -len(size.source)):
                 words = words.replace(size.source, size.short)
             ops.check(evaluate(guard, names), f"the model was exported for sizes with {words}")
-
-
-def _spread(found: re.Match[str], sources: Iterable[str]) -> str:
-    """A guard names an entry of `*args`, where the program has a name for each."""
-    own = f"L['{found[1]}_{found[2]}']"
-    is_own = not any(source.startswith(found[0]) for source in sources)
-    return own if is_own else found[0]
 
 
 def check_traced_guards(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from mlir import ir
@@ -32,20 +33,16 @@ def ways_to_slice(timeline: Timeline, root: ir.Value) -> Iterator[Span]:
     for axis, extent in enumerate(root.type.shape):
         if root.type.is_dynamic_dim(axis):
             size = timeline.shapes.of(root)[axis]
-            for rows in (count * granule(timeline, root, axis) for count in _OPEN_SIZES):
-                if rows < greatest(size):
-                    yield Span(axis, np.array([0, rows]), rows, is_open=True)
+            granule = math.gcd(*size.terms.values()) or 1  # The size is a multiple of it.
+            for parts in _OPEN_SIZES:
+                if (rows := parts * granule) < greatest(size):
+                    yield Span(axis, np.array([0, rows]), rows, parts)
         elif extent > 1:
             ladder = [min(trips, extent) for trips in _TRIPS]
             # A count that divides the extent computes no row twice, and can work in place.
             even = [next((n for n in range(t, 2 * t) if extent % n == 0), t) for t in ladder]
             sizes = sorted({-(-extent // trips) for trips in ladder + even}, reverse=True)
             yield from (Span.covering(axis, extent, -(-extent // size)) for size in sizes)
-
-
-def granule(timeline: Timeline, root: ir.Value, axis: int) -> int:
-    """A number that a dynamic size is known to be a multiple of."""
-    return math.gcd(*timeline.shapes.of(root)[axis].terms.values()) or 1
 
 
 class Chain:
@@ -89,6 +86,8 @@ class Chain:
         if op.name != "flow.dispatch" or set(op.opview.tied_operands) != {flow.UNTIED}:
             return False
         timeline, body = self.timeline, self.timeline.program.body(op)
+        if not all(result in timeline.storage for result in op.results):  # It has no elements.
+            return False
         found = [self._span_of(result, body.makes_checks) for result in op.results]
         spans = tuple(span for span in found if span)
         cut = body.cut(spans) if len(spans) == len(found) else None
@@ -148,7 +147,7 @@ class Chain:
             return Span.covering(axis, extent, self.trips) if extent > 0 else None
         size, own = (self.timeline.shapes.of(each) for each in (self.root, value))
         is_alike = value.type.is_dynamic_dim(axis) and own[axis] is size[span.axis]
-        return Span(axis, span.starts, span.size, is_open=True) if is_alike else None
+        return replace(span, axis=axis) if is_alike else None
 
     def _share(self, value: ir.Value, span: Span) -> float:
         """How many times over the loop computes `value`."""

@@ -15,7 +15,7 @@ from flowir.ir import build, erase, tensor_ops
 from flowir.ir.functions import callee_name
 from flowir.ir.slices import dynamic_part, insert_slice
 from flowir.ir.values import with_values
-from flowir.passes.fitting.chains import Chain, granule
+from flowir.passes.fitting.chains import Chain
 from flowir.passes.fitting.spans import Span
 from flowir.passes.fitting.windows import Window, WindowBuilder
 
@@ -25,8 +25,7 @@ class Loop:
 
     def __init__(self, chain: Chain) -> None:
         self._chain, self._overwritten = chain, chain.overwritten()
-        self.peak, span = chain.peak(), chain.span
-        self._granule = granule(chain.timeline, chain.root, span.axis) if span.is_open else 1
+        self.peak = chain.peak()
         self._numbers: dict[object, ir.Value] = {}
 
     def make(self, replaced: dict[ir.Value, ir.Value]) -> ir.Block:
@@ -63,11 +62,9 @@ class Loop:
         span = self._chain.span
         if not span.is_open:
             return build.index(len(span.starts))
-        self._granules = arith.divui(
-            size_of(self._chain.root, span.axis), build.index(self._granule)
-        )
-        self._step = span.size // self._granule
-        return arith.ceildivui(self._granules, build.index(self._step))
+        size = size_of(self._chain.root, span.axis)
+        self._parts = arith.divui(size, build.index(span.size // span.parts))
+        return arith.ceildivui(self._parts, build.index(span.parts))
 
     def each(self, numbers: np.ndarray) -> build.Size:
         if (numbers == numbers[0]).all():
@@ -78,13 +75,13 @@ class Loop:
         return self._numbers[key]
 
     def extent(self, span: Span) -> build.Size:
-        if not span.is_open or self._step == 1:
+        if span.parts <= 1:
             return span.extent
         if span.size not in self._numbers:
             with ir.InsertionPoint(self._loop.body):
-                step = build.index(self._step)
-                left = arith.subi(self._granules, arith.muli(self._loop.induction_variable, step))
-                rows = build.index(span.size // self._step)
+                step = build.index(span.parts)
+                left = arith.subi(self._parts, arith.muli(self._loop.induction_variable, step))
+                rows = build.index(span.size // span.parts)
                 self._numbers[span.size] = arith.muli(arith.minsi(left, step), rows)
         return self._numbers[span.size]
 

@@ -13,6 +13,7 @@ from flowir.ir.generics import Generic, loops_in
 from flowir.ir.slices import Slice, groups_of, padding_of
 from flowir.ir.values import DYNAMIC
 from flowir.kernel.index import ZERO, Index, Var
+from flowir.kernel.register_tile import Packing
 from flowir.kernel.structured import evaluate_affine
 from flowir.symbolic.polynomial import product
 
@@ -26,8 +27,8 @@ class Span:
     axis: int
     starts: np.ndarray
     size: int
-    is_open: bool = False
-    """Whether the axis is dynamic. Two trips then stand for any number, and there are no halos."""
+    parts: int = 0
+    """On a dynamic axis, the equal parts of `size`, of which the last trip may have fewer."""
     tile: int = 1
     """The rows that one element stands for. Winograd's tiles begin wherever the span does."""
 
@@ -45,13 +46,18 @@ class Span:
         return Span(axis, np.minimum(lows, extent - size), size)
 
     @property
+    def is_open(self) -> bool:
+        """Whether the axis is dynamic. Two trips stand for any number, and there are no halos."""
+        return self.parts > 0
+
+    @property
     def extent(self) -> int:
         """The size along `axis` of a tensor that holds one trip's rows."""
         return -(-self.size // self.tile)
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
-        return self.axis, self.starts.tobytes(), self.size, self.is_open, self.tile
+        return self.axis, self.starts.tobytes(), self.size, self.parts, self.tile
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Span) and self._key == other._key
@@ -99,7 +105,7 @@ class Link:
         if not span.is_open:
             return Span.around(self.axis, lows, lows + size, self.extent)
         has_halo = self.shift != 0 or self.reach != self.scale
-        return None if has_halo else Span(self.axis, lows, size, is_open=True)
+        return None if has_halo or size % span.parts else Span(self.axis, lows, size, span.parts)
 
 
 Links = dict[int, Link]
@@ -134,13 +140,13 @@ def _generic(op: ir.Operation, axis: int) -> Links | None:
     loops = {loops[axis] for loops in generic.loops[generic.input_count :]}
     if len(loops) > 1 or (loop := loops.pop()) is None:
         return None
-    links = {}
+    links, packed = {}, Packing.recorded(op)
     for number, subscripts in enumerate(generic.subscripts):
         axes = [at for at, expr in enumerate(subscripts) if loop in loops_in(expr)]
         if not axes:
             continue
         link = _window(generic, number, axes[0], loop) if len(axes) == 1 else None
-        if link is None:
+        if link is None or number in packed:
             return None
         links[number] = link
     return links

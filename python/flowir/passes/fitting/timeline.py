@@ -52,20 +52,21 @@ class Timeline:
             for value in used_values(op):
                 self.readers.setdefault(value, []).append(number)
         self.row_bytes = cache(self._row_bytes)
-        self.storage, steps, sizes, _ = storage_of(self.ops, program.symbols, self.bytes_of)
+        self.storage, steps, sizes, kept = storage_of(self.ops, program.symbols, self.bytes_of)
         self.sizes = np.array(sizes, float)
         """Of each buffer, but zero for one that lies in a result of the function."""
         self.first, self.last = np.zeros((2, len(sizes)), int)
         for number, step in enumerate(steps):
             self.first[list(step.makes)] = number
             self.last[[*step.reads, *step.makes]] = number
+        self.last[list(kept)] = len(steps)  # Another block reads them.
         for number, step in reversed(list(enumerate(steps))):
             for made, donors in zip(step.makes, step.overwritable):
                 dying = [donor for donor in donors if self.last[donor] == number]
                 if dying and not self.sizes[made]:
                     self.sizes[dying[0]] = 0
         exact = [int(size) for size in self.sizes]  # Floats would lose small ones beside UNBOUNDED.
-        live = live_bytes(steps, exact, (), range(len(steps)))
+        live = live_bytes(steps, exact, kept, range(len(steps)))
         self.live = [held + self.scratch(op) for held, op in zip(live, self.ops)]
         self.entering = [
             float(self.sizes[(self.first < at) & (self.last >= at)].sum())

@@ -122,3 +122,33 @@ def test_the_flag(tmp_path):
 def test_random_programs_under_random_limits():
     outcomes = [check_limit(seed) for seed in (14, 16, *range(1, 12, 2))]
     assert {"sliced"} in outcomes and None in outcomes
+
+
+def test_a_result_that_a_later_block_reads_is_assembled():
+    source = """!t = tensor<64x8xf32>
+    func.func @main(%x: !t, %up: tensor<8x256xf32>, %down: tensor<256x8xf32>, %flag: i1) -> !t {
+      %wide = arith.constant dense<0.0> : tensor<64x256xf32>
+      %a = linalg.matmul ins(%x, %up : !t, tensor<8x256xf32>) outs(%wide : tensor<64x256xf32>)
+          -> tensor<64x256xf32>
+      %b = linalg.matmul ins(%a, %down : tensor<64x256xf32>, tensor<256x8xf32>) outs(%x : !t) -> !t
+      cf.cond_br %flag, ^doubled, ^plain
+    ^doubled:
+      %c = arith.addf %b, %b : !t
+      return %c : !t
+    ^plain:
+      return %x : !t
+    }"""
+    x, up, down = floats(64, 8), floats(8, 256), floats(256, 8)
+    executable = flowir.compile(source, threads=1, memory_limit="48KiB")
+    assert kinds(executable) == ["sliced"]
+    np.testing.assert_allclose(executable(x, up, down, True), 2 * (x @ up @ down + x), 1e-3, 1e-3)
+
+
+def test_a_dynamic_batch_that_is_merged_with_its_tokens():
+    nodes = "flat = Reshape (x, rows)\n" + FEED_FORWARD.replace("x", "flat")
+    weights = WEIGHTS | {"rows": np.array([-1, 16])}
+    model = model_of(nodes, {"x": floats(2, 3, 16)}, {"x": floats(3, 3, 16)}, weights=weights)
+    executable = flowir.compile(model, memory_limit="16KiB")
+    for batch in (1, 7):
+        x = floats(batch, 3, 16)
+        np.testing.assert_allclose(executable(x), feed_forward(x.reshape(-1, 16)), 1e-4, 1e-4)
