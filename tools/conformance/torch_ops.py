@@ -65,7 +65,7 @@ def check(samples: Sequence[Sample], options: argparse.Namespace) -> None:
     plain, chance = tuple(sample.tensors for sample in samples), random.Random(options.seed)
     shapes = (tuple(list(map(all_dynamic, group)) for group in plain),) if options.dynamic else None
     try:
-        source = flowir.from_torch(model, plain, shapes)
+        source = flowir.from_torch(model, plain, shapes if any(plain) else None)
     except flowir.CompileError as error:  # Its cause may be one of torch.export's own.
         raise flowir.CompileError(str(error)[:400]) from None
     run = (

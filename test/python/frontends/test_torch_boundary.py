@@ -55,6 +55,20 @@ def test_every_guard_is_checked(through_a_file, tmp_path):
             executable(torch.ones(shape), torch.ones(length))
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_guards_on_arguments_without_names_of_their_own(strict):
+    class Starred(nn.Module):
+        def forward(self, *given):
+            a, (b,) = given
+            return a.sum() + b if a.shape[0] > b.shape[0] else b
+
+    example, shapes = (torch.ones(5), [torch.ones(3)]), (([Dim.AUTO], [[Dim.AUTO]]),)
+    program = torch.export.export(Starred(), example, dynamic_shapes=shapes, strict=strict)
+    np.testing.assert_array_equal(flowir.interpret(program, torch.ones(4), torch.ones(2)), [5, 5])
+    with pytest.raises(flowir.ExecutionError, match="given_0.shape"):
+        flowir.interpret(program, torch.ones(3), torch.ones(4))
+
+
 def test_a_derived_dimension_and_a_check_of_the_model():
     def model(pairs, x):
         count = x[0].long().item()

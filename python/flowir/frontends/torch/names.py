@@ -1,5 +1,6 @@
 """What a model calls its arguments, its results and their dimensions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import sympy
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
+
+
+_PARAMETER_ITEM = re.compile(r"L\['(\w+)'\]\[(?:(\d+)|'(\w+)')\]")
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,23 @@ def arguments_of(program: ExportedProgram) -> list[Argument]:
         for name, value in zip(names, [*args, *kwargs.values()])
         for path, _ in pytree.tree_flatten_with_path(value)[0]
     ]
+
+
+def guards_of(program: ExportedProgram) -> list[str]:
+    """As Python, about the sources of `arguments_of`, also where a model takes `*args`."""
+    sources = [argument.source for argument in arguments_of(program)]
+    parameters = {source.split("'")[1] for source in sources}
+
+    def source(found: re.Match[str]) -> str:
+        parameter, position, keyword = found.groups()
+        if parameter in parameters:
+            return found[0]
+        if parameter == "flat_args" and position:
+            return sources[int(position)]
+        name = keyword or f"{parameter}_{position}"
+        return f"L[{name!r}]"
+
+    return [_PARAMETER_ITEM.sub(source, guard) for guard in program._guards_code]
 
 
 def _key_name(key: Any) -> str:

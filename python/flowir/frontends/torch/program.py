@@ -15,7 +15,7 @@ from flowir.frontends.torch.entry import Assumptions, entry, is_argument
 from flowir.frontends.torch.export import NAME, TRACING, functionalized
 from flowir.frontends.torch.graph import fake_mode_of
 from flowir.frontends.torch.mutation import needs_functionalizing
-from flowir.frontends.torch.names import Argument, arguments_of, result_names
+from flowir.frontends.torch.names import Argument, arguments_of, guards_of, result_names
 from flowir.frontends.torch.values import Weights
 from flowir.ir import new_context
 
@@ -54,7 +54,7 @@ class _Pure:
 
     def __init__(self, given: ExportedProgram, source: str, returned: Sequence[str]) -> None:
         self.arguments, self.names = arguments_of(given), result_names(given)
-        self.guards = given._guards_code
+        self.guards = guards_of(given)
         is_pure = not needs_functionalizing(given.graph_module)
         self.program = given if is_pure else functionalized(given, source)
         self.tensors = {**self.program.constants, **self.program.state_dict}
