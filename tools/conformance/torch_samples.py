@@ -24,8 +24,8 @@ repeat_interleave nn.functional.one_hot""".split()
 # NaN unless it comes last, and rows are sorted by a comparison that NaN breaks.
 _NO_INFINITIES = ("var_mean", "std_mean", "native_group_norm", "native_layer_norm")
 _NO_NAN = ("unique",)
-# Which parts of a spectrum they reach depends on the algorithm.
-_ONLY_FINITE = ("fft.", "stft", "istft")
+# Which parts of a spectrum an infinity or a huge number spoils depends on the algorithm.
+_FOURIER = ("fft.", "stft", "istft")
 _TOLERANCES = {torch.float64: 1e-6, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -73,8 +73,7 @@ class Sample:
 
     def extremes(self, chance: random.Random) -> list[torch.Tensor] | None:
         """The tensors, with NaN, infinities or the ends of their range among the data."""
-        # Which frequencies an infinity or a huge number spoils depends on the algorithm.
-        if not self.tensors or self._op.name in _NO_EXTREMES or _is_fourier(self._op.name):
+        if not self.tensors or self._op.name in _NO_EXTREMES or self._op.name.startswith(_FOURIER):
             return None
         data = 2 if type(self._op).__name__ == "BinaryUfuncInfo" else 1
         tensors = [self._salted(x, chance) for x in self.tensors[:data]] + self.tensors[data:]
@@ -90,7 +89,6 @@ class Sample:
         if x.is_floating_point():
             values = [0.0, -0.0, *[math.nan] * (self._op.name not in _NO_NAN)]
             values += [math.inf, -math.inf] * (self._op.name not in _NO_INFINITIES)
-            values = values[:2] if self._op.name.startswith(_ONLY_FINITE) else values
         else:
             limits = torch.iinfo(x.dtype)
             values = [limits.min, limits.max, limits.max - 1, limits.max // 2 + 1, 0]
@@ -120,10 +118,6 @@ class Sample:
         except RuntimeError:
             return False
         return exact.shape == got.shape and _near(got, exact.to(got.dtype))
-
-
-def _is_fourier(name: str) -> bool:
-    return name.endswith(("stft", "fft", "fft2", "fftn"))
 
 
 def _real(x: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,6 @@ import sympy
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-
 _PARAMETER_ITEM = re.compile(r"L\['(\w+)'\]\[(?:(\d+)|'(\w+)')\]")
 
 
