@@ -23,6 +23,7 @@ _NUMERIC = {"dispatches", "workspace", "lower bound", "stack", "heap sites", "by
 _NUMERIC |= set(_SAVINGS[1:3])
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 1000, 400, 84, 12, 40
+_VIEW = f'viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Offsets against time"'
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1d2433; --faint: #d5d9e2; --paper: #fff }
 @media (prefers-color-scheme: dark) { :root { --ink: #e4e7ee; --faint: #3a4152; --paper: #14171f } }
@@ -32,7 +33,7 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; padding: .25rem .6rem; border-bottom: 1px solid var(--faint) }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
-svg { width: 100%; height: auto }
+body svg { width: 100%; height: auto }
 svg text { fill: var(--ink); font-size: 13px }
 svg line { stroke: var(--faint) }
 svg .bound { stroke: var(--ink); stroke-dasharray: 6 4 }
@@ -180,6 +181,23 @@ def _arena(function: Report) -> str:
             f"<p>The offsets of its {len(buffers)} buffers are computed from the shapes at each "
             f"call. {_html(_bounds_advice(function))}</p>"
         )
+    return (
+        f'<svg {_VIEW}>{_shapes(function)}</svg><p><span class="key buffer"></span>buffer'
+        '<span class="key scratch"></span>scratch of a callee<span class="key peak"></span>live at '
+        "the peak. The dashed line is the lower bound. Point at a buffer for its details.</p>"
+    )
+
+
+def as_svg(function: Report) -> str:
+    """The picture of one static plan, as a file of its own."""
+    unplaced = [buffer | {"location": None} for buffer in function["buffers"]]
+    style = f"<style>{_STYLE}svg {{ background: var(--paper) }}</style>"
+    shapes = _shapes({**function, "buffers": unplaced})
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {_VIEW}>{style}{shapes}</svg>\n'
+
+
+def _shapes(function: Report) -> str:
+    size, buffers = function["workspace_bytes"], function["buffers"]
     steps = max(1, *(buffer["end"] for buffer in buffers))
     right, floor = _WIDTH - 12, _HEIGHT - _BOTTOM
 
@@ -212,13 +230,7 @@ def _arena(function: Report) -> str:
         )
     if (bound := function["workspace_lower_bound_bytes"]) is not None:
         shapes.append(level(bound, 'class="bound"'))
-    return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Offsets against time">'
-        + "\n".join(shapes)
-        + '</svg><p><span class="key buffer"></span>buffer<span class="key scratch"></span>'
-        'scratch of a callee<span class="key peak"></span>live at the peak. '
-        "The dashed line is the lower bound. Point at a buffer for its details.</p>"
-    )
+    return "\n".join(shapes)
 
 
 def _rounded(count: int) -> str:
