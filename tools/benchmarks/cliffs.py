@@ -15,7 +15,7 @@ from tables import TITLES, table
 from worker import TOLERANCE, Worker
 
 import flowir
-from flowir.compiler import Compilation
+from flowir.compilation import Compilation
 from flowir.ir import walk
 from flowir.options import CompileOptions
 from flowir.support.progress import Progress
