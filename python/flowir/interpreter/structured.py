@@ -65,11 +65,15 @@ def _sums(op: ir.Operation) -> list[_Sum] | None:
 
 
 def is_quick_sum(generic: Generic, sizes: Sequence[int]) -> bool:
-    """Whether it only adds up terms, which are few enough for NumPy to take all at once."""
+    """Whether it only adds up terms, few enough to take at once, with the same bits on any machine.
+
+    A sum of products goes to BLAS, whose order depends on the CPU.
+    """
     sums = _sums(generic.op) or []
+    if any(each.product or isinstance(each.term.type, ir.F16Type | ir.BF16Type) for each in sums):
+        return False
     adds = {each.combine.name for each in sums} in ({"arith.addf"}, {"arith.addi"})
-    is_narrow = any(isinstance(each.term.type, ir.F16Type | ir.BF16Type) for each in sums)
-    return adds and not is_narrow and math.prod(sizes) <= _MOST_POINTS
+    return adds and math.prod(sizes) <= _MOST_POINTS
 
 
 def _loop_sizes(e: Evaluator, generic: Generic) -> list[int]:

@@ -15,6 +15,12 @@ IMAGE, LARGER = randn(2, 4, 7, 6), randn(3, 4, 10, 9)
 SPOILED = spoiled(IMAGE, NAN, INF, -INF)
 
 
+def _depthwise_and_grouped(x, filters):
+    """In between, the channels are innermost."""
+    x = F.conv2d(F.conv2d(x, filters), filters[:, :1], padding=1, groups=24)
+    return F.conv2d(F.conv2d(F.avg_pool2d(x, 2, 1), filters, groups=8), filters.transpose(0, 1))
+
+
 def test_convolutions():
     def conv(function, x, *weight, bias=6, **options):
         return lambda *given: function(*given, **options), x, randn(*weight), randn(bias)
@@ -23,6 +29,7 @@ def test_convolutions():
         "plain": conv(F.conv2d, SPOILED, 6, 4, 3, 2, stride=(2, 1), padding=1, dilation=(1, 2)),
         "grouped": conv(F.conv2d, IMAGE, 6, 2, 2, 4, groups=2, padding="same"),
         "depthwise": conv(F.conv1d, IMAGE[0, :, 0].half().float(), 4, 1, 3, bias=4, groups=4),
+        "odd channels": (_depthwise_and_grouped, randn(1, 3, 9, 8), randn(24, 3, 3, 3) / 9),
         "no images": conv(F.conv3d, randn(0, 2, 3, 3, 3), 6, 2, 2, 2, 2),
         "transposed": conv(
             F.conv_transpose2d, IMAGE, 4, 3, 3, 4, groups=2, stride=2, padding=1, output_padding=1

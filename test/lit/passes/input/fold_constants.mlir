@@ -94,3 +94,13 @@ func.func @not_bit_exact() -> tensor<2xf32> {
   %r = linalg.exp ins(%w : tensor<2xf32>) outs(%w : tensor<2xf32>) -> tensor<2xf32>
   return %r : tensor<2xf32>
 }
+
+// CHECK-LABEL: @sum_of_a_weight
+// CHECK-NOT: linalg
+// CHECK: arith.constant dense<[13, 27]>
+func.func @sum_of_a_weight() -> tensor<2xi32> {
+  %w = arith.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>
+  %start = arith.constant dense<[10, 20]> : tensor<2xi32>
+  %r = linalg.reduce { arith.addi } ins(%w : tensor<2x2xi32>) outs(%start : tensor<2xi32>) dimensions = [1]
+  return %r : tensor<2xi32>
+}

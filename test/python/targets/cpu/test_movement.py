@@ -108,3 +108,11 @@ def test_means_of_groups_with_channels_last(channels, groups, size):
     body = "%r = arith.subf %a, %b : f32"
     centred = p.generic(x.array - sums.array[..., None], "ijk,ij->ijk", [x, sums], body)
     p.check(v.transposed(p, v.reshaped(p, centred, 2, channels, size, size), 0, 2, 3, 1))
+
+
+def test_elements_that_are_repeated_along_the_last_axis():
+    p, results = Program(), []
+    for width, copies in [(37, 2), (16, 4), (9, 3)]:
+        x, body = p.argument(whole_numbers(3, width)), "%r = arith.negf %a : f32"
+        results.append(p.generic(-x.array[..., None].repeat(copies, 2), "ij->ijk", [x], body))
+    p.check(*results)

@@ -13,6 +13,7 @@ from flowir.analysis.contractions import contraction_roles, depthwise_channel
 from flowir.dialects import flow
 from flowir.ir import Pass, terminator, users, walk
 from flowir.ir.generics import Generic
+from flowir.ir.slices import groups_of
 from flowir.ir.tensor_ops import transposed
 from flowir.kernel.analysis import Contraction
 from flowir.kernel.expr import Load, find
@@ -60,7 +61,7 @@ def _may_read_crosswise(region: ir.Operation, moved: set[ir.Value]) -> bool:
 
 
 def _axis_along_operands(region: ir.Operation) -> int | None:
-    """The result's axis along which most of what it is computed from is contiguous."""
+    """The result's axis along which the least of what it is computed from is scattered."""
     kernel = lift(region)
     if kernel is None or not all(map(_is_plain_fold, kernel.stages)):
         return None
@@ -68,14 +69,16 @@ def _axis_along_operands(region: ir.Operation) -> int | None:
     exprs = [kernel.values[0].at(probe)]
     exprs += [expr for stage, row in needed_rows(exprs, ()) for expr in stage.exprs(row)]
     votes: Counter[int] = Counter()
+    gathers: Counter[int] = Counter()
     largest = 0
     for load in find(Load, *exprs):
         size = math.prod(extent.constant or _LARGE for extent in load.tensor.shape)
         largest = max(largest, size)
         for axis, index in enumerate(probe):
-            if index.variable and load.offset.stride(index.variable) == 1:
-                votes[axis] += size
-    axis = max(votes, key=lambda axis: (votes[axis], axis), default=None)
+            stride = load.offset.stride(index.variable) if index.variable else 0
+            if stride != 0:
+                (votes if stride == 1 else gathers)[axis] += size
+    axis = max(votes, key=lambda axis: (-gathers[axis], votes[axis], axis), default=None)
     if axis is None or votes[axis] * _FEWEST < largest:  # Such as the indices into a packed table.
         return None
     return axis if (kernel.values[0].shape[axis].constant or _LARGE) >= _FEWEST else None
@@ -96,10 +99,20 @@ def _follow_channels(region: ir.Operation, channels: Channels) -> None:
             source = op.operands[0]
             if source in channels and source.type.rank == op.result.type.rank:
                 channels[op.result] = channels[source]
+        elif op.name == "tensor.collapse_shape" and op.operands[0] in channels:
+            _follow_groups(op, channels)
         elif op.name == "linalg.generic" and len(op.results) == 1:
             _follow_generic(op, channels, outer)
     returned = zip(terminator(block).operands, region.results)
     channels.update((result, channels[inner]) for inner, result in returned if inner in channels)
+
+
+def _follow_groups(collapse: ir.Operation, channels: Channels) -> None:
+    """A grouped convolution's channels are its groups and their features, joined."""
+    inner = channels[collapse.operands[0]]
+    for axis, group in enumerate(groups_of(collapse)):
+        if len(group) > 1 and group[-1] == inner and collapse.result.type.rank > 2:
+            channels[collapse.result] = axis
 
 
 def _follow_generic(op: ir.Operation, channels: Channels, outer: dict[ir.Value, ir.Value]) -> None:

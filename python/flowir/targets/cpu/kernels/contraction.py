@@ -17,7 +17,9 @@ from flowir.kernel.arithmetic import Values
 from flowir.kernel.index import (
     Index,
     Indices,
+    Var,
     delinearize,
+    loop_index,
     product,
 )
 from flowir.support.dtypes import byte_size
@@ -95,7 +97,7 @@ class Product:
 
         has_scratch = bool(factors.scratch or crosswise or (kept and splits == 1))
         with tasks(e, product(grid), has_scratch, self._nearly_fits_cache) as (task, worker):
-            b, split, column_block, row_block = delinearize(task, grid)
+            b, split, column_block, row_block = self._place_of(task, grid)
             b = e.bind(e.index(b), way.batches) if b != 0 else b
             with (
                 share(e, way.panels, column_block, column_blocks) as panel,
@@ -126,6 +128,15 @@ class Product:
                     crosswise.flush(worker, TileResult(e, way, self.epilogue, b, *rows, panel))
         if kept is not None and splits != 1:
             kept.merge(self._result)
+
+    def _place_of(self, task: Index, grid: Indices) -> Indices:
+        """Neighbouring tasks run on one core. Groups that share cache lines should be such."""
+        way, b = self.way, Var(self.way.batches)
+        row = way.contraction.row(Index.of(b), loop_index(way.rows), loop_index(way.columns))
+        stride = self.epilogue.offset(way.stage.indices(0, row)).stride(b)
+        if stride != way.columns or way.row_tiles.tiles == 1:
+            return delinearize(task, grid)
+        return delinearize(task, grid[::-1])[::-1]
 
     def _slabs(self, work: Index, loops: Indices) -> Slabs:
         if self.takes_scratch:

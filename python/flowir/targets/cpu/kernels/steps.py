@@ -39,12 +39,14 @@ def _last_op() -> ir.Operation:
 
 def _join_launches(launches: Sequence[ir.Operation]) -> None:
     """Replace parallel loops by one, whose tasks are all of theirs in a row."""
-    bounds, attributes = [build.index(0)], {}
+    bounds, counts, attributes = [build.index(0)], [], {}
     for launch in launches:
         (count,) = with_values(launch.opview.staticUpperBound, launch.opview.dynamicUpperBound)
+        counts.append(count)
         bounds.append(arith.addi(bounds[-1], build.index(count)))
         attributes |= {k: v for k, v in launch.attributes.items() if k.startswith("flow.")}
-    with build.forall(bounds[-1], attributes) as task:
+    is_static = all(isinstance(count, int) for count in counts)
+    with build.forall(sum(counts) if is_static else bounds[-1], attributes) as task:
         for launch, start, end in zip(launches, bounds, bounds[1:]):
             own = arith.subi(task, start)
             body = launch.regions[0].blocks[0]
