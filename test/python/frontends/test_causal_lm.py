@@ -94,7 +94,7 @@ def test_a_token_takes_few_dispatches_and_no_allocation(llama):
     for token in range(4):
         executable(input_ids=np.array([[token]]), state=state)
     assert allocation_stats()["allocations"] == before
-    assert "lm_head" in [kernel["layers"] for kernel in executable._artifact.kernels][-1]
+    assert "model.norm, lm_head" in [kernel["layers"] for kernel in executable._artifact.kernels]
 
 
 def test_other_models_are_refused():

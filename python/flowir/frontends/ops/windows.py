@@ -47,8 +47,9 @@ class Window:
     def without_overhang(self, size: Size) -> "Window":
         """A single window may be far larger than the axis. This one ends where the padding does."""
         padded = size + self.before + self.after
-        is_static = isinstance(padded, int) and isinstance(self.reach, int)
-        if not (self.overhangs and is_static and 0 < padded < self.reach):
+        if not (self.overhangs and isinstance(padded, int) and isinstance(self.reach, int)):
+            return self
+        if not 0 < padded < self.reach:
             return self
         taps = ops.size_ceil_div(padded, self.dilation)
         return replace(self, taps=taps, overhangs=False)

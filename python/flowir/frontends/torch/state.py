@@ -48,8 +48,9 @@ class StateBuffers:
 
     def find(self, name: str, tensor: object) -> str | None:
         """The global of a tensor of the model, if it is state."""
-        is_dense = isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
-        if not is_dense or _memory(tensor) not in self._globals:
+        if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
+            return None
+        if _memory(tensor) not in self._globals:
             return None
         buffer, symbol = self._globals[_memory(tensor)]
         if not (tensor.is_set_to(buffer) and tensor.dtype == buffer.dtype):

@@ -25,8 +25,11 @@ def windows_of(
 ) -> list[Window]:
     """`padding` may also be "valid" or "same"."""
     amounts = 0 if isinstance(padding, str) else padding
-    lists = (for_each_axis(each, len(taps)) for each in (stride, dilation, amounts, amounts))
-    windows = [Window(*each, ceil_mode) for each in zip(taps, *lists, strict=True)]
+    lists = (for_each_axis(each, len(taps)) for each in (stride, dilation, amounts))
+    windows = [
+        Window(count, step, spacing, amount, amount, ceil_mode)
+        for count, step, spacing, amount in zip(taps, *lists, strict=True)
+    ]
     if padding != "same":
         return windows
     return [

@@ -46,7 +46,7 @@ class _Mode:
         self, before: Sequence[Size], after: Sequence[Size], options: Sequence[Any], dtype: DType
     ) -> tuple[dict[int, Resampling], dict[int, int]]:
         """What becomes of each axis that changes, and the factors that are whole numbers."""
-        align_corners, *scales = options if self.filter else (False, *options)
+        align_corners, scales = (options[0], options[1:]) if self.filter else (False, options)
         if len(scales) != self.rank or isinstance(scales[0], Sequence):
             scales = scales[0] or [None] * self.rank
         axes, repeats = {}, {}

@@ -78,10 +78,10 @@ def _axis_along_operands(region: ir.Operation) -> int | None:
             stride = load.offset.stride(index.variable) if index.variable else 0
             if stride != 0:
                 (votes if stride == 1 else gathers)[axis] += size
-    axis = max(votes, key=lambda axis: (-gathers[axis], votes[axis], axis), default=None)
-    if axis is None or votes[axis] * _FEWEST < largest:  # Such as the indices into a packed table.
+    best = max(votes, key=lambda axis: (-gathers[axis], votes[axis], axis), default=None)
+    if best is None or votes[best] * _FEWEST < largest:  # Such as the indices into a packed table.
         return None
-    return axis if (kernel.values[0].shape[axis].constant or _LARGE) >= _FEWEST else None
+    return best if (kernel.values[0].shape[best].constant or _LARGE) >= _FEWEST else None
 
 
 def _is_plain_fold(stage: Stage) -> bool:

@@ -131,7 +131,7 @@ class _Joiner:
         return bool(readers and is_private and self._join(region, readers[0]))
 
     def _join_producer(self, region: ir.Operation) -> None:
-        sources = [op for op in map(defining_op, region.operands) if op in self._products]
+        sources = [op for op in map(defining_op, region.operands) if op and op in self._products]
         is_for_host = all(reader.name != _REGION for reader in self._readers(region))
         if is_for_host and sources and sources[0].block == region.block:
             self._join(sources[0], region)

@@ -5,7 +5,7 @@ Every exchange puts the earlier entry first, so those with an end beyond the row
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class Network:
     region: Region
     length: Index
     width: int
-    scratch: list[Tensor]
+    scratch: Sequence[Tensor]
     """For each half of an entry: by slot, vector and lane."""
     slot: Index
     each: Each
@@ -49,9 +49,9 @@ class Network:
             for level in range(levels):
                 entry = self._merge_lanes(self._exchange_lanes(entry, (2 << level) - 1), level)
             self._store(number, entry)
-        with loop(e, self._levels(vectors)) as level:
-            with loop(e, level + 1) as step:
-                self._exchange_vectors(vectors, level - step, e.compare("eq", step, 0))
+        with loop(e, self._levels(vectors)) as merge:
+            with loop(e, merge + 1) as step:
+                self._exchange_vectors(vectors, merge - step, e.compare("eq", step, 0))
             with self.each(vectors, Index.of(_EXCHANGE_COST * levels)) as number:
                 self._store(number, self._merge_lanes(self.load(number), levels))
 

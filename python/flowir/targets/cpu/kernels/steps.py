@@ -39,7 +39,8 @@ def _last_op() -> ir.Operation:
 
 def _join_launches(launches: Sequence[ir.Operation]) -> None:
     """Replace parallel loops by one, whose tasks are all of theirs in a row."""
-    bounds, counts, attributes = [build.index(0)], [], {}
+    bounds, counts = [build.index(0)], []
+    attributes: dict[str, ir.Attribute] = {}
     for launch in launches:
         (count,) = with_values(launch.opview.staticUpperBound, launch.opview.dynamicUpperBound)
         counts.append(count)

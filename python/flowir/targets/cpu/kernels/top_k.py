@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -111,7 +111,7 @@ class _TopK:
 
         return emit
 
-    def _sort_row(self, row: Index, scratch: list[Tensor], slot: Index, each: Each) -> None:
+    def _sort_row(self, row: Index, scratch: Sequence[Tensor], slot: Index, each: Each) -> None:
         e, width = self.e, self.width
 
         def active(count: Index, number: Index) -> Index | None:

@@ -98,7 +98,7 @@ class WinogradBlocks:
         return max(1, min(fitting, (count.constant or 1 << 30) // (8 * machine.threads * rows)))
 
     def _multiply(
-        self, left: Tensor, sums: Tensor, places: list[Indices], point: Index, first: Index
+        self, left: Tensor, sums: Tensor, places: Sequence[Indices], point: Index, first: Index
     ) -> None:
         """One register tile. Rows past a block's end are stale, and nobody reads their sums."""
         e, rows = self.e, [Index.of(row) for row in range(len(places))]
