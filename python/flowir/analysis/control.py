@@ -29,7 +29,11 @@ def blocks_of(op: ir.Operation) -> list[ir.Block]:
 
 def in_block_order(ops: Iterable[ir.Operation]) -> list[ir.Operation]:
     """Ops of one block, in the order in which they run."""
-    return sorted(ops, key=cmp_to_key(lambda a, b: -1 if a.is_before_in_block(b) else 1))
+
+    def compare(first: ir.Operation, second: ir.Operation) -> int:
+        return -1 if first.is_before_in_block(second) else 1
+
+    return sorted(ops, key=cmp_to_key(compare))
 
 
 def users_in(block: ir.Block, value: ir.Value) -> list[ir.Operation]:

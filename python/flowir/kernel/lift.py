@@ -102,9 +102,7 @@ class _Lifter:
                 self.store(op)
         values = [self.tensors[value] for value in end.operands]
         stored: dict[Tensor, Buffer] = {b: b for step in self.steps for b in step.buffers}
-        outputs = [
-            stored.pop(value, None) or Buffer(value.shape, value.element) for value in values
-        ]
+        outputs = [stored.pop(value, Buffer(value.shape, value.element)) for value in values]
         sizes = {symbol: (key[0], key[1]) for key, symbol in self.sizes.symbols.items()}
         return Kernel(inputs, outputs, values, self.stages, sizes, self.steps)
 

@@ -31,7 +31,8 @@ class Weights(NamedTuple):
 def take_weights(module: ir.Operation) -> Weights:
     """Give every global a place in one array, and leave declarations that are bound at load."""
     found = {name: op for name, op in symbols(module).items() if op.name == "memref.global"}
-    offsets, end, mutable_bytes = {}, 0, 0
+    end, mutable_bytes = 0, 0
+    offsets: dict[str, int] = {}
     values: dict[str, np.ndarray] = {}
     alike: dict[object, list[str]] = defaultdict(list)
     for name, op in sorted(found.items(), key=lambda item: "constant" in item[1].attributes):

@@ -14,6 +14,16 @@ flow.executable @transposed_is_not(%x: !t, %y: !t) -> !t {
 // CHECK-LABEL: @factors_are_not
 // CHECK-SAME: flow.reusable = array<i64: 2>
 flow.executable @factors_are_not(%a: !t, %b: !t, %c: !t) -> !t {
+  %zeros = arith.constant dense<0.0> : !t
+  %product = linalg.matmul ins(%a, %b : !t, !t) outs(%zeros : !t) -> !t
+  %sum = linalg.add ins(%product, %c : !t, !t) outs(%zeros : !t) -> !t
+  flow.return %sum : !t
+}
+
+// Several threads of a GPU may read a sum's start, while one of them writes the result.
+// CHECK-LABEL: @start_is_not
+// CHECK-NOT: flow.reusable
+flow.executable @start_is_not(%a: !t, %b: !t, %c: !t) -> !t {
   %product = linalg.matmul ins(%a, %b : !t, !t) outs(%c : !t) -> !t
   flow.return %product : !t
 }

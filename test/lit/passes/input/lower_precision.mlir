@@ -10,7 +10,8 @@
 // CHECK-DAG: arith.constant {{.*}} : tensor<3x2x32xi4>
 // CHECK-DAG: arith.constant {{.*}} : tensor<3x2xbf16>
 // CHECK: tensor.pad %arg0 low[0, 0] high[0, 24]
-// CHECK: arith.fptosi {{.*}} to i8
+// CHECK: arith.fptosi
+// CHECK-NEXT: arith.trunci {{.*}} to i8
 // CHECK: ins({{.*}} : tensor<5x2x32xf32>, tensor<3x2x32xf32>)
 // CHECK: ins({{.*}} : tensor<5x40xf32>, tensor<40x3xf32>)
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
@@ -163,7 +164,7 @@ def _by_weights(layers: list[Layer]) -> list[list[Layer]]:
             groups.append([layer])
             continue
         candidates = alike[weights.shape, weights.dtype, weights.flat[:64].tobytes()]
-        equal = (each for each in candidates if (each[0].weights == weights).all())
+        equal = (each for each in candidates if np.all(each[0].weights == weights))
         tied = next(equal, None)
         if tied is None:
             groups.append(tied := [])

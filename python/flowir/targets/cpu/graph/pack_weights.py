@@ -29,7 +29,7 @@ from flowir.ir import (
     walk,
 )
 from flowir.ir.editing import inline_results
-from flowir.ir.generics import Access, Generic
+from flowir.ir.generics import Generic
 from flowir.ir.slices import tensor_type
 from flowir.ir.tensor_ops import empty, generic, whole
 from flowir.kernel.register_tile import Packing
@@ -78,17 +78,16 @@ def _array(constant: ir.Value) -> np.ndarray:
     return constant_array(constant.owner.attributes["value"])
 
 
-def _constants_of(factor: ir.Value) -> list[tuple[ir.Value, Access]]:
+def _constants_of(factor: ir.Value) -> list[tuple[ir.Value, tuple[int, ...]]]:
     """The weights that a factor is or is dequantized from, each with its axes in the factor."""
     if is_weight(factor):
         return [(factor, tuple(range(factor.type.rank)))]
     source = dequantization_of(factor)
     if source is None or not all(producer(value, "arith.constant") for value in source.inputs):
         return []
-    is_plain = all(None not in loops and len(set(loops)) == len(loops) for loops in source.loops)
-    return (
-        list(zip(source.inputs, source.loops)) if is_plain and is_weight(source.inputs[0]) else []
-    )
+    axes = [tuple(loop for loop in loops if loop is not None) for loops in source.loops]
+    is_plain = all(len(set(own)) == len(loops) for own, loops in zip(axes, source.loops))
+    return list(zip(source.inputs, axes)) if is_plain and is_weight(source.inputs[0]) else []
 
 
 def _put_channels_last(view: Generic) -> None:

@@ -21,22 +21,22 @@ _ELEMENTS_PER_COPY = 1 << 21
 
 
 class Digit(NamedTuple):
-    """A dimension of a packed constant, whose index is `loop // unit % count`."""
+    """A dimension of a packed constant, whose index is `loop // unit % extent`."""
 
     loop: int
     unit: int = 1
-    count: int | None = None
+    extent: int | None = None
 
     def expr(self) -> ir.AffineExpr:
         index = ir.AffineDimExpr.get(self.loop)
         if self.unit > 1:
             index = ir.AffineFloorDivExpr.get(index, ir.AffineConstantExpr.get(self.unit))
-        return index % self.count if self.count else index
+        return index % self.extent if self.extent else index
 
     def value(self, index: ir.Value) -> ir.Value:
         if self.unit > 1:
             index = arith.divui(index, build.index(self.unit))
-        return arith.remui(index, build.index(self.count)) if self.count else index
+        return arith.remui(index, build.index(self.extent)) if self.extent else index
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Panels:
     def digits(self) -> list[Digit]:
         *windows, k = self.depth
         width, step, steps = self.packing.width, self.packing.depth, self.steps_in_byte
-        inner = [digit for digit in (Digit(k, 1, step), Digit(k, step, steps)) if digit.count != 1]
+        inner = [each for each in (Digit(k, 1, step), Digit(k, step, steps)) if each.extent != 1]
         panel, lane = Digit(self.column, width), Digit(self.column, 1, width)
         outer = [*map(Digit, self.outer), panel, *map(Digit, windows)]
         return [*outer, Digit(k, step * steps), lane, *inner]

@@ -97,13 +97,14 @@ def dot_tile(
         # Half of a group's products fall in each 16-bit lane.
         stays_short = not portable and 0 < largest * (group or 0) // 2 <= LARGEST_SHORT
         native = partial(_native, dot, is_swapped, stays_short)
-        types = [_element(kind) for kind in kinds]
+        left_type, right_type = map(_element, kinds)
         return DotTile(
-            *types,
+            left_type,
+            right_type,
             accumulator,
             plain.rows,
             plain.columns,
-            32 // types[0].width,
+            32 // left_type.width,
             partial(_portable, kinds) if portable else native,
             needs_small_pairs=needs_small_pairs,
             recentres=recentres,
