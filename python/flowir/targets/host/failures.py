@@ -41,12 +41,15 @@ def denial(condition: ir.Value) -> Denial | None:
     if predicate in _MIRRORED:
         predicate, values = _MIRRORED[predicate], values[::-1]
     is_vector = isinstance(values[0].type, ir.VectorType)
-    is_index = isinstance(values[0].type, ir.IndexType)
-    if predicate not in _DENIALS or not (is_index or (is_vector and lanes is not None)):
+    element = values[0].type.element_type if is_vector else values[0].type
+    is_index = isinstance(element, ir.IndexType) or (is_vector and element.width >= 32)
+    if predicate not in _DENIALS or not is_index or (is_vector and lanes is None):
         return None
     if is_vector:
         lane = _first_false(lanes)
         values = [vector.extract(v, [lane], [ir.ShapedType.get_dynamic_size()]) for v in values]
+    if not isinstance(element, ir.IndexType):
+        values = [arith.index_cast(ir.IndexType.get(), value) for value in values]
     return Denial(_DENIALS[predicate], values)
 
 

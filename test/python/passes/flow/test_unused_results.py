@@ -143,8 +143,9 @@ def test_maximum_larger_than_any_stack_needs_no_memory():
     np.testing.assert_array_equal(call_on_small_stack(exe, x), answer(x)[0], strict=True)
 
 
-def test_assertion_of_an_op_that_nobody_reads_still_fails():
-    exe = flowir.compile("""
+@pytest.mark.parametrize("bits", [8, 16, 32, 64])
+def test_assertion_of_an_op_that_nobody_reads_still_fails(bits):
+    source = """
     #id = affine_map<(i) -> (i)>
     func.func @main(%x: tensor<40xi32>) -> tensor<40xi32> {
       %zero = arith.constant 0 : i32
@@ -157,8 +158,9 @@ def test_assertion_of_an_op_that_nobody_reads_still_fails():
       } -> tensor<40xi32>
       %doubled = arith.addi %x, %x : tensor<40xi32>
       return %doubled : tensor<40xi32>
-    }""")
-    x = np.arange(40, dtype=np.int32)
+    }"""
+    exe = flowir.compile(source.replace("i32", f"i{bits}"))
+    x = np.arange(40, dtype=f"int{bits}")
     np.testing.assert_array_equal(exe(x), x + x)
     with pytest.raises(flowir.ExecutionError, match="negative element"):
         exe(x - 1)
