@@ -13,7 +13,9 @@ fi
 
 echo "Installing FlowIR into .venv. The first time takes a few minutes." >&2
 [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
+# Python compiles the modules that are used as it goes. To compile all here would take longer.
+install=(.venv/bin/python -m pip install --quiet --no-compile)
 # First and by itself, so that no other package pulls in a newer PyTorch than the tested one.
-.venv/bin/python -m pip install --quiet torch==2.13.0
-.venv/bin/python -m pip install --quiet --editable ".[test]"
+"${install[@]}" torch==2.13.0
+"${install[@]}" --editable ".[test]"
 echo "$sources" >"$stamp"
