@@ -60,6 +60,7 @@ def main() -> int:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+    torch.set_num_threads(1)  # OpenMP hangs in a forked worker once its threads have run.
     record = Record("architectures" + "-interpreted" * options.interpret)
     names = [
         n for n in chosen(ARCHITECTURES, options) if not (options.failed and n in record.passed)

@@ -91,6 +91,7 @@ def main() -> int:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+    torch.set_num_threads(1)  # OpenMP hangs in a forked worker once its threads have run.
     # The samples of some ops call them through this, which no tracer can follow.
     opinfo.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
 

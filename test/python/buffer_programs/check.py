@@ -1,6 +1,7 @@
 """Run a program under the checking allocator, and compare it with its reference."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -34,10 +35,12 @@ def whole_pipeline(source: str, results: str) -> Any:
     return flowir.compile(source, results=results, threads=1)
 
 
-def check_call(function: Any, inputs: Sequence[Any], expected: Sequence[np.ndarray]) -> None:
+def check_call(
+    function: Any, inputs: Sequence[Any], expected: Sequence[np.ndarray], is_guarded: bool = True
+) -> None:
     """Exact answers that the caller owns, with the inputs unchanged and nothing left allocated."""
     before, originals = allocation_stats()["live_bytes"], [np.copy(each) for each in inputs]
-    with checking():
+    with checking() if is_guarded else nullcontext():
         results = function(*inputs)
     _compare(results if isinstance(results, tuple) else (results,), inputs, expected)
     del results

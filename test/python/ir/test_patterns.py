@@ -149,7 +149,7 @@ def claims_change_forever(add):
         (erases_used_op_through_bindings, 3, "cannot erase 'arith.muli'"),
         (erases_used_argument, "[35]", "cannot erase block argument 0"),
         (erases_function, 4, "the matched op was erased"),
-        (erases_module, 0, "which the pass is running on"),
+        (erases_module, "", "which the pass is running on"),
         (erases_twice, 4, "twice"),
         (uses_erased_value, 4, "uses a value of an op that was erased"),
         (detaches, 3, "cannot detach"),
@@ -170,7 +170,7 @@ def claims_change_forever(add):
     ],
 )
 def test_mistake_is_an_error(mistake, line, cause):
-    with pytest.raises(CompileError, match=f"^-:{line}:.*{cause}") as caught:
+    with pytest.raises(CompileError, match=f"^-{line and ':'}{line}:.*{cause}") as caught:
         apply_patterns(parse(), [pattern(arith.AddIOp)(mistake)])
     assert f"'{mistake.__name__}'" in str(caught.value)
 

@@ -28,4 +28,6 @@ def test_case(name, mode, make):
     make_inputs, answer = reference.CASES[name]
     for seed in reference.SEEDS:
         inputs = make_inputs(seed)
-        check_call(executable, inputs, answer(*inputs))
+        # Guard pages for each of 200,000 trips would take seconds. The shorter runs have them.
+        is_long = name == "long_loop_temporary" and inputs[1] > 1000
+        check_call(executable, inputs, answer(*inputs), is_guarded=not is_long)

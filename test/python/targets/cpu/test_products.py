@@ -130,12 +130,15 @@ def test_a_chain_of_convolutions(weights, dynamic):
 
 
 @pytest.mark.parametrize("shape", [(1, 64, 28, 28), (2, 70, 17, 22)])
-def test_winograd_stays_within_tolerance(shape):
+def test_winograd_stays_within_tolerance(shape, capsys):
     p = Program()
     x = p.argument(normal(*shape))
     x = convolve(p, x, p.constant(normal(68, shape[1], 3, 3)))
     x = convolve(p, x, p.constant(normal(64, 68, 3, 3)))
-    assert p.check(x, tolerance=2e-5)["dispatches"] == 6
+    p.check(x, tolerance=2e-5, explain=["kernels"])
+    # Each convolution is one kernel or three, as this CPU's cache decides.
+    remarks = capsys.readouterr().err
+    assert 2 * remarks.count("whole Winograd") + remarks.count("Winograd transform") == 4
 
 
 @pytest.mark.parametrize("shape, features", [((1, 32, 62, 59), 40), ((3, 50, 37, 40), 32)])
