@@ -135,7 +135,11 @@ def main() -> int:
     options = parse_options()
     options.cache.mkdir(parents=True, exist_ok=True)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-    results: dict[str, Any] = {name: measure(name, options) for name in options.workloads}
+    results: dict[str, Any] = {}
+    for name in options.workloads:
+        results[name] = measure(name, options)
+        for row in rows_of(name, results[name]):
+            print(*row, sep="  ", file=sys.stderr)
     if options.json:
         options.json.write_text(json.dumps({"cpu": cpu_name(), "workloads": results}, indent=1))
     header = ["work", "engine", "ms", "least ms", "over fastest peer", "error", "MB", "over f32"]
