@@ -28,11 +28,12 @@ Phase = Literal["input", "flow", "buffers", "kernels", "memory", "host"]
 
 
 class _Target(NamedTuple):
-    """The passes that differ between targets."""
+    """What differs between targets."""
 
     flow: Pipeline
     kernels: Pipeline
     device: Pipeline = ()
+    small_pairs: bool = False
 
 
 # Each target is imported when it is used, so that neither adds to the other's compile time.
@@ -42,6 +43,7 @@ def _cpu(options: CompileOptions) -> _Target:
     return _Target(
         flow.pipeline(cpu.layout_passes(), cpu.graph_passes(), cpu.fusion()),
         [cpu.GenerateCpuKernels(), LimitStack(options.stack_limit)],
+        small_pairs=cpu.wants_small_pairs(Machine.named(options.cpu)),
     )
 
 
@@ -101,7 +103,9 @@ def phases(options: CompileOptions) -> dict[str, Pipeline]:
                 options.memory_limit_bytes(),
             ),
             schedule_lowering.pipeline(gpu=is_gpu),
-            input_phase.pipeline(options.precision, options.full_precision, signed_bytes),
+            input_phase.pipeline(
+                options.precision, options.full_precision, signed_bytes, target.small_pairs
+            ),
         ],
         "flow": [backends.pipeline(options.offload), target.flow, CheckPhase("flow")],
         "buffers": [

@@ -7,6 +7,8 @@ from cpu_programs import Program, normal, whole_numbers
 
 import flowir
 from flowir.cli.compile import main as flowir_compile
+from flowir.targets.cpu import wants_small_pairs
+from flowir.targets.host.machine import Machine
 
 BF16 = ml_dtypes.bfloat16
 # Rounding to n bits in groups of 32 normal numbers loses about 1.4 / 2**n of their norm.
@@ -42,6 +44,8 @@ def test_products_and_convolutions(precision):
     results = [*products, p.named(sums, "conv_2d_nchw_fchw", [image, filters])]
     for actual, expected in zip(compiled(p, *results, precision=precision)[1], results):
         few = 3 if expected.array.size < 10 else 1
+        if precision == "int8" and wants_small_pairs(Machine.named(None)):
+            few *= 1.2  # The weights' steps are then sized for sums of two.
         assert 0 < error(actual, expected.array) < few * TOLERANCES[precision]
 
 
@@ -85,6 +89,7 @@ def test_long_groups_are_quantized_about_their_midpoints():
     p, random = Program(), np.random.default_rng(0)
     x = random.random((16, 1100), np.float32)
     weights = random.choice(np.float32([-1, 0.5, 0.5]), (1100, 20))
+    weights[1::2] = 0.25  # No pair of neighbours is too large for any CPU.
     _, actual = compiled(p, linear(p, p.argument(x), p.constant(weights)), precision="int8")
     lost = (actual - x @ weights) / np.linalg.norm(weights, axis=0)
     assert lost.std() == pytest.approx(1 / 254 / np.sqrt(12), rel=0.15)
@@ -192,3 +197,19 @@ def test_integers_under_a_byte(bits, dtype, tmp_path):
     np.testing.assert_array_equal(actual[1], unsigned.array)
     executable.save(tmp_path / "model.flowir")
     assert (tmp_path / "model.flowir").stat().st_size < wrapped.size * bits / 8 + 40_000
+
+
+@pytest.mark.skipif("avx2" not in Machine.named(None).features, reason="needs AVX2")
+@pytest.mark.parametrize("cpu", ["x86-64-v2", "x86-64-v3"])
+def test_int8_does_not_saturate_where_pairs_are_added_in_16_bits(cpu, capsys):
+    """Equal weights and the largest activations are the worst case for `vpmaddubsw`."""
+    p = Program()
+    x = p.argument(np.tile(np.float32([1] * 127 + [-1]), (16, 1)))
+    product = linear(p, x, p.constant(np.ones((128, 32), np.float32) * normal(32)))
+    image = p.argument(np.ones((1, 32, 5, 5), np.float32))
+    filters = p.constant(np.ones((16, 32, 2, 2), np.float32) * normal(16, 1, 2, 2))
+    sums = np.broadcast_to(filters.array.sum((1, 2, 3))[:, None, None], (1, 16, 4, 4))
+    results = product, p.named(sums.copy(), "conv_2d_nchw_fchw", [image, filters])
+    _, actual = compiled(p, *results, precision="int8", cpu=cpu, explain=["kernels"])
+    assert all(error(got, want.array) < 0.02 for got, want in zip(actual, results))
+    assert capsys.readouterr().err.count("dot products of 4 in i8") == 2

@@ -21,9 +21,16 @@ from flowir.passes.input.thread_state import ThreadState
 
 
 def pipeline(
-    precision: Precision = "f32", full_precision: Sequence[str] = (), signed_bytes: bool = False
+    precision: Precision = "f32",
+    full_precision: Sequence[str] = (),
+    signed_bytes: bool = False,
+    small_pairs: bool = False,
 ) -> list[Pass | str]:
-    """The passes of the input phase. With `signed_bytes`, products want both factors signed."""
+    """The passes of the input phase.
+
+    With `signed_bytes`, products want both factors signed. With `small_pairs`, the CPU's fastest
+    product of bytes adds two terms in 16 bits.
+    """
     return [
         CheckInput(),
         Normalize(),
@@ -42,7 +49,7 @@ def pipeline(
         KeepQuantized(signed_bytes, precision in ("int8", "int4")),
         FoldBatchNorm(),
         RaiseIdioms(),
-        LowerPrecision(precision, tuple(full_precision), signed_bytes),
+        LowerPrecision(precision, tuple(full_precision), signed_bytes, small_pairs),
         "resolve-shaped-type-result-dims",
         Simplify(),
         "lower-affine",

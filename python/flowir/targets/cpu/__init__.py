@@ -7,9 +7,10 @@ from flowir.targets.cpu.graph.layouts import ChooseLayouts
 from flowir.targets.cpu.graph.pack_weights import PackWeights
 from flowir.targets.cpu.graph.steps import JoinSteps
 from flowir.targets.cpu.graph.winograd import UseWinograd
+from flowir.targets.cpu.kernels.dot_products import wants_small_pairs
 from flowir.targets.cpu.kernels.generate import GenerateCpuKernels
 
-__all__ = ["GenerateCpuKernels", "fusion", "graph_passes", "layout_passes"]
+__all__ = ["GenerateCpuKernels", "fusion", "graph_passes", "layout_passes", "wants_small_pairs"]
 
 
 def graph_passes() -> list[Pass]:

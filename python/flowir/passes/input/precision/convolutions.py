@@ -47,10 +47,17 @@ class Convolution(Product):
         filters = np.moveaxis(weights, -1, loops.index(product.loop)).reshape(len(weights), -1)
         return Convolution(product.op, 1, filters, product.loop, is_signed)
 
-    def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None) -> None:
+    @property
+    def pair_stride(self) -> int | None:
+        """How far apart neighbouring channels are in a row of `weights`, if they pair up."""
+        view = Generic(self.op)
+        channels, *inner = view.shapes[1][view.loops[1].index(self.loop) :]
+        return None if channels % 2 else math.prod(inner)
+
+    def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None, is_signed: bool) -> None:
         assert numbers is not None and scales is not None
         view, single = Generic(self.op), ir.F32Type.get()
-        shape, filters = view.shapes[1], quantizing.dequantized_weights(numbers, scales)
+        shape, filters = view.shapes[1], quantizing.dequantized_weights(numbers, scales, is_signed)
         flat = tensor_type([shape[0], math.prod(shape[1:])], single)
         filters = tensor.collapse_shape(flat, filters, [[0], [1, 2]])
         axes = [[0], list(range(1, len(shape)))]

@@ -42,7 +42,7 @@ class Lookup:
     def can_group(self) -> bool:
         return bool(self.weights.shape[-1] >= _SHORTEST)
 
-    def rewrite(self, numbers: ir.Value, scales: ir.Value | None) -> None:
+    def rewrite(self, numbers: ir.Value, scales: ir.Value | None, is_signed: bool) -> None:
         _, row, column = self.op.operands
         if scales is None:
             element = tensor.extract(numbers, [row, column])
@@ -53,7 +53,7 @@ class Lookup:
                 tensor.extract(numbers, [row, group, place]),
                 tensor.extract(scales, [row, group]),
             )
-            element = quantizing.weight(*parts)
+            element = quantizing.weight(*parts, is_signed)
         replace(self.op, [converted(element, self.op.result.type)])
 
 
@@ -83,13 +83,12 @@ class Product:
         sizes = [size for loop, size in zip(view.loops[2], view.shapes[2]) if loop not in own]
         return None if DYNAMIC in sizes else math.prod(sizes)
 
-    def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None) -> None:
+    def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None, is_signed: bool) -> None:
         if numbers is not None and scales is not None:
-            weights = quantizing.dequantized_weights(numbers, scales)
-            if self._can_centre(*numbers.type.shape[-2:]):
-                return self._multiply_centred(
-                    weights, group_sums(*map(constant_of, (numbers, scales)))
-                )
+            weights = quantizing.dequantized_weights(numbers, scales, is_signed)
+            if self.can_centre(numbers.type.shape[-1]):
+                sums = group_sums(constant_of(numbers), constant_of(scales), is_signed)
+                return self._multiply_centred(weights, sums, is_signed)
             return self.multiply_groups(weights, True)
         view, other = Generic(self.op), 1 - self.side
         if numbers is None:
@@ -112,18 +111,21 @@ class Product:
         right = weights, [*self._with_loop_last(view, self.side), place]
         self._replace(view, (left, indices), right, new_loops=1)
 
-    def _can_centre(self, groups: int, size: int) -> bool:
+    def can_centre(self, size: int) -> bool:
         """Each group costs the epilogue a multiply-add, which only a few long ones are worth."""
         view = Generic(self.op)
         is_plain = view.reductions == [self.loop] and None not in view.accesses
         is_plain = is_plain and view.loops[2] == tuple(range(view.loop_count - 1))
-        return is_plain and size > GROUP and groups <= _MOST_CENTRED
+        depth = 0 if self.weights is None else self.weights.shape[-1]
+        return is_plain and size > GROUP and depth <= _MOST_CENTRED * size
 
-    def _multiply_centred(self, weights: ir.Value, sums: Array) -> None:
+    def _multiply_centred(self, weights: ir.Value, sums: Array, is_signed: bool) -> None:
         """Add each group's midpoint times the sum of its weights to the product of what is left."""
         view, other, single = Generic(self.op), 1 - self.side, ir.F32Type.get()
         axis, place = view.loops[other].index(self.loop), ir.AffineDimExpr.get(view.loop_count)
-        left, middles = quantizing.centred(view.inputs[other], axis, weights.type.shape[-1])
+        # The instructions want one factor signed, and the other not.
+        size = weights.type.shape[-1]
+        left, middles = quantizing.centred(view.inputs[other], axis, size, is_unsigned=is_signed)
         rows, columns = (
             tuple(n for n in view.loops[x] if n != self.loop) for x in (other, self.side)
         )

@@ -33,7 +33,8 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
     `bf16` rounds both factors and sums in f32. `int8` and `int4` store constant factors and
     embedding tables in groups of 32 with a scale each, and quantize the other factor to int8 in the
     same groups at run time. `int8` weights that meet many rows have groups of up to 512, which are
-    faster, and a convolution has one scale for each filter and one for each image.
+    faster, and a convolution has one scale for each filter and one for each image. With
+    `small-pairs`, such weights get steps in which no two neighbours sum to more than 128.
 
     Layers with equal weights share them, and so share their precision. An embedding table
     that is also a product's factor is a language model's head, whose errors go straight to the
@@ -46,6 +47,9 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
     )
 
     signed: bool = field(default=False, metadata={"help": "give images signed bytes"})
+    small_pairs: bool = field(
+        default=False, metadata={"help": "keep pairs of weights from saturating `vpmaddubsw`"}
+    )
 
     def run(self, op: ir.Operation) -> None:
         if self.precision == "f32":
@@ -83,7 +87,9 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
             if precision == "int4" and is_head and 3 * weights.size <= total:
                 precision = "int8"
             group = _int8_group(tied, weights.shape[-1]) if precision == "int8" else GROUP
-            stored = narrowed(weights, precision, group)
+            stride = _pair_stride(tied, group) if self.small_pairs else None
+            stored = narrowed(weights, precision, group, stride)
+            stored = stored.as_signed() if stored and stride else stored
             applies = stored is not None
         precision = precision if applies else type_name(numpy_dtype(element))
         bytes = stored.bytes if stored else 0 if weights is None else weights.nbytes
@@ -107,7 +113,7 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
                     attributes = [value.owner.attributes["value"] for value in constants]
             numbers, scales = [*constants, None, None][:2]
             with ir.InsertionPoint(layer.op), layer.op.location:
-                layer.rewrite(numbers, scales)
+                layer.rewrite(numbers, scales, bool(stored and stored.is_signed))
 
     def _constants(self, stored: Narrowed) -> list[ir.Value]:
         half = ir.BF16Type.get()
@@ -122,6 +128,14 @@ def _int8_group(tied: list[Layer], length: int) -> int:
     if isinstance(tied[0], Convolution):
         return length
     return long_group(length) if _is_bound_by_arithmetic(tied) else GROUP
+
+
+def _pair_stride(tied: list[Layer], group: int) -> int | None:
+    """Only weights that meet unsigned activations gain from small pairs."""
+    if isinstance(tied[0], Convolution):
+        return tied[0].pair_stride if group > GROUP else None
+    products = [layer for layer in tied if isinstance(layer, Product)]
+    return 1 if products and all(product.can_centre(group) for product in products) else None
 
 
 def _is_bound_by_arithmetic(tied: list[Layer]) -> bool:

@@ -1,6 +1,7 @@
 """The ops that turn floats into integers in groups, and back."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from mlir import ir
 from mlir.dialects import arith, math, tensor
@@ -13,15 +14,18 @@ from flowir.kernel.arithmetic import converted
 _LARGEST = 127
 
 
-def weight(number: ir.Value, scale: ir.Value) -> ir.Value:
+def weight(number: ir.Value, scale: ir.Value, is_signed: bool = False) -> ir.Value:
     """The f32 that one of `Narrowed.numbers` stands for."""
     single = ir.F32Type.get()
+    if is_signed:
+        return arith.mulf(arith.sitofp(single, number), converted(scale, single))
     middle = build.constant(1 << (number.type.width - 1), single)
     return arith.mulf(arith.subf(arith.uitofp(single, number), middle), converted(scale, single))
 
 
-def dequantized_weights(numbers: ir.Value, scales: ir.Value) -> ir.Value:
-    return pointwise([whole(numbers), whole(scales)], empty_like(numbers, ir.F32Type.get()), weight)
+def dequantized_weights(numbers: ir.Value, scales: ir.Value, is_signed: bool = False) -> ir.Value:
+    output = empty_like(numbers, ir.F32Type.get())
+    return pointwise([whole(numbers), whole(scales)], output, partial(weight, is_signed=is_signed))
 
 
 def padded(
@@ -77,14 +81,23 @@ def spans(source: Operand, sizes: Sequence[build.Size]) -> list[ir.Value]:
     return generic(ends, [whole(empty(sizes, single))] * 2, scale_and_middle)
 
 
-def centred(value: ir.Value, axis: int, size: int) -> tuple[ir.Value, ir.Value]:
-    """`requantized` about the midpoint of each group, and those midpoints, which it then lacks."""
+def centred(value: ir.Value, axis: int, size: int, is_unsigned: bool) -> tuple[ir.Value, ir.Value]:
+    """`requantized` about the midpoint of each group, and what it then lacks in each group."""
+
+    def number(*operands: ir.Value) -> ir.Value:
+        level = quantized(*operands)
+        return arith.xori(level, build.constant(-128, level.type)) if is_unsigned else level
+
+    def lack(scale: ir.Value, middle: ir.Value) -> ir.Value:
+        origin = arith.subf(middle, build.constant(128, middle.type)) if is_unsigned else middle
+        return arith.mulf(scale, origin)
+
     source, sizes = _rows_of_groups(value, axis, size)
     scales, middles = map(whole, spans(source, sizes[:-1]))
     bytes = empty(sizes, ir.IntegerType.get_signless(8))
-    numbers = pointwise([source, scales, middles], bytes, quantized)
-    lacking = pointwise([scales, middles], empty_like(scales[0]), arith.mulf)
-    return _dequantized(numbers, scales[0]), lacking
+    numbers = pointwise([source, scales, middles], bytes, number)
+    lacking = pointwise([scales, middles], empty_like(scales[0]), lack)
+    return _dequantized(numbers, scales[0], is_unsigned), lacking
 
 
 def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
@@ -130,10 +143,10 @@ def _level(steps: ir.Value) -> ir.Value:
     return math.roundeven(arith.select(fits, steps, build.constant(0, steps.type)))
 
 
-def _dequantized(numbers: ir.Value, scales: ir.Value) -> ir.Value:
-    single = ir.F32Type.get()
+def _dequantized(numbers: ir.Value, scales: ir.Value, is_unsigned: bool = False) -> ir.Value:
+    single, to_float = ir.F32Type.get(), arith.uitofp if is_unsigned else arith.sitofp
     return pointwise(
         [whole(numbers), whole(scales)],
         empty_like(numbers, single),
-        lambda number, scale: arith.mulf(arith.sitofp(single, number), scale),
+        lambda number, scale: arith.mulf(to_float(single, number), scale),
     )

@@ -1,6 +1,6 @@
 """Weights as bf16, or as integers in groups with a scale each. This is all NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ BITS = {"int8": 8, "int4": 4}
 _LARGEST_LEVELS = {8: (128, 127, 126, 125), 4: (8, 7.5, 8.5, 7)}
 """Where a short group's largest weight may go. The best loses about a tenth less than the first."""
 _EVENING_ROUNDS = 3
+_LARGEST_PAIR = 126
+"""Rounding, and evening the errors, may each add a level to a pair's sum."""
 _BLOCK = 1 << 16
 """Elements to work on at a time, which stay in the cache."""
 
@@ -25,6 +27,11 @@ class Narrowed:
     bytes: int
     error: float
     """The norm of what was lost, over the norm of the weights."""
+    is_signed: bool = False
+
+    def as_signed(self) -> "Narrowed":
+        """With bytes in two's complement."""
+        return replace(self, numbers=self.numbers ^ 128, is_signed=True)
 
 
 def long_group(length: int) -> int:
@@ -33,8 +40,13 @@ def long_group(length: int) -> int:
     return -(-length // (count * GROUP)) * GROUP
 
 
-def narrowed(weights: Array, precision: str, group: int = GROUP) -> Narrowed | None:
-    """Groups run along the last axis, which zeros fill up. None if a result would not be finite."""
+def narrowed(
+    weights: Array, precision: str, group: int = GROUP, pair_stride: int | None = None
+) -> Narrowed | None:
+    """Groups run along the last axis, which zeros fill up. None if a result would not be finite.
+
+    With `pair_stride`, the levels of each pair of weights that far apart sum to at most 128.
+    """
     *outer, length = weights.shape
     rows, half = weights.reshape(-1, length), numpy_dtype("bf16")
     bits, groups = BITS.get(precision, 16), -(-length // group)
@@ -49,7 +61,7 @@ def narrowed(weights: Array, precision: str, group: int = GROUP) -> Narrowed | N
             block = np.zeros(numbers[part].shape, np.float32)
             block[:, :length] = rows[part]
             if is_grouped:
-                kept = _quantize(block, bits, numbers[part], scales[part])
+                kept = _quantize(block, bits, numbers[part], scales[part], pair_stride)
             else:
                 numbers[part] = block
                 kept = numbers[part].astype(np.float32)
@@ -63,9 +75,10 @@ def narrowed(weights: Array, precision: str, group: int = GROUP) -> Narrowed | N
     return Narrowed(*shaped, bits, bytes + scales.nbytes, error)
 
 
-def group_sums(numbers: Array, scales: Array) -> Array:
+def group_sums(numbers: Array, scales: Array, is_signed: bool) -> Array:
     """The sum of the weights in each group of a `Narrowed` with 8 bits."""
-    levels = numbers.view(np.uint8).sum(-1, np.int32) - 128 * numbers.shape[-1]
+    stored, middle = (numbers.view(np.int8), 0) if is_signed else (numbers.view(np.uint8), 128)
+    levels = stored.sum(-1, np.int32) - middle * numbers.shape[-1]
     return np.asarray(levels * scales.astype(np.float32), np.float32)
 
 
@@ -74,12 +87,18 @@ def _squares(block: Array) -> float:
     return total if 0 < total < np.inf else float(np.square(block, dtype=np.float64).sum())
 
 
-def _quantize(block: Array, bits: int, numbers: Array, scales: Array) -> Array:
+def _quantize(
+    block: Array, bits: int, numbers: Array, scales: Array, pair_stride: int | None
+) -> Array:
     """Fill `numbers` and `scales`, and return what they stand for."""
     groups, middle = block.reshape(scales.size, -1), 1 << (bits - 1)
     place = np.abs(groups).argmax(1)[:, None]
     # There is one more level below zero than above it, and the largest weight takes it.
     largest = np.take_along_axis(groups, place, 1)
+    if pair_stride:
+        pairs = groups.reshape(len(groups), -1, 2, pair_stride)
+        widest = np.abs(pairs[:, :, 0] + pairs[:, :, 1]).max((1, 2))[:, None]
+        largest = np.copysign(np.maximum(abs(largest), widest * (middle / _LARGEST_PAIR)), largest)
 
     def step_for(level: float) -> Array:
         return np.asarray((largest / -level).astype(scales.dtype), np.float32)

@@ -128,6 +128,12 @@ def short_multiply_add(
     return None
 
 
+def wants_small_pairs(machine: Machine) -> bool:
+    """Whether the fastest instruction for bytes is one that saturates."""
+    forms = (dot.form for dot, kinds, _ in _candidates(machine) if kinds == ("u8", "s8"))
+    return next(forms, None) == "saturates"
+
+
 def has_small_pairs(weights: np.ndarray) -> bool:
     """Whether `vpmaddubsw` cannot saturate on signed bytes, paired along their last axis."""
     pairs = weights[..., :-1:2].astype(np.int16) + weights[..., 1::2]
