@@ -248,5 +248,18 @@ def pad_from_inside(
             i = i % period
         return where(i < size, i, -i + period)
 
+    def columns(count: Size, before: Size, after: Size) -> Tensor:
+        lows, highs = [*low[:-1], before], [*high[:-1], after]
+        return generate(
+            [*shape[:-1], count], lambda *at: x.at(*map(source, at, x.shape, lows, highs))
+        )
+
     shape = [size + a + b for size, a, b in zip(x.shape, low, high, strict=True)]
-    return generate(shape, lambda *at: x.at(*map(source, at, x.shape, low, high)))
+    if not x.rank:
+        return x
+    length, before, after = x.shape[-1], low[-1], high[-1]
+    if not (isinstance(before, int) and isinstance(after, int) and min(before, after) > 0):
+        return columns(shape[-1], before, after)
+    # The middle of a row is then copied, where the whole row would be gathered.
+    sides = columns(before, before, 0), columns(after, -length, after)
+    return concat([sides[0], columns(length, 0, 0), sides[1]], x.rank - 1)

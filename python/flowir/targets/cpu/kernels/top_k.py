@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from mlir import ir
-from mlir.dialects import arith, vector
+from mlir.dialects import arith, math, vector
 
-from flowir.kernel.arithmetic import Values, converted, like, same
+from flowir.kernel.arithmetic import Values, converted, create, lane_of, like, same
 from flowir.kernel.expr import Tensor
 from flowir.kernel.ext_loops import Heap
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
-from flowir.kernel.loops import branch, loop
+from flowir.kernel.loops import branch, fold, loop
 from flowir.kernel.regions import Region
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
@@ -76,11 +76,17 @@ class _TopK:
             if e.mask is not None:
                 enters = arith.andi(enters, e.mask)
 
-            def one_by_one() -> None:
-                with loop(e, e.minimum(self.length - first, e.width)) as lane:
-                    heap.offer(e.index(first + lane))
+            def index(number: ir.Value) -> Index:
+                return e.bind(arith.index_castui(e.index_type, number))
 
-            branch(e, e.reduce_lanes("or", enters), one_by_one)
+            def offer_lowest(_: Index, waiting: Values) -> Values:
+                (bits,) = waiting
+                heap.offer(e.index(first + index(math.cttz(bits))))
+                return [arith.andi(bits, arith.subi(bits, e.constant(1, bits.type)))]
+
+            word = ir.VectorType.get([1], ir.IntegerType.get_signless(e.width))
+            bits = lane_of(create("vector.bitcast", word, e.spread(enters)), 0)
+            fold(e, index(math.ctpop(bits)), [bits], offer_lowest)
 
         rows = rows * e.minimum(self.count, 1)  # An empty heap has no last entry.
         with parallel_loop(e, rows, self.length * _SIFT_COST) as row:
