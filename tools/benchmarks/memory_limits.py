@@ -56,7 +56,9 @@ def rows(work: str, options: argparse.Namespace) -> Iterator[tuple[list[str], fl
     for limit, executable, seconds in zip(limits, fitted, times):
         error = relative_error(executable(*inputs), expected)
         sizes = (f"{size / 1e6:.2f}" for size in (workspace(free), limit, workspace(executable)))
-        yield [name, *sizes, f"{seconds / plain:.2f}", f"{error:.0e}"], error
+        line = [name, *sizes, f"{seconds / plain:.2f}", f"{error:.0e}"]
+        print(*line, sep="  ", file=sys.stderr)
+        yield line, error
 
 
 def main() -> int:

@@ -210,4 +210,4 @@ def _count_from(generic: ir.Operation, loop: int | None, start: ir.Value) -> Non
         if index.attributes["dim"].value == loop:
             with ir.InsertionPoint.after(index):
                 moved = arith.addi(index.result, start)
-            index.result.replace_all_uses_except(moved, moved.owner)
+            index.result.replace_all_uses_except(moved, moved.owner.operation)

@@ -37,6 +37,14 @@ def test_rows_that_do_not_divide_evenly(target):
     assert all("2 dispatches run in" in show(executable.report()) for show in (as_table, as_html))
 
 
+def test_a_slice_knows_its_position():
+    x, nodes = floats(101, 16), FEED_FORWARD.replace("Relu", "Trilu")
+    executable = flowir.compile(model_of(nodes, {"x": x}, weights=WEIGHTS), memory_limit="32KiB")
+    assert kinds(executable) == ["sliced"]
+    expected = np.triu(x @ WEIGHTS["up"]) @ WEIGHTS["down"] + x
+    np.testing.assert_allclose(executable(x), expected, 1e-4, 1e-4)
+
+
 def test_a_limit_that_is_met_changes_nothing():
     model = model_of(FEED_FORWARD, {"x": floats(64, 16)}, weights=WEIGHTS)
     free = entry(flowir.compile(model))
