@@ -23,6 +23,7 @@ from flowir.options import (
 )
 from flowir.runtime.artifact import Artifact
 from flowir.runtime.executable import Executable, link_compiled
+from flowir.support.collector import collector_paused
 from flowir.support.progress import Progress
 
 if TYPE_CHECKING:
@@ -98,8 +99,9 @@ def compile(
 
 def make_artifact(source: Any, options: CompileOptions, progress: Progress) -> Artifact:
     def anew(source: Any) -> Artifact:
-        from flowir.compilation import Compilation
-        from flowir.ir.interrupts import interruptible
+        with collector_paused():
+            from flowir.compilation import Compilation
+            from flowir.ir.interrupts import interruptible
 
         with interruptible():
             return Compilation(source, options, progress).artifact()

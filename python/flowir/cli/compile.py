@@ -26,7 +26,6 @@ from flowir.runtime.container import encode
 from flowir.runtime.files import atomic_write
 from flowir.support.collector import collector_paused
 from flowir.support.progress import Progress
-from flowir.targets.host.machine import planned_threads
 
 if TYPE_CHECKING:
     from flowir.compilation import Compilation
@@ -115,6 +114,7 @@ def _from_artifact(artifact: Artifact, flags: argparse.Namespace) -> list[Any]:
         return [text.encode() + b"\n" for text in (artifact.device or {})["ptx"].values()]
     if flags.emit == "library":
         from flowir.targets.host.library import write_library
+        from flowir.targets.host.machine import planned_threads
 
         threads = planned_threads(flags.cpu, flags.threads)
         write_library(artifact, Path(flags.output), threads, flags.cc)

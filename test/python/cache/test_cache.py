@@ -160,6 +160,8 @@ def test_commands_share_the_default_folder(tmp_path):
     racing = [subprocess.Popen([*command, name], **settings) for name in "ab"]
     assert [process.wait() for process in racing] == [0, 0]
     before = entries(tmp_path / "flowir")
-    subprocess.run([*command, "c"], check=True, **settings)
+    settings["env"]["PYTHONPROFILEIMPORTTIME"] = "1"
+    hit = subprocess.run([*command, "c"], check=True, capture_output=True, text=True, **settings)
+    assert " numpy\n" in hit.stderr and " mlir\n" not in hit.stderr
     assert len(before) == 1 and entries(tmp_path / "flowir") == before
     np.testing.assert_array_equal(flowir.load(tmp_path / "c")(X), X * 2)
