@@ -16,10 +16,18 @@ from worker import TOLERANCE, relative_error
 from workloads import BUILDERS, build
 
 import flowir
+from flowir.options import CompileOptions
 
 
 def workspace(executable: flowir.Executable) -> int:
     return int(executable.report()["functions"]["main"]["workspace_bytes"])
+
+
+def limit_of(text: str, whole: int) -> int:
+    """A size with its unit, or a share of `whole`."""
+    if text.endswith("B"):
+        return CompileOptions(memory_limit=text).memory_limit_bytes()
+    return int(float(text) * whole)
 
 
 def medians(executables: list[flowir.Executable], inputs: list[Any], seconds: float) -> list[float]:
@@ -41,7 +49,7 @@ def rows(work: str, options: argparse.Namespace) -> Iterator[tuple[list[str], fl
     workload = build(name)
     source = flowir.from_torch(workload.module, workload.inputs)
     free = flowir.compile(source, threads=options.threads)
-    limits = [int(float(share) * workspace(free)) for share in shares.split(",")]
+    limits = [limit_of(share, workspace(free)) for share in shares.split(",")]
     inputs = [torch.cat([tensor] * int(batch or 1)) for tensor in workload.inputs]
     if batch:
         name, source = (
@@ -67,8 +75,8 @@ def main() -> int:
         "works",
         nargs="*",
         metavar="NAME[*BATCH]=SHARE,...",
-        default=["resnet50=0.7,0.5", "mobilenet_v2=0.5,0.25", "whisper=0.8", "minilm*64=2"],
-        help=f"limits, as shares of the workspace for a batch of one: {', '.join(BUILDERS)}",
+        default=["resnet50=3.815MB,0.5", "mobilenet_v2=0.5,0.25", "whisper=0.8", "minilm*64=2"],
+        help=f"limits, as sizes or as shares of the workspace for one input: {', '.join(BUILDERS)}",
     )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=5, help="the least time for one model")
