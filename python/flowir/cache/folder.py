@@ -41,9 +41,10 @@ class Folder:
             artifact = read_artifact(entry)
         except (OSError, ValueError, TypeError, LoadError):
             return None
+        now = time.time_ns()  # The file system's own clock would tie with a recent store.
         with suppress(OSError):  # A folder that is read-only still serves.
             for used in (listing, entry):
-                os.utime(used)
+                os.utime(used, ns=(now, now))
         return artifact
 
     def prepare(self, key: str, files: list[str]) -> Path:
