@@ -217,6 +217,9 @@ def LinalgExt_WinogradTransformOp : LinalgExt_Op<"winograd_transform", [
     give the inverse the image and the `3 x 3 x C x F` filter, from which it
     computes again each result that is not finite.
 
+    Integers wrap. For them the last row of `A` is doubled, so that the
+    transform of a filter of bytes, in whole numbers, fits 16 bits.
+
     The CPU target makes this op. A source program may not have it.
 
     ```mlir
@@ -224,10 +227,11 @@ def LinalgExt_WinogradTransformOp : LinalgExt_Op<"winograd_transform", [
         outs(%o : tensor<1x2x2x6x6x8xf32>) -> tensor<1x2x2x6x6x8xf32>
     ```
   }];
-  let arguments = (ins RankedTensorOf<[F32]>:$source,
+  let arguments = (ins RankedTensorOf<[F32, I16, I32]>:$source,
                        Variadic<RankedTensorOf<[F32]>>:$direct,
-                       RankedTensorOf<[F32]>:$output, UnitAttr:$inverse);
-  let results = (outs RankedTensorOf<[F32]>:$result);
+                       RankedTensorOf<[F32, I16, I32]>:$output,
+                       UnitAttr:$inverse);
+  let results = (outs RankedTensorOf<[F32, I16, I32]>:$result);
   let assemblyFormat = [{
     (`inverse` $inverse^)? `ins` `(` $source `:` type($source) `)`
     (`direct` `(` $direct^ `:` type($direct) `)`)?

@@ -121,10 +121,13 @@ def _windows(image: Array, grid: tuple[int, ...], size: int, step: int) -> Array
 @np.errstate(all="ignore")
 def _winograd(e: Evaluator, op: ir.Operation) -> Array:
     (source, *direct), shape = e.all(op.operands[:-1]), e.shape(op.operands[-1])
+    spread, gather = _SPREAD, _GATHER
+    if source.dtype.kind == "i":
+        spread, gather = (x.astype(np.int64) for x in (spread, gather * [1, 1, 1, 1, 1, 2]))
     if "inverse" not in op.attributes:
-        tiles = _SPREAD @ _windows(source, shape[1:3], _WINDOW, _STEP) @ _SPREAD.T
+        tiles = spread @ _windows(source, shape[1:3], _WINDOW, _STEP) @ spread.T
         return np.moveaxis(tiles, 3, -1).astype(source.dtype)
-    blocks = (_GATHER @ np.moveaxis(source, -1, 3) @ _GATHER.T).transpose(0, 1, 4, 2, 5, 3)
+    blocks = (gather @ np.moveaxis(source, -1, 3) @ gather.T).transpose(0, 1, 4, 2, 5, 3)
     count, rows, _, columns, _, channels = blocks.shape
     image = blocks.reshape(count, rows * _STEP, columns * _STEP, channels).astype(source.dtype)
     image = image[:, : shape[1], : shape[2]]

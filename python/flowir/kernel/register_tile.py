@@ -11,6 +11,8 @@ from flowir.ir import error_at
 from flowir.kernel.arithmetic import Values, multiply_add
 
 _ATTRIBUTE, _SMALL_PAIRS = "flowir.packed", "flowir.small_pairs"
+RUN = 16
+"""The products of bytes that a CPU without VNNI sums in the halves of a word, where they fit."""
 
 
 @dataclass(frozen=True)

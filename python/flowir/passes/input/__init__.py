@@ -46,7 +46,7 @@ def pipeline(
         ResolveShapes(guard=False),
         Simplify(),
         FlattenUpdates(),
-        KeepQuantized(signed_bytes, precision in ("int8", "int4")),
+        KeepQuantized(signed_bytes, precision in ("int8", "int4"), small_pairs),
         FoldBatchNorm(),
         RaiseIdioms(),
         LowerPrecision(precision, tuple(full_precision), signed_bytes, small_pairs),

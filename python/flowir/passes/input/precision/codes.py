@@ -18,6 +18,7 @@ from flowir.passes.input.idioms.matching import copy_that_defines, is_pointwise,
 from flowir.passes.input.precision.quantizing import padded
 
 _TO_FLOAT = ("arith.sitofp", "arith.uitofp")
+_LOW_ZERO = 16
 
 
 def is_byte(type: ir.Type) -> bool:
@@ -124,23 +125,33 @@ class Coded:
     scale: Operand | None = None
 
 
+_Recode = Callable[[Coded, Factor[ir.Value]], Coded | None]
+
+
 class Decoder:
     """Gives tensors as bytes of the signedness that is asked for, with zero points in `i32`."""
 
     def __init__(self) -> None:
         self._flipped: dict[ir.Value, ir.Value] = {}
 
-    def coded(self, value: ir.Value, as_unsigned: bool, fills: bool = False) -> Coded | None:
-        """With `fills`, the zero point is to fill a pad, and so must be one of the bytes."""
+    def coded(self, value: ir.Value, as_unsigned: bool) -> Coded | None:
+        return self._through_views(value, lambda coded, _: self.recoded(coded, as_unsigned), False)
+
+    def centred(self, value: ir.Value) -> Coded | None:
+        """As shorts with no zero point. None if the bytes are known to be centred nearly on 0."""
+        return self._through_views(value, self._differences, True)
+
+    def _through_views(self, value: ir.Value, recode: _Recode, fills: bool) -> Coded | None:
+        """With `fills`, the zero point must be one of the bytes, as it must to fill a pad."""
         if found := decoding(value):
             view, parts = found
             if fills and not _has_byte_for_zero(parts):
                 return None
             zero, scale = (part and parameter(part, view) for part in (parts.zero, parts.scale))
-            return self.recoded(Coded(view.inputs[0], parts.is_unsigned, zero, scale), as_unsigned)
+            return recode(Coded(view.inputs[0], parts.is_unsigned, zero, scale), parts)
         is_pad = padding(value) == 0
         source = value.owner.operands[0] if is_pad else viewed(value)
-        inner = None if source is None else self.coded(source, as_unsigned, fills or is_pad)
+        inner = None if source is None else self._through_views(source, recode, fills or is_pad)
         if inner is None or any(part and part[1] for part in (inner.zero, inner.scale)):
             return None
         zero, byte = inner.zero, inner.numbers.type.element_type
@@ -165,6 +176,24 @@ class Decoder:
             [whole(zero)], empty_like(zero), lambda x: arith.addi(x, build.constant(shift, word))
         )
         return Coded(self._flip(coded.numbers), as_unsigned, (shifted, axes), coded.scale)
+
+    def _differences(self, coded: Coded, parts: Factor[ir.Value]) -> Coded | None:
+        known = 0 if parts.zero is None else constant_value(parts.zero)
+        is_low = known is not None and known + 128 * (not coded.is_unsigned) < _LOW_ZERO
+        if is_low or self.recoded(coded, coded.is_unsigned) is None:
+            return None
+        short, widen = (
+            ir.IntegerType.get_signless(16),
+            arith.extui if coded.is_unsigned else arith.extsi,
+        )
+
+        def difference(number: ir.Value, zero: ir.Value | None = None) -> ir.Value:
+            wide = widen(short, number)
+            return wide if zero is None else arith.subi(wide, arith.trunci(short, zero))
+
+        operands = [whole(coded.numbers), *filter(None, [coded.zero])]
+        numbers = pointwise(operands, empty_like(coded.numbers, short), difference)
+        return Coded(numbers, False, None, coded.scale)
 
     def _flip(self, numbers: ir.Value) -> ir.Value:
         op = defining_op(numbers)

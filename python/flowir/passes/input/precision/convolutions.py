@@ -63,7 +63,7 @@ class Convolution(Product):
         axes = [[0], list(range(1, len(shape)))]
         self.op.operands[1] = tensor.expand_shape(view.inputs[1].type, filters, axes, [], shape)
         self.op.operands[0] = self._requantized(view)
-        IntegerProduct(Generic(self.op), Decoder(), self.is_signed).rewrite()
+        IntegerProduct(Generic(self.op), Decoder(), self.is_signed, False).rewrite()
 
     def _requantized(self, view: Generic) -> ir.Value:
         image, loops = view.inputs[0], view.loops[0]

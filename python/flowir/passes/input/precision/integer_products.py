@@ -20,6 +20,7 @@ from flowir.ir import build, defining_op, replace
 from flowir.ir.generics import Access, Generic, uniform_value
 from flowir.ir.tensor_ops import Operand, cast, empty, empty_like, filled, generic, pointwise, whole
 from flowir.kernel.arithmetic import converted
+from flowir.kernel.register_tile import RUN
 from flowir.passes.input.fold.constants import repeated_constant, tensor_constant
 from flowir.passes.input.fold.evaluate import NotConstant, constant_along_loops
 from flowir.passes.input.precision.codes import Coded, Decoder, is_byte
@@ -28,6 +29,8 @@ from flowir.support.dtypes import numpy_dtype
 
 LONGEST_DEPTH = 1 << 15
 """The most products of two differences of bytes whose sum is sure to fit 32 bits."""
+
+_SHORTEST_CENTRED = 4 * RUN
 
 _Along = tuple[ir.Value, Access]
 """A tensor, and for each of its axes the product's loop."""
@@ -47,8 +50,10 @@ class _Side:
 
 
 class IntegerProduct:
-    def __init__(self, view: Generic, decoder: Decoder, is_signed: bool) -> None:
-        self.view, self.decoder, self.is_signed = view, decoder, is_signed
+    """With `centres`, activations lose their zero point first, which keeps most of them small."""
+
+    def __init__(self, view: Generic, decoder: Decoder, is_signed: bool, centres: bool) -> None:
+        self.view, self.decoder, self.is_signed, self.centres = view, decoder, is_signed, centres
         self.word, self.element = ir.IntegerType.get_signless(32), view.op.result.type.element_type
 
     def rewrite(self) -> ir.Operation | None:
@@ -59,12 +64,16 @@ class IntegerProduct:
         if view.loops[2] != tuple(range(len(view.loops[2]))):
             return None
         stored = [self._stored(number) for number in (0, 1)]
-        # One factor is unsigned, unless both must be signed. Weights are always signed.
+        # One factor is unsigned, unless both must be signed. Weights are so only for centred ones.
         unsigned = None if self.is_signed else int(stored[0] is not None)
-        sides = [None if w else self._activation(n, n == unsigned) for n, w in enumerate(stored)]
+        sides = [self._centred(n, stored) for n in (0, 1)]
+        if not (is_centred := any(sides)):
+            sides = [
+                None if w else self._activation(n, n == unsigned) for n, w in enumerate(stored)
+            ]
         if not any(sides) or not all(side or weights for side, weights in zip(sides, stored)):
             return None
-        sides = [side or self._weights(n, stored[n]) for n, side in enumerate(sides)]
+        sides = [side or self._weights(n, stored[n], is_centred) for n, side in enumerate(sides)]
         if sides[0] is None or sides[1] is None:
             return None
         sums = self._multiplied(sides[0], sides[1])
@@ -101,6 +110,19 @@ class IntegerProduct:
             coded = self.decoder.recoded(Coded(value, is_unsigned), as_unsigned)
         return None if coded is None else self._along_loops(number, coded)
 
+    def _centred(self, number: int, stored: Sequence[Stored | None]) -> _Side | None:
+        view, weights = self.view, stored[1 - number]
+        if not self.centres or stored[number] or weights is None:
+            return None
+        sizes = zip(view.loops[number], view.shapes[number])
+        depth = max((size for loop, size in sizes if loop in view.reduced), default=0)
+        # Weights of seven bits cannot saturate, whatever they meet.
+        is_wide = int(weights.numbers.max()) - int(weights.numbers.min()) > 128
+        if not is_wide or depth < _SHORTEST_CENTRED or depth % RUN:
+            return None
+        coded = self.decoder.centred(view.inputs[number])
+        return coded and self._along_loops(number, coded)
+
     def _along_loops(self, number: int, coded: Coded) -> _Side | None:
         loops, moved = self.view.loops[number], list[_Along | None]()
         for operand in (coded.zero, coded.scale):
@@ -112,8 +134,8 @@ class IntegerProduct:
             )
         return _Side(coded.numbers, coded.is_unsigned, moved[0], moved[1])
 
-    def _weights(self, number: int, stored: Stored | None) -> _Side | None:
-        view, weights = self.view, stored and stored.recentred(-128, 256)
+    def _weights(self, number: int, stored: Stored | None, as_unsigned: bool) -> _Side | None:
+        view, weights = self.view, stored and stored.recentred(0 if as_unsigned else -128, 256)
         if weights is None or (weights.zero != np.rint(weights.zero)).any():
             return None
         numbers, zero, scale = (
@@ -132,7 +154,7 @@ class IntegerProduct:
 
         return _Side(
             tensor_constant(weights.numbers.astype(np.int8), ir.IntegerType.get_signless(8)),
-            False,
+            as_unsigned,
             constant(zero, self.word) if zero.any() else None,
             None if self.element == self.word else constant(scale, self.element),
             constant(sums - depth * zero.astype(np.int64), self.word),

@@ -33,6 +33,9 @@ class KeepQuantized(Pass, flag="input-keep-quantized"):
     reshapes and max pools between equal quantizations work on bytes. After a product that was in
     floats, the scales, biases and clamps before each quantization merge into multiply-adds.
 
+    With `centre`, activations whose zero point may be far from their lowest byte become shorts
+    without one, and their weights unsigned. A CPU without VNNI is faster with small numbers.
+
     If only the weights are quantized, they get the narrowest type that holds them, and the kernel
     dequantizes them. The other factor stays as it is, unless the product has the unit attribute
     `flowir.may_quantize`.
@@ -41,6 +44,9 @@ class KeepQuantized(Pass, flag="input-keep-quantized"):
     signed: bool = field(default=False, metadata={"help": "give activations signed bytes"})
     may_quantize: bool = field(
         default=False, metadata={"help": "as if every product had `flowir.may_quantize`"}
+    )
+    centre: bool = field(
+        default=False, metadata={"help": "subtract activations' zero points before multiplying"}
     )
 
     def run(self, op: ir.Operation) -> None:
@@ -66,7 +72,7 @@ class KeepQuantized(Pass, flag="input-keep-quantized"):
         if not contraction_roles(view) or "arith.truncf" in view.names:
             return
         is_float = isinstance(view.op.result.type.element_type, ir.FloatType)
-        if sums := IntegerProduct(view, decoder, self.signed).rewrite():
+        if sums := IntegerProduct(view, decoder, self.signed, self.centre).rewrite():
             if is_float:
                 sums.attributes[_INEXACT] = ir.UnitAttr.get()
             return

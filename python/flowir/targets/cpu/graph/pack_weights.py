@@ -32,7 +32,7 @@ from flowir.ir.editing import inline_results
 from flowir.ir.generics import Generic
 from flowir.ir.slices import tensor_type
 from flowir.ir.tensor_ops import empty, generic, whole
-from flowir.kernel.register_tile import Packing
+from flowir.kernel.register_tile import RUN, Packing
 from flowir.kernel.structured import is_liftable
 from flowir.passes.flow.weights import inlined, is_weight, per_byte, reread
 from flowir.passes.input.fold.constants import tensor_constant
@@ -157,7 +157,8 @@ class _Packer:
         group = sizes[depth[-1]] if all(is_scaled) and left.zero is None else 0
         if any(is_scaled) and not 0 < group <= LONGEST_GROUP:
             return panels
-        choose = partial(dot_tile, self.machine, tile, left, right, group=group or None)
+        loop = {"group": group or None, "in_runs": sizes[depth[-1]] % RUN == 0}
+        choose = partial(dot_tile, self.machine, tile, left, right, **loop)
         dot = choose(small_pairs=True)
         if dot and dot.needs_small_pairs:
             numbers, axes = _constants_of(view.inputs[side])[0]

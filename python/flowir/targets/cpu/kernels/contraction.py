@@ -25,12 +25,14 @@ from flowir.kernel.index import (
 from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.blocking import Blocking
 from flowir.targets.cpu.kernels.crosswise import Crosswise
+from flowir.targets.cpu.kernels.dot_products import ShortTile
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue, TileResult
 from flowir.targets.cpu.kernels.groups import Groups
 from flowir.targets.cpu.kernels.orientation import Orientation
 from flowir.targets.cpu.kernels.packing import Factors, is_left_plain, is_worth_overreading
 from flowir.targets.cpu.kernels.partial_sums import PartialSums
+from flowir.targets.cpu.kernels.short_sums import ShortSums
 from flowir.targets.cpu.kernels.slabs import Slabs
 from flowir.targets.cpu.kernels.tasks import share, tasks
 from flowir.targets.cpu.kernels.tiles import Panel, multiply_tile
@@ -59,7 +61,8 @@ class Product:
     def needs_scratch(self) -> bool:
         way = self.way
         copies_left = is_worth_overreading(way) or not is_left_plain(way)
-        return way.is_grouped or copies_left or not way.is_in_place
+        looks_over_left = way.is_grouped or isinstance(way.tile, ShortTile)
+        return looks_over_left or copies_left or not way.is_in_place
 
     @property
     def _nearly_fits_cache(self) -> bool:
@@ -75,6 +78,9 @@ class Product:
         factors = Factors(e, way, partial(self._slabs, work))
         slabs, splits = factors.slabs.count, Index.of(factors.slabs.splits)
         groups = Groups(e, way) if way.is_grouped else None
+        short = None
+        if isinstance(way.tile, ShortTile):
+            short = ShortSums(e, way.tile, factors.left_tensor)
         tile_bytes = way.depth * way.tile.rows * byte_size(way.tile.left)
         batches = way.batches * splits
         blocking = Blocking(batches, tiles, way.panels, tile_bytes, work, way.is_in_place)
@@ -91,11 +97,13 @@ class Product:
             prefetch = partial(factors.prefetch, b, panel, turn, turns, is_alone)
             if groups:
                 return groups.multiply(b, panel, left, right, prefetch, rows)
+            if short:
+                return short.multiply(worker, factors.loops, left, right, prefetch, rows)
             return multiply_tile(
                 e, way.tile, factors.loops, left, right, prefetch, rows, factors.overreads
             )
 
-        has_scratch = bool(factors.scratch or crosswise or (kept and splits == 1))
+        has_scratch = bool(factors.scratch or short or crosswise or (kept and splits == 1))
         with tasks(e, product(grid), has_scratch, self._nearly_fits_cache) as (task, worker):
             b, split, column_block, row_block = self._place_of(task, grid)
             b = e.bind(e.index(b), way.batches) if b != 0 else b

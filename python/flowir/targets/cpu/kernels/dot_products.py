@@ -6,7 +6,7 @@ A fragment is a vector of 32-bit words, each of which holds a step's neighbours 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -61,8 +61,21 @@ class DotTile(RegisterTile):
     """Whether it is exact only because of what the right factor's `Packing` promises."""
     recentres: bool = False
     """Whether it takes an unsigned right factor less 128, which its zero point makes up for."""
-    finish: Callable[[ir.Value], ir.Value] | None = None
+    finish: Callable[[ir.Value], ir.Value] = lambda sums: sums
     """From what the steps have left in a row's registers to its sums."""
+
+
+@dataclass(frozen=True)
+class ShortTile(DotTile):
+    """Sums pairs of bytes in 16 bits, and so is exact only for a left factor that is small enough.
+
+    `left` is the type that holds any left number. `ShortSums` chooses between the three tiles.
+    """
+
+    whole: DotTile = field(kw_only=True)
+    """Sums a whole run in 16 bits."""
+    wide: DotTile = field(kw_only=True)
+    """Takes shorts, and is exact for all."""
 
 
 def dot_tile(
@@ -73,11 +86,13 @@ def dot_tile(
     *,
     small_pairs: bool = False,
     group: int | None = None,
+    in_runs: bool = False,
     portable: bool = False,
 ) -> DotTile | None:
     """The fastest exact tile of the size of `plain` for the numbers of two factors, if any.
 
-    With `group`, its sums are integers of that many products, whatever `plain` sums in.
+    With `group`, its sums are integers of that many products, whatever `plain` sums in. With
+    `in_runs`, the innermost loop of the depth is a multiple of `RUN`.
     """
     integer = ir.IntegerType.get_signless(32)
     accumulator = integer if group else plain.accumulator
@@ -86,31 +101,44 @@ def dot_tile(
             continue
         recentres = bool(group) and kinds == ("s8", "s8") and _fits(right, "u8")
         recentres = recentres and not _fits(right, "s8")
-        if not _fits(left, kinds[0]) or not (recentres or _fits(right, kinds[1])):
+        may_look = in_runs and not group and dot.form == "saturates"
+        narrows = may_look and kinds[0] == "s8" and left.number.type == _element("s16")
+        if not _fits(left, "s16" if narrows else kinds[0]):
+            continue
+        if not (recentres or _fits(right, kinds[1])):
             continue
         if accumulator != (ir.F32Type.get() if "bf16" in kinds else integer):
             continue
         largest = _largest(left) * _largest(right) if dot.form == "saturates" else 0
-        needs_small_pairs = 2 * largest > LARGEST_SHORT
-        if needs_small_pairs and not (small_pairs and kinds[1] == "s8"):
-            continue
-        # Half of a group's products fall in each 16-bit lane.
-        stays_short = not portable and 0 < largest * (group or 0) // 2 <= LARGEST_SHORT
-        native = partial(_native, dot, is_swapped, stays_short)
-        left_type, right_type = map(_element, kinds)
-        return DotTile(
-            left_type,
-            right_type,
-            accumulator,
-            plain.rows,
-            plain.columns,
-            32 // left_type.width,
-            partial(_portable, kinds) if portable else native,
-            needs_small_pairs=needs_small_pairs,
-            recentres=recentres,
-            finish=partial(_by_registers, dot, partial(_add_pairs, dot)) if stays_short else None,
-        )
+        make = partial(_tile, replace(plain, accumulator=accumulator), portable)
+        if 2 * largest <= LARGEST_SHORT:
+            # Half of a group's products fall in each 16-bit lane.
+            stays_short = 0 < largest * (group or 0) // 2 <= LARGEST_SHORT
+            return replace(make(dot, is_swapped, stays_short), recentres=recentres)
+        if small_pairs and kinds[1] == "s8":
+            return replace(make(dot, is_swapped), needs_small_pairs=True)
+        if may_look and (narrows or kinds[0] == "u8") and right.number.type.width == 8:
+            wide = DotProduct(dot.feature, dot.bytes, ("s16", "s16"), _MADD[dot.bytes], "sums")
+            pairs = vars(make(dot, is_swapped)) | {"left": _element("s16" if narrows else "u8")}
+            return ShortTile(**pairs, whole=make(dot, is_swapped, True), wide=make(wide, False))
     return None
+
+
+def _tile(
+    plain: RegisterTile,
+    portable: bool,
+    dot: DotProduct,
+    is_swapped: bool,
+    stays_short: bool = False,
+) -> DotTile:
+    kinds = (dot.kinds[1], dot.kinds[0]) if is_swapped else dot.kinds
+    left, right = map(_element, kinds)
+    form = left, right, plain.accumulator, plain.rows, plain.columns, 32 // left.width
+    if portable:
+        return DotTile(*form, partial(_portable, kinds))
+    tile = DotTile(*form, partial(_native, dot, is_swapped, stays_short))
+    finish = partial(_by_registers, dot, partial(_add_pairs, dot))
+    return replace(tile, finish=finish) if stays_short else tile
 
 
 def short_multiply_add(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from mlir import ir
 
@@ -11,7 +12,7 @@ from flowir.ir.generics import CASTS
 from flowir.kernel.analysis import Contraction
 from flowir.kernel.expr import Apply, Checked, Element, Expr, Guarded, Load, find
 from flowir.kernel.index import ZERO, Index, Indices, Var, loop_index, product
-from flowir.kernel.register_tile import RegisterTile
+from flowir.kernel.register_tile import RUN, RegisterTile
 from flowir.kernel.tensors import PackedFactor
 from flowir.targets.cpu.kernels.dot_products import dot_tile
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
@@ -101,14 +102,12 @@ class Orientation:
             ):
                 return plain, False
         small_pairs = packed is not None and packed.packing.small_pairs
-        for trusts in (small_pairs, False):
-            tile = dot_tile(
-                e.machine, plain, left, right, small_pairs=trusts, group=group, portable=e.portable
-            )
-            # Scales and the promise of small pairs are only as the IR records them.
-            if tile and (not (group or tile.needs_small_pairs) or self._is_in_panels(tile, packed)):
-                return tile, group is not None
-        return plain, False
+        choose = partial(dot_tile, e.machine, plain, left, right, group=group, portable=e.portable)
+        # Scales, runs and the promise of small pairs are only as the IR records them.
+        tile = choose(small_pairs=small_pairs, in_runs=(self.shape[-1].constant or 1) % RUN == 0)
+        if tile and self._is_in_panels(tile, packed):
+            return tile, group is not None
+        return (None if group else choose()) or plain, False
 
     def _right_probe(self, tile: RegisterTile) -> tuple[Expr, Expr, Var, Var]:
         """The right operand and its whole factor at any place that a tile reads, padding too."""

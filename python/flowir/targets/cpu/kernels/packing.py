@@ -22,8 +22,10 @@ from flowir.kernel.index import (
     product,
 )
 from flowir.kernel.loops import branch, fold_nest, loop
+from flowir.kernel.register_tile import RUN
 from flowir.kernel.tensors import Buffer, Computed
 from flowir.support.dtypes import byte_size
+from flowir.targets.cpu.kernels.dot_products import ShortTile
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
 from flowir.targets.cpu.kernels.operands import parts, right_fragment, word, word_type
@@ -36,6 +38,7 @@ from flowir.targets.host.machine import CACHE_LINE
 _FAR, _MANY_PANELS = 128, 8
 _PAGE, _PAGES_AT_ONCE = 4096, 4
 _MOST_LINES = 4  # To fetch on each trip of a tile's loop.
+_MOST_LOOKED_OVER = 8  # For each element that is read.
 
 _Left = Callable[[Index, Index, Indices], Expr]
 
@@ -49,9 +52,19 @@ def _left_load(way: Orientation) -> Load | None:
     stride = load.offset.stride(k[-1].variable) if k[-1].variable else ZERO
     if way.tile.depth > 1 and stride != 1:
         return None
+    if isinstance(way.tile, ShortTile) and not _is_in_runs(way, load.tensor):
+        return None
     # A transposed factor takes a cache line for each step, which many panels would repeat.
     is_crosswise = stride is not None and (stride.constant or 0) >= _FAR and len(k) == 1
     return None if is_crosswise and (way.panels.constant or 0) >= _MANY_PANELS else load
+
+
+def _is_in_runs(way: Orientation, tensor: Tensor) -> bool:
+    """Whether the left factor's runs are runs of its tensor too, and not just a few of those."""
+    k = (*map(loop_index, way.shape[:-1]), ZERO)
+    first = plain_load(way.left(loop_index(way.batches), loop_index(way.rows), k))
+    unread = tensor.size - _MOST_LOOKED_OVER * way.batches * way.rows * way.depth
+    return first is not None and first.offset % RUN == 0 and not unread.is_natural()
 
 
 def is_left_plain(way: Orientation) -> bool:
@@ -175,6 +188,10 @@ class Factors:
             self._rows[b, m] = _Strided.of(self._left(b, m, self._unmerged(probe)), probe)
         row = self._rows[b, m]
         return row.at(at) if row else self._left(b, m, self._unmerged(at))
+
+    @property
+    def left_tensor(self) -> Tensor:
+        return find(Load, self._left(ZERO, ZERO, (ZERO,) * len(self.way.shape)))[-1].tensor
 
     def _stored_panel(self, b: Index, panel: Index) -> Panel:
         first = panel * self.way.tile.columns

@@ -58,7 +58,7 @@ def unroll_factor(count: Index) -> int:
     )
 
 
-def _zeros(e: CpuEmitter, tile: RegisterTile) -> ir.Value:
+def zeros(e: CpuEmitter, tile: RegisterTile) -> ir.Value:
     return e.constant(0, ir.VectorType.get([tile.columns], tile.accumulator))
 
 
@@ -112,8 +112,8 @@ def multiply_tile(
         sums = fold(e, steps // unroll, sums, trip)
         return fold(e, rest.ceildiv(tile.depth), sums, last) if rest != ZERO else sums
 
-    sums = fold_nest(e, depth[:-1], [_zeros(e, tile)] * len(rows), innermost)
-    return list(map(tile.finish, sums)) if isinstance(tile, DotTile) and tile.finish else sums
+    sums = fold_nest(e, depth[:-1], [zeros(e, tile)] * len(rows), innermost)
+    return list(map(tile.finish, sums)) if isinstance(tile, DotTile) else sums
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class RowTiles:
             return e.bind(same("arith.select", exists, e.index(row), e.index(first)), self.count)
 
         def padded(rows: list[Index]) -> Values:
-            return [*sums(rows), *[_zeros(e, self.tile)] * (tall - len(rows))]
+            return [*sums(rows), *[zeros(e, self.tile)] * (tall - len(rows))]
 
         def short() -> Values:
             rows = [first + row for row in range(tall - 1)]

@@ -9,11 +9,12 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.kernel.arithmetic import Values, same
+from flowir.kernel.arithmetic import Values, element_of, same
 from flowir.kernel.expr import Tensor, constant, guarded
 from flowir.kernel.index import Index, Indices, delinearize, product
 from flowir.kernel.loops import branch, fold_nest
 from flowir.kernel.tensors import WinogradTransform
+from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue, for_each_row
 from flowir.targets.cpu.kernels.tasks import parallel_loop
@@ -21,7 +22,18 @@ from flowir.targets.cpu.kernels.vectors import for_vectors
 
 STEP, WINDOW = 4, 6
 _OPS_PER_CHANNEL = 256
-_add, _subtract = partial(same, "arith.addf"), partial(same, "arith.subf")
+
+
+def _is_float(value: ir.Value) -> bool:
+    return isinstance(element_of(value.type), ir.FloatType)
+
+
+def _add(left: ir.Value, right: ir.Value) -> ir.Value:
+    return same("arith.addf" if _is_float(left) else "arith.addi", left, right)
+
+
+def _subtract(left: ir.Value, right: ir.Value) -> ir.Value:
+    return same("arith.subf" if _is_float(left) else "arith.subi", left, right)
 
 
 @dataclass
@@ -40,13 +52,14 @@ class WinogradKernel:
         e = self.e
         tile = tuple(e.bind(e.index(i), n) for i, n in zip(delinearize(flat, grid), grid))
         body = partial(self._inverse if self.stage.inverse else self._forward, tile)
-        for_vectors(e, self._tiles.shape[-1], e.machine.lanes, body, masks=True)
+        width = e.machine.vector_bytes // byte_size(self._tiles.element)
+        for_vectors(e, self._tiles.shape[-1], width, body, masks=True)
 
     @property
     def _tiles(self) -> Tensor:
         return self.stage.source if self.stage.inverse else self.epilogue.result
 
-    def _plus(self, addend: ir.Value, factor: float, value: ir.Value) -> ir.Value:
+    def _plus(self, addend: ir.Value, factor: int, value: ir.Value) -> ir.Value:
         return self.e.multiply_add(value, self.e.constant(factor, value.type), addend)
 
     def _spread_line(self, d: Values) -> Values:
@@ -66,11 +79,12 @@ class WinogradKernel:
         """Multiply by A transposed."""
         even, odd = _add(m[1], m[2]), _subtract(m[1], m[2])
         far_even, far_odd = _add(m[3], m[4]), _subtract(m[3], m[4])
+        last = m[5] if _is_float(m[5]) else _add(m[5], m[5])
         return [
             _add(_add(m[0], even), far_even),
             self._plus(odd, 2, far_odd),
             self._plus(even, 4, far_even),
-            _add(self._plus(odd, 8, far_odd), m[5]),
+            _add(self._plus(odd, 8, far_odd), last),
         ]
 
     def _columns(

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flowir.kernel.analysis import Contraction, stage_reads
-from flowir.kernel.expr import Constant, Element, Expr, Load, Tensor
-from flowir.kernel.index import Index, Indices, Var, linearize, loop_index, product
+from flowir.kernel.expr import Constant, Element, Expr, Tensor
+from flowir.kernel.index import Index, Indices, linearize, loop_index, product
 from flowir.kernel.loops import loop
 from flowir.kernel.pieces import Window
 from flowir.kernel.register_tile import RegisterTile
 from flowir.kernel.tensors import Reduction, Stage, StageResult, WinogradTransform
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue
+from flowir.targets.cpu.kernels.orientation import Orientation
 from flowir.targets.cpu.kernels.tasks import tasks
-from flowir.targets.cpu.kernels.tiles import fitting_tile, multiply_tile, register_tile
+from flowir.targets.cpu.kernels.tiles import multiply_tile
 from flowir.targets.cpu.kernels.winograd import WINDOW, WinogradKernel
 from flowir.targets.host.machine import Machine
 
@@ -31,9 +32,8 @@ def block_bytes(machine: Machine) -> int:
 class WinogradBlocks:
     e: CpuEmitter
     forward: WinogradTransform
-    products: Contraction
+    products: Orientation
     inverse: WinogradTransform
-    tile: RegisterTile
     epilogue: Epilogue
 
     @staticmethod
@@ -44,19 +44,22 @@ class WinogradBlocks:
         if not inverse.inverse or not isinstance(sums, StageResult) or sums in e.buffers:
             return None
         stage = sums.stage
-        products = Contraction.match(stage) if isinstance(stage, Reduction) else None
-        if products is None or len(products.stage.packed) != 1 or len(products.stage.depth) != 1:
+        contraction = Contraction.match(stage) if isinstance(stage, Reduction) else None
+        if contraction is None or not contraction.n or len(contraction.stage.depth) != 1:
             return None
-        width = products.stage.packed[0].packing.width
-        tile = fitting_tile(register_tile(e.machine, sums.element), width, e.machine)
-        forward = _transformed_tiles(products, sums, tile)
+        products = Orientation(e, contraction)
+        forward = _transformed_tiles(products, sums)
         if forward is None or stage_reads(*forward.exprs()):
             return None
         value = epilogue.value
         others = {read.tensor for read in stage_reads(value.at(value.probe()), *inverse.exprs())}
         if others != {sums, epilogue.result}:
             return None
-        return WinogradBlocks(e, forward, products, inverse, tile, epilogue)
+        return WinogradBlocks(e, forward, products, inverse, epilogue)
+
+    @property
+    def tile(self) -> RegisterTile:
+        return self.products.tile
 
     def emit(self) -> None:
         e, (tiles,), sums = self.e, self.forward.results, self.inverse.source
@@ -65,8 +68,8 @@ class WinogradBlocks:
         count, panels = product(grid), sums.shape[-1].ceildiv(self.tile.columns)
         size = height * self._register_tiles_per_block(count, tiles.shape[-1] + sums.shape[-1])
         left, right = (
-            e.new_buffer((e.machine.threads, size, _POINTS, width), sums.element)
-            for width in (tiles.shape[-1], panels * self.tile.columns)
+            e.new_buffer((e.machine.threads, size, _POINTS, width), like.element)
+            for width, like in ((tiles.shape[-1], tiles), (panels * self.tile.columns, sums))
         )
         with tasks(e, count.ceildiv(size), with_scratch=True) as (block, worker):
             used = e.minimum(count - block * size, size, Index.of(size + 1))
@@ -116,30 +119,23 @@ class WinogradBlocks:
                 e.store(sums, sums.offset((*place, first + lane)), total)
 
 
-def _transformed_tiles(
-    products: Contraction, sums: StageResult, tile: RegisterTile
-) -> WinogradTransform | None:
+def _transformed_tiles(way: Orientation, sums: StageResult) -> WinogradTransform | None:
     """The forward transform, if `sums` are its tiles times whole panels of weights, from zero."""
-    stage, at = products.stage, sums.probe()
+    products, stage, at = way.contraction, way.stage, sums.probe()
     row, k = stage.row_of(Element(sums, at)), loop_index(stage.depth[0])
 
     def flat(loops: Sequence[int]) -> Index:
         return linearize([row[loop] for loop in loops], [stage.rows[loop] for loop in loops])
 
-    tiles = products.left(flat(products.batch), flat(products.m), (k,))
+    tiles = way.left(flat(products.batch), flat(products.m), (k,))
     if not isinstance(tiles, Element) or not isinstance(tiles.tensor, StageResult):
         return None
-    lane, panels = Var(Index.of(tile.columns)), sums.shape[-1].ceildiv(tile.columns)
-    column = loop_index(panels) * tile.columns + Index.of(lane)
-    weight = products.right(loop_index(Index.of(_POINTS)), (k,), column)
     forward, (start,) = tiles.tensor.stage, stage.starts(row)
     is_plain = (
         tiles.indices == (*at[:5], k)
         and (flat(products.batch), flat(products.n)) == (at[3] * WINDOW + at[4], at[5])
         and isinstance(start, Constant)
         and start.number == 0
-        and isinstance(weight, Load)
-        and weight.offset.stride(lane) == 1
-        and weight.offset.is_within(weight.tensor.size)
+        and way.is_packed
     )
     return forward if is_plain and isinstance(forward, WinogradTransform) else None
