@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from mlir import ir
 from mlir.dialects import arith, tensor
@@ -18,7 +19,6 @@ from flowir.passes.input.idioms.matching import copy_that_defines, is_pointwise,
 from flowir.passes.input.precision.quantizing import padded
 
 _TO_FLOAT = ("arith.sitofp", "arith.uitofp")
-_LOW_ZERO = 16
 
 
 def is_byte(type: ir.Type) -> bool:
@@ -125,33 +125,26 @@ class Coded:
     scale: Operand | None = None
 
 
-_Recode = Callable[[Coded, Factor[ir.Value]], Coded | None]
+Form = Literal["unsigned", "signed", "centred"]
+"""Bytes of either kind, or shorts from which the zero point has been taken."""
 
 
 class Decoder:
-    """Gives tensors as bytes of the signedness that is asked for, with zero points in `i32`."""
+    """Gives tensors in the form that is asked for, with zero points in `i32`."""
 
     def __init__(self) -> None:
         self._flipped: dict[ir.Value, ir.Value] = {}
 
-    def coded(self, value: ir.Value, as_unsigned: bool) -> Coded | None:
-        return self._through_views(value, lambda coded, _: self.recoded(coded, as_unsigned), False)
-
-    def centred(self, value: ir.Value) -> Coded | None:
-        """As shorts with no zero point. None if the bytes are known to be centred nearly on 0."""
-        return self._through_views(value, self._differences, True)
-
-    def _through_views(self, value: ir.Value, recode: _Recode, fills: bool) -> Coded | None:
-        """With `fills`, the zero point must be one of the bytes, as it must to fill a pad."""
+    def coded(self, value: ir.Value, form: Form, fills: bool = False) -> Coded | None:
+        """With `fills`, the zero point is to fill a pad, and so must be one of the bytes."""
         if found := decoding(value):
             view, parts = found
-            if fills and not _has_byte_for_zero(parts):
+            if (fills or form == "centred") and not _has_byte_for_zero(parts):
                 return None
             zero, scale = (part and parameter(part, view) for part in (parts.zero, parts.scale))
-            return recode(Coded(view.inputs[0], parts.is_unsigned, zero, scale), parts)
-        is_pad = padding(value) == 0
-        source = value.owner.operands[0] if is_pad else viewed(value)
-        inner = None if source is None else self._through_views(source, recode, fills or is_pad)
+            return self.recoded(Coded(view.inputs[0], parts.is_unsigned, zero, scale), form)
+        source = _before_view(value)
+        inner = None if source is None else self.coded(source, form, fills or padding(value) == 0)
         if inner is None or any(part and part[1] for part in (inner.zero, inner.scale)):
             return None
         zero, byte = inner.zero, inner.numbers.type.element_type
@@ -163,12 +156,15 @@ class Decoder:
 
         return replace(inner, numbers=same_view(value, inner.numbers, fill))
 
-    def recoded(self, coded: Coded, as_unsigned: bool) -> Coded | None:
+    def recoded(self, coded: Coded, form: Form) -> Coded | None:
+        as_unsigned = form == "unsigned"
         word, shift = ir.IntegerType.get_signless(32), 128 * (as_unsigned - coded.is_unsigned)
         if coded.numbers.type.element_type.width != 8:
             return None
         if coded.zero and coded.zero[0].type.element_type != word:
             return None
+        if form == "centred":
+            return _centred(coded)
         if not shift:
             return coded
         zero, axes = coded.zero or (filled(empty([], word), 0), ())
@@ -176,24 +172,6 @@ class Decoder:
             [whole(zero)], empty_like(zero), lambda x: arith.addi(x, build.constant(shift, word))
         )
         return Coded(self._flip(coded.numbers), as_unsigned, (shifted, axes), coded.scale)
-
-    def _differences(self, coded: Coded, parts: Factor[ir.Value]) -> Coded | None:
-        known = 0 if parts.zero is None else constant_value(parts.zero)
-        is_low = known is not None and known + 128 * (not coded.is_unsigned) < _LOW_ZERO
-        if is_low or self.recoded(coded, coded.is_unsigned) is None:
-            return None
-        short, widen = (
-            ir.IntegerType.get_signless(16),
-            arith.extui if coded.is_unsigned else arith.extsi,
-        )
-
-        def difference(number: ir.Value, zero: ir.Value | None = None) -> ir.Value:
-            wide = widen(short, number)
-            return wide if zero is None else arith.subi(wide, arith.trunci(short, zero))
-
-        operands = [whole(coded.numbers), *filter(None, [coded.zero])]
-        numbers = pointwise(operands, empty_like(coded.numbers, short), difference)
-        return Coded(numbers, False, None, coded.scale)
 
     def _flip(self, numbers: ir.Value) -> ir.Value:
         op = defining_op(numbers)
@@ -216,6 +194,31 @@ class Decoder:
                 for op, number in places:
                     if op.operation != flipped.owner.operation:
                         op.operands[number] = restored
+
+
+def _before_view(value: ir.Value) -> ir.Value | None:
+    return value.owner.operands[0] if padding(value) == 0 else viewed(value)
+
+
+def known_zero(value: ir.Value) -> float | None:
+    """How far above the lowest byte the zero point of a decoded tensor is, if that is constant."""
+    if found := decoding(value):
+        zero = 0 if found[1].zero is None else constant_value(found[1].zero)
+        return None if zero is None else zero + 128 * (not found[1].is_unsigned)
+    source = _before_view(value)
+    return None if source is None else known_zero(source)
+
+
+def _centred(coded: Coded) -> Coded:
+    short = ir.IntegerType.get_signless(16)
+
+    def difference(number: ir.Value, zero: ir.Value | None = None) -> ir.Value:
+        wide = (arith.extui if coded.is_unsigned else arith.extsi)(short, number)
+        return wide if zero is None else arith.subi(wide, arith.trunci(short, zero))
+
+    operands = [whole(coded.numbers), *filter(None, [coded.zero])]
+    numbers = pointwise(operands, empty_like(coded.numbers, short), difference)
+    return Coded(numbers, False, None, coded.scale)
 
 
 def _has_byte_for_zero(parts: Factor[ir.Value]) -> bool:

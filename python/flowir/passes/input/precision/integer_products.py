@@ -6,6 +6,7 @@ The sum of `(a - za) * (b - zb)` is that of `a * b`, less `za` times the sum of 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
-from flowir.analysis.contractions import factor_parts
+from flowir.analysis.contractions import depthwise_channel, factor_parts
 from flowir.interpreter import Array
 from flowir.ir import build, defining_op, replace
 from flowir.ir.generics import Access, Generic, uniform_value
@@ -23,14 +24,14 @@ from flowir.kernel.arithmetic import converted
 from flowir.kernel.register_tile import RUN
 from flowir.passes.input.fold.constants import repeated_constant, tensor_constant
 from flowir.passes.input.fold.evaluate import NotConstant, constant_along_loops
-from flowir.passes.input.precision.codes import Coded, Decoder, is_byte
+from flowir.passes.input.precision.codes import Coded, Decoder, Form, is_byte, known_zero
 from flowir.passes.input.precision.stored import Stored
 from flowir.support.dtypes import numpy_dtype
 
 LONGEST_DEPTH = 1 << 15
 """The most products of two differences of bytes whose sum is sure to fit 32 bits."""
 
-_SHORTEST_CENTRED = 4 * RUN
+_LOW_ZERO, _SHORTEST_CENTRED, _LARGE_IMAGE = 16, 4 * RUN, 400
 
 _Along = tuple[ir.Value, Access]
 """A tensor, and for each of its axes the product's loop."""
@@ -64,16 +65,13 @@ class IntegerProduct:
         if view.loops[2] != tuple(range(len(view.loops[2]))):
             return None
         stored = [self._stored(number) for number in (0, 1)]
-        # One factor is unsigned, unless both must be signed. Weights are so only for centred ones.
-        unsigned = None if self.is_signed else int(stored[0] is not None)
-        sides = [self._centred(n, stored) for n in (0, 1)]
-        if not (is_centred := any(sides)):
-            sides = [
-                None if w else self._activation(n, n == unsigned) for n, w in enumerate(stored)
-            ]
+        sides = [None if w else self._activation(n, stored[1 - n]) for n, w in enumerate(stored)]
         if not any(sides) or not all(side or weights for side, weights in zip(sides, stored)):
             return None
-        sides = [side or self._weights(n, stored[n], is_centred) for n, side in enumerate(sides)]
+        # Weights are signed, unless they meet centred numbers.
+        is_centred = any(side and not is_byte(side.numbers.type.element_type) for side in sides)
+        lowest = 0 if is_centred else -128
+        sides = [side or self._weights(n, stored[n], lowest) for n, side in enumerate(sides)]
         if sides[0] is None or sides[1] is None:
             return None
         sums = self._multiplied(sides[0], sides[1])
@@ -101,27 +99,37 @@ class IntegerProduct:
             return Stored.decoded(value)
         return None
 
-    def _activation(self, number: int, as_unsigned: bool) -> _Side | None:
-        value, coded = self.view.inputs[number], None
+    def _form(self, number: int, weights: Stored | None) -> Form:
+        """One factor is unsigned, unless both must be signed, or it would saturate too often."""
+        view = self.view
+        if self.is_signed or (number and weights is None):
+            return "signed"
+        value, zero = view.inputs[number], known_zero(view.inputs[number])
+        if is_byte(value.type.element_type):
+            zero = 0 if factor_parts(view, number).is_unsigned else 128
+        if not self.centres or weights is None or depthwise_channel(view) is not None:
+            return "unsigned"
+        # Weights of seven bits cannot saturate, whatever they meet.
+        if (zero is not None and zero < _LOW_ZERO) or np.ptp(weights.numbers) <= 128:
+            return "unsigned"
+        sizes = dict(zip(view.loops[number], view.shapes[number]))
+        depth = max(sizes.get(loop, 0) for loop in view.reduced)
+        taps = [self._size(loop) for loop in view.reduced if loop not in sizes]
+        rows = (n for loop, n in enumerate(view.shapes[2]) if loop not in view.loops[1 - number])
+        suits_winograd = taps == [3, 3] and math.prod(max(n, 1) for n in rows) >= _LARGE_IMAGE
+        is_in_runs = depth >= _SHORTEST_CENTRED and depth % RUN == 0
+        return "centred" if is_in_runs and not suits_winograd else "signed"
+
+    def _activation(self, number: int, weights: Stored | None) -> _Side | None:
+        value, form, coded = self.view.inputs[number], self._form(number, weights), None
         if not is_byte(value.type.element_type):
-            coded = self.decoder.coded(value, as_unsigned)
+            coded = self.decoder.coded(value, form)
+            if coded is None and form == "centred":  # Its zero point may not fit a short.
+                coded = self.decoder.coded(value, "signed")
         elif self.element == self.word:
             is_unsigned = factor_parts(self.view, number).is_unsigned
-            coded = self.decoder.recoded(Coded(value, is_unsigned), as_unsigned)
+            coded = self.decoder.recoded(Coded(value, is_unsigned), form)
         return None if coded is None else self._along_loops(number, coded)
-
-    def _centred(self, number: int, stored: Sequence[Stored | None]) -> _Side | None:
-        view, weights = self.view, stored[1 - number]
-        if not self.centres or stored[number] or weights is None:
-            return None
-        sizes = zip(view.loops[number], view.shapes[number])
-        depth = max((size for loop, size in sizes if loop in view.reduced), default=0)
-        # Weights of seven bits cannot saturate, whatever they meet.
-        is_wide = int(weights.numbers.max()) - int(weights.numbers.min()) > 128
-        if not is_wide or depth < _SHORTEST_CENTRED or depth % RUN:
-            return None
-        coded = self.decoder.centred(view.inputs[number])
-        return coded and self._along_loops(number, coded)
 
     def _along_loops(self, number: int, coded: Coded) -> _Side | None:
         loops, moved = self.view.loops[number], list[_Along | None]()
@@ -134,8 +142,8 @@ class IntegerProduct:
             )
         return _Side(coded.numbers, coded.is_unsigned, moved[0], moved[1])
 
-    def _weights(self, number: int, stored: Stored | None, as_unsigned: bool) -> _Side | None:
-        view, weights = self.view, stored and stored.recentred(0 if as_unsigned else -128, 256)
+    def _weights(self, number: int, stored: Stored | None, lowest: int) -> _Side | None:
+        view, weights = self.view, stored and stored.recentred(lowest, 256)
         if weights is None or (weights.zero != np.rint(weights.zero)).any():
             return None
         numbers, zero, scale = (
@@ -154,7 +162,7 @@ class IntegerProduct:
 
         return _Side(
             tensor_constant(weights.numbers.astype(np.int8), ir.IntegerType.get_signless(8)),
-            as_unsigned,
+            lowest == 0,
             constant(zero, self.word) if zero.any() else None,
             None if self.element == self.word else constant(scale, self.element),
             constant(sums - depth * zero.astype(np.int64), self.word),

@@ -29,6 +29,8 @@ _FLOATS = ir.F32Type | ir.F16Type | ir.BF16Type
 # A shorter depth would be mostly padding.
 _SHORTEST = GROUP // 2
 _MOST_CENTRED = 8
+MANY_ROWS = 16
+"""With fewer, the weights' bytes set a product's time."""
 
 
 @dataclass(frozen=True)

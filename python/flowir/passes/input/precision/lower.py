@@ -17,13 +17,12 @@ from flowir.ir.state import tied_results
 from flowir.options import Precision
 from flowir.passes.input.fold.constants import tensor_constant
 from flowir.passes.input.precision.convolutions import Convolution
-from flowir.passes.input.precision.layers import Lookup, Product, find_layers
+from flowir.passes.input.precision.layers import MANY_ROWS, Lookup, Product, find_layers
 from flowir.passes.input.precision.report import Row, record_rows
 from flowir.passes.input.precision.weights import GROUP, Narrowed, long_group, narrowed
 from flowir.support.dtypes import numpy_dtype, type_name
 
 Layer = Product | Lookup
-_MANY_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
     embedding tables in groups of 32 with a scale each, and quantize the other factor to int8 in the
     same groups at run time. `int8` weights that meet many rows have groups of up to 512, which are
     faster, and a convolution has one scale for each filter and one for each image. With
-    `small-pairs`, such weights get steps in which no two neighbours sum to more than 128.
+    `small-pairs`, long groups get steps in which no two neighbours sum to more than 128.
 
     Layers with equal weights share them, and so share their precision. An embedding table
     that is also a product's factor is a language model's head, whose errors go straight to the
@@ -74,7 +73,7 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
 
     def _lower(self, tied: list[Layer], is_spared: bool, total: int) -> list[Row]:
         if self.precision == "int8" and len(tied) == 1 and isinstance(tied[0], Product):
-            tied = [Convolution.of(tied[0], self.signed) or tied[0]]
+            tied = [Convolution.of(tied[0], self.signed, self.small_pairs) or tied[0]]
         first, weights = tied[0], tied[0].weights
         element = first.op.operands[getattr(first, "side", 0)].type.element_type
         if self.precision == "bf16":
@@ -87,9 +86,9 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
             if precision == "int4" and is_head and 3 * weights.size <= total:
                 precision = "int8"
             group = _int8_group(tied, weights.shape[-1]) if precision == "int8" else GROUP
-            stride = _pair_stride(tied, group) if self.small_pairs else None
-            stored = narrowed(weights, precision, group, stride)
-            stored = stored.as_signed() if stored and stride else stored
+            small_pairs = self.small_pairs and _meets_unsigned_groups(tied, group)
+            stored = narrowed(weights, precision, group, small_pairs)
+            stored = stored.as_signed() if stored and small_pairs else stored
             applies = stored is not None
         precision = precision if applies else type_name(numpy_dtype(element))
         bytes = stored.bytes if stored else 0 if weights is None else weights.nbytes
@@ -130,12 +129,10 @@ def _int8_group(tied: list[Layer], length: int) -> int:
     return long_group(length) if _is_bound_by_arithmetic(tied) else GROUP
 
 
-def _pair_stride(tied: list[Layer], group: int) -> int | None:
-    """Only weights that meet unsigned activations gain from small pairs."""
-    if isinstance(tied[0], Convolution):
-        return tied[0].pair_stride if group > GROUP else None
-    products = [layer for layer in tied if isinstance(layer, Product)]
-    return 1 if products and all(product.can_centre(group) for product in products) else None
+def _meets_unsigned_groups(tied: list[Layer], group: int) -> bool:
+    """Only then are small pairs needed. Most of an image is small beside its one scale."""
+    products = [layer for layer in tied if type(layer) is Product]
+    return bool(products) and all(product.can_centre(group) for product in products)
 
 
 def _is_bound_by_arithmetic(tied: list[Layer]) -> bool:
@@ -144,7 +141,7 @@ def _is_bound_by_arithmetic(tied: list[Layer]) -> bool:
     def has_many_rows(product: Product) -> bool:
         if product.rows is None:  # A function with state is called for one token at a time.
             return not tied_results(_function_of(product))
-        return product.rows >= _MANY_ROWS
+        return product.rows >= MANY_ROWS
 
     products = [layer for layer in tied if isinstance(layer, Product)]
     return bool(products) and all(map(has_many_rows, products))

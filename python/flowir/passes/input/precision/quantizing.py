@@ -106,20 +106,32 @@ def requantized(value: ir.Value, axis: int, size: int) -> ir.Value:
     A group with a NaN or an infinity has that as its scale and zeros as its numbers, so all of its
     elements become NaN.
     """
-    single, word, byte = ir.F32Type.get(), *map(ir.IntegerType.get_signless, (32, 8))
     source, sizes = _rows_of_groups(value, axis, size)
+    scales, bytes = (
+        _scales(source, sizes[:-1], _LARGEST),
+        empty(sizes, ir.IntegerType.get_signless(8)),
+    )
+    return _dequantized(pointwise([source, whole(scales)], bytes, quantized), scales)
+
+
+def unsigned_scales(source: Operand, sizes: Sequence[build.Size]) -> ir.Value:
+    """For each of `sizes`, the scale with which `unsigned` bytes span numbers from 0 up."""
+    return _scales(source, sizes, 2 * _LARGEST + 1)
+
+
+def _scales(source: Operand, sizes: Sequence[build.Size], highest: int) -> ir.Value:
+    single, word = ir.F32Type.get(), ir.IntegerType.get_signless(32)
 
     def larger(element: ir.Value, held: ir.Value) -> ir.Value:
         # As integers, magnitudes keep their order, and a NaN is above them all.
         return arith.maxsi(held, arith.bitcast(word, math.absf(converted(element, single))))
 
-    (largest,) = generic([source], [whole(filled(empty(sizes[:-1], word), 0))], larger)
-    scales = pointwise(
+    (largest,) = generic([source], [whole(filled(empty(sizes, word), 0))], larger)
+    return pointwise(
         [whole(largest)],
-        empty(sizes[:-1], single),
-        lambda bits: arith.mulf(arith.bitcast(single, bits), build.constant(1 / _LARGEST, single)),
+        empty(sizes, single),
+        lambda bits: arith.mulf(arith.bitcast(single, bits), build.constant(1 / highest, single)),
     )
-    return _dequantized(pointwise([source, whole(scales)], empty(sizes, byte), quantized), scales)
 
 
 def _rows_of_groups(value: ir.Value, axis: int, size: int) -> tuple[Operand, list[build.Size]]:
@@ -129,16 +141,22 @@ def _rows_of_groups(value: ir.Value, axis: int, size: int) -> tuple[Operand, lis
     return (groups, tuple(map(order.index, range(rank)))), [build.dim(groups, n) for n in order]
 
 
-def quantized(element: ir.Value, scale: ir.Value, middle: ir.Value | None = None) -> ir.Value:
+def unsigned(element: ir.Value, scale: ir.Value) -> ir.Value:
+    return quantized(element, scale, highest=2 * _LARGEST + 1)
+
+
+def quantized(
+    element: ir.Value, scale: ir.Value, middle: ir.Value | None = None, highest: int = _LARGEST
+) -> ir.Value:
     single, word = ir.F32Type.get(), ir.IntegerType.get_signless(32)
     steps = arith.mulf(converted(element, single), arith.divf(build.constant(1, single), scale))
-    level = _level(steps if middle is None else arith.subf(steps, middle))
+    level = _level(steps if middle is None else arith.subf(steps, middle), highest)
     return arith.trunci(ir.IntegerType.get_signless(8), arith.fptosi(word, level))
 
 
-def _level(steps: ir.Value) -> ir.Value:
+def _level(steps: ir.Value, highest: int = _LARGEST) -> ir.Value:
     """What does not fit comes of a scale that is 0 or not finite, and becomes 0."""
-    limit = build.constant(_LARGEST + 0.5, steps.type)
+    limit = build.constant(highest + 0.5, steps.type)
     fits = arith.cmpf(arith.CmpFPredicate.OLT, math.absf(steps), limit)
     return math.roundeven(arith.select(fits, steps, build.constant(0, steps.type)))
 

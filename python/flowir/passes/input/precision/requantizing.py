@@ -114,6 +114,15 @@ def merge_before_rounding(view: Generic) -> ir.Value | None:
     return result
 
 
+def lower_bound(value: ir.Value) -> float:
+    """What a clamp keeps a tensor's numbers from falling under, or `-inf`."""
+    view = Generic.defining(value)
+    with suppress(_NotLinear, NotConstant), np.errstate(all="ignore"):
+        if view and is_pointwise(view):
+            return _line(view.yielded[0], view).low
+    return -math.inf
+
+
 def _from_rounding(view: Generic) -> list[ir.Operation]:
     """The ops from a body's one rounding on, if they read only constants besides."""
     if view.names.count("math.roundeven") != 1:

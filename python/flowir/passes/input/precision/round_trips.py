@@ -36,7 +36,7 @@ def _applied(view: Generic, array: Array) -> Array:
     return e[view.yielded[0]]
 
 
-def _max_pool(value: ir.Value) -> tuple[Generic, int] | None:
+def max_pool(value: ir.Value) -> tuple[Generic, int] | None:
     """The op that makes `value` by taking maxima, and the number of its image."""
     view = Generic.defining(value)
     if view is None or len(view.inits) != 1 or view.names != ["arith.maximumf"]:
@@ -56,7 +56,7 @@ class _RoundTrip:
     def numbers(self, value: ir.Value) -> ir.Value:
         if found := decoding(value):
             return self._source(found[0], found[1].is_unsigned)
-        if pool := _max_pool(value):
+        if pool := max_pool(value):
             return self._pooled(*pool)
         fill = padding(value)
         source = viewed(value) if fill is None else value.owner.operands[0]

@@ -41,11 +41,11 @@ def long_group(length: int) -> int:
 
 
 def narrowed(
-    weights: Array, precision: str, group: int = GROUP, pair_stride: int | None = None
+    weights: Array, precision: str, group: int = GROUP, small_pairs: bool = False
 ) -> Narrowed | None:
     """Groups run along the last axis, which zeros fill up. None if a result would not be finite.
 
-    With `pair_stride`, the levels of each pair of weights that far apart sum to at most 128.
+    With `small_pairs`, the levels of each pair of neighbours sum to at most 128.
     """
     *outer, length = weights.shape
     rows, half = weights.reshape(-1, length), numpy_dtype("bf16")
@@ -61,7 +61,7 @@ def narrowed(
             block = np.zeros(numbers[part].shape, np.float32)
             block[:, :length] = rows[part]
             if is_grouped:
-                kept = _quantize(block, bits, numbers[part], scales[part], pair_stride)
+                kept = _quantize(block, bits, numbers[part], scales[part], small_pairs)
             else:
                 numbers[part] = block
                 kept = numbers[part].astype(np.float32)
@@ -87,17 +87,14 @@ def _squares(block: Array) -> float:
     return total if 0 < total < np.inf else float(np.square(block, dtype=np.float64).sum())
 
 
-def _quantize(
-    block: Array, bits: int, numbers: Array, scales: Array, pair_stride: int | None
-) -> Array:
+def _quantize(block: Array, bits: int, numbers: Array, scales: Array, small_pairs: bool) -> Array:
     """Fill `numbers` and `scales`, and return what they stand for."""
     groups, middle = block.reshape(scales.size, -1), 1 << (bits - 1)
     place = np.abs(groups).argmax(1)[:, None]
     # There is one more level below zero than above it, and the largest weight takes it.
     largest = np.take_along_axis(groups, place, 1)
-    if pair_stride:
-        pairs = groups.reshape(len(groups), -1, 2, pair_stride)
-        widest = np.abs(pairs[:, :, 0] + pairs[:, :, 1]).max((1, 2))[:, None]
+    if small_pairs:
+        widest = np.abs(groups[:, ::2] + groups[:, 1::2]).max(1, keepdims=True)
         largest = np.copysign(np.maximum(abs(largest), widest * (middle / _LARGEST_PAIR)), largest)
 
     def step_for(level: float) -> Array:

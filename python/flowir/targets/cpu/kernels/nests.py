@@ -31,12 +31,14 @@ from flowir.targets.cpu.kernels.vectors import (
     crosswise_loads,
     fold_transposing,
     for_vectors,
+    interleave,
     mergeable,
 )
 from flowir.targets.host.machine import CACHE_LINE
 
 _COSTLY_OP_WEIGHT = 16
 _LARGEST_WINDOW, _LARGEST_TAP = 128, 8
+_MOST_PLANES = 4
 
 
 def cost_of(exprs: Sequence[Expr]) -> int:
@@ -93,7 +95,7 @@ class Nest:
     def emit(self) -> None:
         if not self.row_axes or self._is_row_contiguous():
             self._row_by_row()
-        elif self.plan.rows or not self._transposing():
+        elif self.plan.rows or not (self._interleaving() or self._transposing()):
             self._rows_in_lanes()
 
     def _extents(self, axes: Sequence[int]) -> list[Index]:
@@ -265,6 +267,39 @@ class Nest:
             if steps > 8 or (steps and rest.bit_count() <= 1):
                 return wide
         return width
+
+    def _interleaving(self) -> bool:
+        """Emit an elementwise nest whose last axis is a few planes, as an image's colours are."""
+        if len(self.row_axes) < 2 or len(self.values) > 1:
+            return False
+        e, (*outer, axis, last), probe = self.e, self.row_axes, self._point({})
+        planes, length, step = self.shape[last], self.shape[axis], probe[axis].variable
+        if not (0 < (planes.constant or 0) <= _MOST_PLANES < (length.constant or 0) and step):
+            return False
+        offset = self.buffers[0].offset(probe)
+        if (
+            offset.stride(step) != planes
+            or (offset - probe[last]).variables & probe[last].variables
+        ):
+            return False
+        if self._lane_stride_misses(axis) > 1 or not self._lane_stride_misses(last):
+            return False
+
+        def body(flat: Index, column: Index) -> None:
+            known = self._split(outer, flat) | {axis: column}
+            points = [self._point(known | {last: Index.of(n)}) for n in range(planes.constant_term)]
+            if e.lane is None:
+                for point in points:
+                    self._store(point)
+                return
+            value = interleave([e.spread(e.value(self._exprs(point)[0])) for point in points])
+            first = self.buffers[0].offset(points[0]).substitute({e.lane: ZERO})
+            with e.lanes(value.type.shape[0]) as lane:
+                e.store(self.buffers[0], first + lane, value)
+
+        rows, cost = product(self._extents(outer)), planes * self.element_cost
+        for_all_vectors(e, rows, length, e.machine.lanes, cost, body)
+        return True
 
     def _transposing(self) -> bool:
         """Emit an elementwise nest in square blocks, if it reads across the way it writes."""

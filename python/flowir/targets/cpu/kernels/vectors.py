@@ -108,6 +108,15 @@ def transpose(rows: Values) -> list[ir.Value]:
     return vectors
 
 
+def interleave(vectors: Values) -> ir.Value:
+    """The first lanes of two to four vectors, then their second lanes, and so on."""
+    (width,), padded = vectors[0].type.shape, [*vectors, *vectors]
+    halves = [vector.shuffle(*padded[at : at + 2], list(range(2 * width))) for at in (0, 2)]
+    return vector.shuffle(
+        *halves, [n * width + lane for lane in range(width) for n in range(len(vectors))]
+    )
+
+
 def sum_each(rows: Values) -> ir.Value:
     """The vector of the sums of a square of float vectors: a transpose that adds as it goes."""
     while len(rows) > 1:
