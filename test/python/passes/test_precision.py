@@ -60,6 +60,42 @@ def test_each_image_has_its_own_scale():
     assert all(0 < error(actual[n], sums[n]) < 0.015 for n in (0, 1)) and np.isnan(actual[2]).all()
 
 
+@pytest.mark.parametrize("taps", [1, 3])
+def test_an_image_after_a_relu_gets_all_256_levels(taps):
+    """These weights lose nothing, and 255 steps from 0 to the largest number lose 1/255 of it."""
+    p, random = Program(), np.random.default_rng(0)
+    images = random.random((3, 64, 9, 9), np.float32) * np.float32([1, 1e-3, 1]).reshape(3, 1, 1, 1)
+    images[:, :, 0, 0] *= -5
+    filters = random.choice(np.float32([-1, 0.5, 0.25]), (48, 64, taps, taps))
+    windows = np.lib.stride_tricks.sliding_window_view(images.clip(0), (taps, taps), (2, 3))
+    sums = np.einsum("nchwij,fcij->nfhw", windows, filters)
+    images[2, 0, 0, 0] = -np.nan
+    body = "%zero = arith.constant 0.0 : f32\n%r = arith.maximumf %a, %zero : f32"
+    x = p.generic(images.clip(0), "nchw->nchw", [p.argument(images)], body)
+    y = p.named(sums, "conv_2d_nchw_fchw", [x, p.constant(filters)])
+    _, actual = compiled(p, y, precision="int8")
+    lost = (actual - sums) / np.sqrt(np.square(filters).sum((1, 2, 3)))[:, None, None]
+    expected = np.array([1, 1e-3]) / 255 / np.sqrt(12)
+    assert lost[:2].std((1, 2, 3)) == pytest.approx(expected, rel=0.15)
+    assert np.isnan(actual[2]).all()
+
+
+def test_thin_convolutions_narrow_only_their_weights():
+    """These weights lose nothing, so all of an error comes of the image."""
+    p, results = Program(), []
+    for features, channels in [(16, 70), (64, 17), (64, 64)]:
+        image, filters = (
+            normal(1, channels, 5, 5),
+            np.where(normal(features, channels, 1, 1) < 0, np.float32(-1), 0.5),
+        )
+        sums = np.einsum("nchw,fcij->nfhw", image, filters)
+        results.append(p.named(sums, "conv_2d_nchw_fchw", [p.argument(image), p.constant(filters)]))
+    executable, actual = compiled(p, *results, precision="int8")
+    assert [row["precision"] for row in executable.report()["layers"]] == ["int8"] * 3
+    errors = [error(got, want.array) for got, want in zip(actual, results)]
+    assert max(errors[:2]) < 1e-6 and 1e-3 < errors[2] < 0.015
+
+
 def test_bf16_rounds_the_factors_and_sums_in_f32():
     p = Program()
     x, w = p.argument(normal(4, 33)), p.constant(normal(33, 16))
@@ -206,8 +242,8 @@ def test_int8_does_not_saturate_where_pairs_are_added_in_16_bits(cpu, capsys):
     p = Program()
     x = p.argument(np.tile(np.float32([1] * 127 + [-1]), (16, 1)))
     product = linear(p, x, p.constant(np.ones((128, 32), np.float32) * normal(32)))
-    image = p.argument(np.ones((1, 32, 5, 5), np.float32))
-    filters = p.constant(np.ones((16, 32, 2, 2), np.float32) * normal(16, 1, 2, 2))
+    image = p.argument(np.ones((1, 64, 5, 5), np.float32))
+    filters = p.constant(np.ones((16, 64, 2, 2), np.float32) * normal(16, 1, 2, 2))
     sums = np.broadcast_to(filters.array.sum((1, 2, 3))[:, None, None], (1, 16, 4, 4))
     results = product, p.named(sums.copy(), "conv_2d_nchw_fchw", [image, filters])
     _, actual = compiled(p, *results, precision="int8", cpu=cpu, explain=["kernels"])

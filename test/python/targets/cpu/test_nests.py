@@ -34,6 +34,20 @@ def test_transposes(subscripts, dtype, dynamic):
     p.check(p.generic(2 * np.einsum(subscripts, x.array), subscripts, [x], body))
 
 
+def test_a_few_planes_are_interleaved():
+    p, results = Program(), []
+    for planes, width, dtype in [
+        (2, 33, np.int16),
+        (3, 45, np.int8),
+        (4, 5, np.float32),
+        (3, 19, np.float64),
+    ]:
+        x = p.argument(whole_numbers(2, planes, 3, width, dtype=dtype))
+        body = f"%r = arith.add{x.element[0]} %a, %a : {x.element}"
+        results.append(p.generic(2 * x.array.transpose(0, 2, 3, 1), "nchw->nhwc", [x], body))
+    p.check(*results)
+
+
 @both_shapes
 @pytest.mark.parametrize(
     "subscripts", ["ijk->ij", "ijk->ik", "ijk->jk", "ijk->j", "ijk->i", "ijk->", "ijk->ki"]

@@ -24,8 +24,16 @@ from flowir.passes.input.precision.requantizing import lower_bound
 from flowir.passes.input.precision.round_trips import max_pool
 from flowir.passes.input.precision.weights import GROUP
 
-# With fewer products of each pixel, or a shorter depth, quantizing costs more than it saves.
-_FEWEST_USES, _SHORTEST, _SHORTEST_IF_SATURATING = 48, 24, 64
+_FEWEST_FILTERS, _FEWEST_CHANNELS, _FEWEST_CHANNELS_IF_SATURATING = 48, 24, 64
+
+
+@dataclass(frozen=True)
+class ThinConvolution(Product):
+    """A 1x1 convolution so small that quantizing its image would cost more than it saves."""
+
+    def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None, is_signed: bool) -> None:
+        assert numbers is not None and scales is not None
+        self.multiply_groups(quantizing.dequantized_weights(numbers, scales, is_signed), False)
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Convolution(Product):
     """Whether the CPU is only fast with small bytes."""
 
     @staticmethod
-    def of(product: Product, is_signed: bool, saturates: bool) -> Convolution | None:
+    def of(product: Product, is_signed: bool, saturates: bool) -> Product | None:
         view, weights = Generic(product.op), product.weights
         if weights is None or product.side != 1 or product.loop is None:
             return None
@@ -48,21 +56,21 @@ class Convolution(Product):
             return None
         if view.loops[2] != tuple(range(len(view.loops[2]))) or view.names[1:-1]:
             return None
-        if len(view.reduced) == 1 and (product.rows or MANY_ROWS) < MANY_ROWS:
+        is_pointwise = len(view.reduced) == 1
+        if is_pointwise and (product.rows or MANY_ROWS) < MANY_ROWS:
             return None
+        fewest = _FEWEST_CHANNELS_IF_SATURATING if saturates else _FEWEST_CHANNELS
+        if is_pointwise and (len(weights) < _FEWEST_FILTERS or weights[0].size < fewest):
+            return ThinConvolution(product.op, 1, weights, product.loop)
         is_single = all(isinstance(x.type, ir.F32Type) for x in view.arguments)
-        if not is_single or weights[0].size > LONGEST_DEPTH:
+        if (
+            not is_single
+            or not (is_pointwise or GROUP <= weights[0].size)
+            or weights[0].size > LONGEST_DEPTH
+        ):
             return None
         filters = np.moveaxis(weights, -1, loops.index(product.loop)).reshape(len(weights), -1)
         return Convolution(product.op, 1, filters, product.loop, is_signed, saturates)
-
-    @property
-    def can_group(self) -> bool:
-        view = Generic(self.op)
-        filters, *sizes = view.shapes[1]
-        depth, channels = math.prod(sizes), view.shapes[1][view.loops[1].index(self.loop)]
-        shortest = _SHORTEST_IF_SATURATING if self.saturates else _SHORTEST
-        return bool(filters * depth >= _FEWEST_USES * channels and depth >= shortest)
 
     def rewrite(self, numbers: ir.Value | None, scales: ir.Value | None, is_signed: bool) -> None:
         assert numbers is not None and scales is not None

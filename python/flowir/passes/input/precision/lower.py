@@ -16,7 +16,7 @@ from flowir.ir.layers import layer_of
 from flowir.ir.state import tied_results
 from flowir.options import Precision
 from flowir.passes.input.fold.constants import tensor_constant
-from flowir.passes.input.precision.convolutions import Convolution
+from flowir.passes.input.precision.convolutions import Convolution, ThinConvolution
 from flowir.passes.input.precision.layers import MANY_ROWS, Lookup, Product, find_layers
 from flowir.passes.input.precision.report import Row, record_rows
 from flowir.passes.input.precision.weights import GROUP, Narrowed, long_group, narrowed
@@ -124,7 +124,7 @@ class LowerPrecision(Pass, flag="input-lower-precision", needs="generics"):
 
 
 def _int8_group(tied: list[Layer], length: int) -> int:
-    if isinstance(tied[0], Convolution):
+    if isinstance(tied[0], Convolution | ThinConvolution):
         return length
     return long_group(length) if _is_bound_by_arithmetic(tied) else GROUP
 

@@ -46,7 +46,7 @@ _WHOLE_G, _INVERSE_OF_NINE, _LOST_BITS = (
 )
 # What a direct multiply-add of bytes costs, where one of the transformed shorts costs 1.
 _BYTE_COST = 0.65
-# In multiply-adds: transforming one element, and fetching one weight from main memory.
+# In multiply-adds: transforming one f32, and fetching one weight from main memory.
 _TRANSFORM_COST, _WEIGHT_COST = 32, 12
 _WEIGHTS_SHARE, _TILES_PER_THREAD = 0.6, 16
 
@@ -153,7 +153,8 @@ class _Convolution:
         (images, _, _), (_, height, width, _) = self._grid(), self._result_shape()
         tiles, (channels, features) = math.prod(self._grid()), self.weights.shape[2:]
         products = channels * features * (tiles + _WEIGHT_COST * math.ceil(tiles / at_once))
-        cost = WINDOW**2 * (products + tiles * (channels + features) * _TRANSFORM_COST)
+        transform = _TRANSFORM_COST * self.weights.itemsize // 4
+        cost = WINDOW**2 * (products + tiles * (channels + features) * transform)
         direct = 9 * images * height * width * channels * features
         return cost, int(direct * _BYTE_COST) if self._is_exact else direct
 

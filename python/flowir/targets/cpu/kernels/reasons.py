@@ -11,6 +11,7 @@ from flowir.kernel.analysis import summed_factors
 from flowir.kernel.reasons import explain_kernel, why_no_product
 from flowir.kernel.tensors import Reduction
 from flowir.targets.cpu.kernels.contraction import Product
+from flowir.targets.cpu.kernels.dot_products import ShortTile
 from flowir.targets.cpu.kernels.nests import Nest
 from flowir.targets.cpu.kernels.operands import parts
 
@@ -42,7 +43,8 @@ def chosen(generator: Generator) -> Generator:
 def _product(product: Product) -> str:
     way, tile = product.way, product.way.tile
     step = f"dot products of {tile.depth}" if tile.depth > 1 else "multiply-adds"
-    words = f"register tiles of {tile.rows}x{tile.columns}, by {step} in {tile.left}"
+    numbers = "i8, summed in i16 where that is safe" if isinstance(tile, ShortTile) else tile.left
+    words = f"register tiles of {tile.rows}x{tile.columns}, by {step} in {numbers}"
     if tile.depth == 1 and _has_narrow_factors(product):
         words += " (no dot product of this CPU is exact for the factors, which are widened)"
     if way.is_in_place:
