@@ -121,9 +121,8 @@ def _windows(image: Array, grid: tuple[int, ...], size: int, step: int) -> Array
 @np.errstate(all="ignore")
 def _winograd(e: Evaluator, op: ir.Operation) -> Array:
     (source, *direct), shape = e.all(op.operands[:-1]), e.shape(op.operands[-1])
-    spread, gather = _SPREAD, _GATHER
-    if source.dtype.kind == "i":
-        spread, gather = (x.astype(np.int64) for x in (spread, gather * [1, 1, 1, 1, 1, 2]))
+    wide, last = (np.int64, 2) if source.dtype.kind == "i" else (np.float64, 1)
+    spread, gather = (x.astype(wide) for x in (_SPREAD, _GATHER * [1, 1, 1, 1, 1, last]))
     if "inverse" not in op.attributes:
         tiles = spread @ _windows(source, shape[1:3], _WINDOW, _STEP) @ spread.T
         return np.moveaxis(tiles, 3, -1).astype(source.dtype)

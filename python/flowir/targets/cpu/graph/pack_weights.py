@@ -157,8 +157,10 @@ class _Packer:
         group = sizes[depth[-1]] if all(is_scaled) and left.zero is None else 0
         if any(is_scaled) and not 0 < group <= LONGEST_GROUP:
             return panels
-        loop = {"group": group or None, "in_runs": sizes[depth[-1]] % RUN == 0}
-        choose = partial(dot_tile, self.machine, tile, left, right, **loop)
+        in_runs = sizes[depth[-1]] % RUN == 0
+        choose = partial(
+            dot_tile, self.machine, tile, left, right, group=group or None, in_runs=in_runs
+        )
         dot = choose(small_pairs=True)
         if dot and dot.needs_small_pairs:
             numbers, axes = _constants_of(view.inputs[side])[0]

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from mlir import ir
-from mlir.dialects import arith
 
-from flowir.analysis.contractions import contraction_roles, factor_parts, is_sum_of_products
+from flowir.analysis.contractions import contraction_roles
 from flowir.analysis.dimensions import size_of
 from flowir.ir import (
     Pass,
@@ -28,26 +26,15 @@ from flowir.ir.remarks import explain
 from flowir.ir.savings import Saving, memory_limit, record_saving
 from flowir.kernel.index import Index, Var
 from flowir.kernel.structured import is_liftable, operand_indices
-from flowir.passes.input.fold.constants import tensor_constant
 from flowir.targets.cpu.graph.pack_weights import is_weight
+from flowir.targets.cpu.graph.winograd_numbers import Floats, numbers_of
 from flowir.targets.cpu.kernels.dot_products import wants_small_pairs
 from flowir.targets.cpu.kernels.winograd import STEP, WINDOW
 from flowir.targets.cpu.kernels.winograd_blocks import block_bytes
 from flowir.targets.host.machine import Machine
 
-# Evaluates a filter at the points 0, 1, -1, 2, -2 and infinity.
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-# Integer sums come out 24 * 24 times too large. Modulo 2^32, its odd factor has an inverse, and the
-# rest costs 6 bits. The transform doubles the last point itself.
-_WHOLE_G, _INVERSE_OF_NINE, _LOST_BITS = (
-    _G * [[24], [24], [24], [24], [24], [12]],
-    pow(9, -1, 2**32),
-    6,
-)
-# What a direct multiply-add of bytes costs, where one of the transformed shorts costs 1.
-_BYTE_COST = 0.65
-# In multiply-adds: transforming one f32, and fetching one weight from main memory.
-_TRANSFORM_COST, _WEIGHT_COST = 32, 12
+# In multiply-adds: transforming one byte, and fetching one weight from main memory.
+_TRANSFORM_COST, _WEIGHT_COST = 8, 12
 _WEIGHTS_SHARE, _TILES_PER_THREAD = 0.6, 16
 
 
@@ -86,20 +73,14 @@ class _Convolution:
     image_axes: list[int]
     """Where batch, height, width and channels are."""
     result_axes: list[int]
-    weights: np.ndarray
-    """By height, width, input channel and output channel. Bytes are widened to shorts."""
-    is_unsigned: bool = False
-    """Whether the image is."""
+    numbers: Floats
 
     @staticmethod
     def match(generic: Generic, takes_bytes: bool) -> _Convolution | None:
         op = generic.op
         if not (is_liftable(generic) and contraction_roles(generic) and generic.loop_count == 7):
             return None
-        types = [operand.type for operand in op.operands]
-        elements = [str(type.element_type) for type in types]
-        is_bytes = takes_bytes and elements == ["i8", "i8", "i32"]
-        if any(type.rank != 4 for type in types) or not (is_bytes or elements == ["f32"] * 3):
+        if any(len(shape) != 4 for shape in generic.shapes):
             return None
         loops = [Index.of(Var()) for _ in range(generic.loop_count)]
         image, filter, result = (operand_indices(generic, number, loops) for number in range(3))
@@ -114,31 +95,24 @@ class _Convolution:
             [i for i in a if i in b]
             for a, b in ((image, result), (image, filter), (filter, result))
         ]
-        if (
-            len(windows) != 2
-            or any(len(indices) != 1 for indices in shared)
-            or not is_sum_of_products(generic, casts=("arith.extsi", "arith.extui") * is_bytes)
-        ):
+        if len(windows) != 2 or any(len(indices) != 1 for indices in shared):
             return None
         (batch,), (channel,), (feature,) = shared
         axes, positions, taps = zip(*windows)
         weights = constant_array(op.operands[1].owner.attributes["value"])
-        if is_bytes:
-            parts = [factor_parts(generic, side) for side in (0, 1)]
-            if [part.number for part in parts] != list(generic.arguments[:2]):
-                return None
-            weights = weights.view(np.uint8 if parts[1].is_unsigned else np.int8).astype(np.int16)
+        weights = weights.transpose([filter.index(index) for index in (*taps, channel, feature)])
+        if (numbers := numbers_of(generic, weights, takes_bytes)) is None:
+            return None
         return _Convolution(
             op,
             [image.index(batch), *axes, image.index(channel)],
             [result.index(index) for index in (batch, *positions, feature)],
-            weights.transpose([filter.index(index) for index in (*taps, channel, feature)]),
-            is_bytes and parts[0].is_unsigned,
+            numbers,
         )
 
     @property
-    def _is_exact(self) -> bool:
-        return bool(self.weights.dtype.kind == "i")
+    def weights(self) -> np.ndarray:
+        return self.numbers.weights
 
     def _result_shape(self) -> list[int]:
         return [self.op.result.type.shape[axis] for axis in self.result_axes]
@@ -153,10 +127,9 @@ class _Convolution:
         (images, _, _), (_, height, width, _) = self._grid(), self._result_shape()
         tiles, (channels, features) = math.prod(self._grid()), self.weights.shape[2:]
         products = channels * features * (tiles + _WEIGHT_COST * math.ceil(tiles / at_once))
-        transform = _TRANSFORM_COST * self.weights.itemsize // 4
-        cost = WINDOW**2 * (products + tiles * (channels + features) * transform)
+        transforms = tiles * (channels + features) * self.weights.itemsize * _TRANSFORM_COST
         direct = 9 * images * height * width * channels * features
-        return cost, int(direct * _BYTE_COST) if self._is_exact else direct
+        return WINDOW**2 * (products + transforms), int(direct * self.numbers.direct_cost)
 
     def _pays(self, at_once: int) -> bool:
         cost, direct = self._costs(at_once)
@@ -176,11 +149,7 @@ class _Convolution:
             return "the image is empty, or its size is dynamic"
         if not self._pays(math.prod(self._grid())):
             return "with so few channels or tiles, its transforms cost more than it saves"
-        if self._is_exact:
-            largest = 255 * np.abs(self.weights).sum((0, 1, 2)).max()
-            fits = largest < 2 ** (31 - _LOST_BITS) and np.abs(self._filters()).max() < 2**15
-            return None if fits else "its sums could overflow"
-        return None if np.isfinite(self.weights).all() else "a weight is not finite"
+        return self.numbers.why_unfit()
 
     def fits(self, machine: Machine, limit: int) -> bool:
         """Whether it pays within a memory limit. Slices leave half of that to other tensors."""
@@ -204,56 +173,31 @@ class _Convolution:
             return False
         return weights_fit and not tiles_fit and tiles >= _TILES_PER_THREAD * machine.threads
 
-    def _filters(self) -> np.ndarray:
-        points = _WHOLE_G.round() if self._is_exact else _G
-        filters = np.kron(points, points).astype(np.float32) @ self.weights.reshape(9, -1)
-        return np.asarray(filters.reshape(WINDOW, WINDOW, *self.weights.shape[2:]))
-
     def rewritten(self, machine: Machine, limit: int | None) -> ir.Value:
         image, _, init = self.op.operands
-        total = init.type.element_type
-        element = ir.IntegerType.get_signless(16) if self._is_exact else total
         batch, height, width, features = self._result_shape()
         images: build.Size = batch if batch >= 0 else size_of(init, self.result_axes[0])
         grid = [images, math.ceil(height / STEP), math.ceil(width / STEP), WINDOW, WINDOW]
         channels = self.weights.shape[2]
 
-        weights = tensor_constant(self._filters().astype(self.weights.dtype, copy=False), element)
+        numbers, weights = self.numbers, self.numbers.filters()
         if (pad := producer(image, "tensor.pad")) and len(users(image)) == 1:
             pad.attributes["flow.inline"] = ir.UnitAttr.get()  # Both transforms read through it.
-        image = tensor_ops.transposed(image, self.image_axes)
-        if self._is_exact:
-            widen = partial(arith.extui if self.is_unsigned else arith.extsi, element)
-            shorts = tensor_ops.empty_like(image, element)
-            image = tensor_ops.pointwise([tensor_ops.whole(image)], shorts, widen)
+        image = numbers.image(tensor_ops.transposed(image, self.image_axes))
         tiles = _transform([image], [*grid, channels], False)
+        zeros = tensor_ops.filled(tensor_ops.empty([*grid, features], init.type.element_type), 0)
         (products,) = tensor_ops.generic(
             [(tiles, (0, 1, 2, 3, 4, 6)), (weights, (3, 4, 6, 5))],
-            [tensor_ops.whole(tensor_ops.filled(tensor_ops.empty([*grid, features], total), 0))],
-            _add_exact_product if self._is_exact else _add_product,
+            [tensor_ops.whole(zeros)],
+            numbers.add_product,
         )
         if self._is_better_in_blocks(machine, limit):
             for stage in (tiles, products):
                 stage.owner.attributes["flow.inline"] = ir.UnitAttr.get()
-        direct = [] if self._is_exact else [image, tensor_constant(self.weights.copy(), total)]
-        sums = _transform([products, *direct], [images, height, width, features], True)
+        sources = [products, *numbers.direct(image)]
+        sums = _transform(sources, [images, height, width, features], True)
         operands = [(sums, tuple(self.result_axes)), tensor_ops.whole(init)]
-        return tensor_ops.pointwise(
-            operands, init, _add_exact_sum if self._is_exact else arith.addf
-        )
-
-
-def _add_product(left: ir.Value, right: ir.Value, total: ir.Value) -> ir.Value:
-    return arith.addf(total, arith.mulf(left, right))
-
-
-def _add_exact_product(left: ir.Value, right: ir.Value, total: ir.Value) -> ir.Value:
-    return arith.addi(total, arith.muli(*(arith.extsi(total.type, x) for x in (left, right))))
-
-
-def _add_exact_sum(scaled: ir.Value, start: ir.Value) -> ir.Value:
-    shifted = arith.muli(scaled, build.constant(_INVERSE_OF_NINE, start.type))
-    return arith.addi(arith.shrsi(shifted, build.constant(_LOST_BITS, start.type)), start)
+        return tensor_ops.pointwise(operands, init, numbers.add_sum)
 
 
 def _transform(sources: list[ir.Value], shape: list[build.Size], inverse: bool) -> ir.Value:

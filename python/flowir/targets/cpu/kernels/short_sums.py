@@ -161,8 +161,12 @@ class ShortSums:
             for place, total in zip(places, fold(e, Index.of(steps), totals, step)):
                 e.store(self._totals, place, total)
 
-        slower = (partial(step_by_step, step) for step in (in_pairs, wide))
-        branch(e, is_free_of(_WHOLE_RUN), whole, partial(branch, e, is_free_of(_ONE_PAIR), *slower))
+        def slower() -> None:
+            branch(
+                e, is_free_of(_ONE_PAIR), lambda: step_by_step(in_pairs), lambda: step_by_step(wide)
+            )
+
+        branch(e, is_free_of(_WHOLE_RUN), whole, slower)
 
     def _left_words(self, first: Index, half: int | None = None) -> ir.Value:
         """The bytes of the step at `first` in every lane, or one `half` of it as shorts."""
