@@ -15,7 +15,7 @@ function(_flowir_shared_library name)
   install(TARGETS ${name} LIBRARY DESTINATION "${FLOWIR_PACKAGE_DIR}/_native")
 endfunction()
 
-# flowir_add_library(NAME sources...): a library without MLIR, for flowir.native.library_path.
+# flowir_add_library(NAME sources...): a library without MLIR, for flowir.support.native.
 function(flowir_add_library name)
   _flowir_shared_library(${name} ${ARGN})
   target_compile_options(${name} PRIVATE -O2 -Wall)

@@ -157,6 +157,8 @@ static int64_t start_workers(int64_t workers) {
   sigfillset(&blocked);
   sigdelset(&blocked, SIGSEGV);
   sigdelset(&blocked, SIGBUS);
+  sigdelset(&blocked, SIGILL);
+  sigdelset(&blocked, SIGFPE);
   pthread_sigmask(SIG_SETMASK, &blocked, &original);
   while (pool.started + 1 < workers) {
     intptr_t worker = pool.started + 1;
