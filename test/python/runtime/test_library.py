@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cpu_programs import Program
+from dot_programs import assembly, extremes, product
 from runtime.programs import EXAMPLES, MODEL, model_reference
 
 from flowir.cli.compile import main as flowir_compile
@@ -43,11 +45,30 @@ needs_emulator = pytest.mark.skipif(
 )
 
 
+def emulator():
+    libc = subprocess.check_output([ARM_COMPILER, "-print-file-name=libc.so.6"], text=True)
+    return "qemu-aarch64", "-L", Path(libc.strip()).resolve().parents[1]
+
+
 @needs_emulator
 def test_the_c_example_on_aarch64(tmp_path):
-    libc = subprocess.check_output([ARM_COMPILER, "-print-file-name=libc.so.6"], text=True)
-    runner = ("qemu-aarch64", "-L", Path(libc.strip()).resolve().parents[1])
-    assert run_example(tmp_path, ARM_COMPILER, "--cpu=aarch64", runner=runner) == "3 1\n0 6\n"
+    assert run_example(tmp_path, ARM_COMPILER, "--cpu=aarch64", runner=emulator()) == "3 1\n0 6\n"
+
+
+@needs_emulator
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_arms_dot_product_is_exact(dtype, tmp_path):
+    p, left, source = Program(), extremes(dtype, 7, 43), tmp_path / "product.mlir"
+    result = product(p, left, extremes(np.int8, 43, 37))
+    source.write_text(p.text(result))
+    assert "sdot" in assembly(source.read_text(), "neoverse-n1")[0]
+    words = [str(source), "--emit=library", "--cpu=neoverse-n1"]
+    assert flowir_compile([*words, "-o", str(tmp_path / "libproduct.so")]) == 0
+    sizes = f"-DLEFT_BYTES={left.size}", f"-DSUMS={result.array.size}"
+    build = [ARM_COMPILER, Path(__file__).with_name("run_product.c"), *sizes, "-I.", "-L."]
+    subprocess.run([*build, "-lproduct", "-Wl,-rpath,."], cwd=tmp_path, check=True)
+    output = subprocess.check_output([*emulator(), "./a.out"], cwd=tmp_path, input=left.tobytes())
+    np.testing.assert_array_equal(np.frombuffer(output, "i4"), result.array.ravel())
 
 
 @needs_emulator
