@@ -25,6 +25,8 @@ SCHEMES = {
 }
 PEERS = ("onnxruntime", "openvino")
 PRECISIONS = ("f32", "bf16", "int8", "int4")
+# Roundings flip with the last bits, which moves the error on one input by a tenth.
+_INPUTS = 16
 
 
 def parse_options() -> argparse.Namespace:
@@ -86,11 +88,12 @@ def measure(name: str, options: argparse.Namespace) -> list[Facts]:
         for _ in range(options.rounds):
             for worker, samples in zip(workers, times):
                 samples += worker.ask("measure", options.seconds)[0]
-        results = [worker.ask("result") for worker in workers]
+        results = [worker.ask("results", _INPUTS) for worker in workers]
+        workers[0].ask("load", options.cache / name, options.threads)
+        expected = workers[0].ask("results", _INPUTS)
     finally:
         for worker in workers:
             worker.close()
-    expected = np.load(stems[scheme].with_suffix(".npz"))["out0"]
     return [
         {
             "engine": engine,

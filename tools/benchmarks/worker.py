@@ -36,8 +36,8 @@ class _Engine:
         self.call = None
         arrays = dict(np.load(f"{stem}.npz"))
         self.expected = arrays.pop("out0")
-        inputs = [arrays[f"in{number}"] for number in range(len(arrays))]
-        self.call, facts = LOADERS[self.name](stem, inputs, threads)
+        self.inputs = [arrays[f"in{number}"] for number in range(len(arrays))]
+        self.call, facts = LOADERS[self.name](stem, self.inputs, threads)
         return facts
 
     def measure(self, seconds: float) -> tuple[list[float], float]:
@@ -52,9 +52,14 @@ class _Engine:
             times.append(time.perf_counter() - start)
         return times, relative_error(result, self.expected)
 
-    def result(self) -> np.ndarray:
+    def results(self, count: int) -> np.ndarray:
+        """For as many seeded shuffles of the first input, which stays shuffled."""
         assert self.call is not None
-        return np.array(self.call())
+        random, results = np.random.default_rng(0), []
+        for _ in range(count):
+            random.shuffle(self.inputs[0].reshape(-1))
+            results.append(np.array(self.call()))
+        return np.stack(results)
 
 
 def _serve(name: str, connection: Connection) -> None:

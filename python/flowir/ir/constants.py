@@ -110,3 +110,8 @@ def constant_value(value: ir.Value) -> bool | int | float | None:
     if isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
         return attribute.value
     return None
+
+
+def may_trap_as_divisor(value: ir.Value) -> bool:
+    """Whether an integer may be 0, or the -1 by which the lowest dividend overflows."""
+    return constant_value(value) in (None, 0, -1)

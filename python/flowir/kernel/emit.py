@@ -11,7 +11,8 @@ from typing import Any
 from mlir import ir
 from mlir.dialects import arith, builtin, cf, memref, vector
 
-from flowir.ir import build, constant_value
+from flowir.ir import build
+from flowir.ir.constants import may_trap_as_divisor
 from flowir.kernel import expr as ex
 from flowir.kernel.arithmetic import (
     Values,
@@ -179,7 +180,7 @@ class Emitter:
         if any(map(is_vector, operands)):
             # A safe constant stays a splat: LLVM may never finish dividing by a mixed one.
             is_division = name.startswith(_DIVISIONS) and name.endswith("i")
-            may_trap = is_division and constant_value(operands[1]) in (None, 0, -1)
+            may_trap = is_division and may_trap_as_divisor(operands[1])
             type, operands = self.vector_of(element), [self.spread(value) for value in operands]
             if self.mask is not None and may_trap:
                 divisor = same("arith.select", self.mask, operands[1], self.constant(1, type))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, llvm, vector
 
-from flowir.ir import Pass, build, constant_value, error_at, replace, walk
+from flowir.ir import Pass, build, error_at, replace, walk
+from flowir.ir.constants import may_trap_as_divisor
 from flowir.kernel.arithmetic import element_of, like
 from flowir.targets.host.runtime_calls import Runtime
 
@@ -48,7 +49,7 @@ def guard_division(op: ir.Operation) -> None:
     dividend, divisor = op.operands
     type, name = divisor.type, op.name.partition(".")[2]
     is_bit = element_of(type) == ir.IntegerType.get_signless(1)
-    if constant_value(divisor) not in (None, 0, -1) and not is_bit:
+    if not may_trap_as_divisor(divisor) and not is_bit:
         return
     zero, one = build.constant(0, type), build.constant(1, type)
     traps = arith.cmpi(arith.CmpIPredicate.eq, divisor, zero)

@@ -10,6 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnx_models import integers, model_of
 
 import flowir
+from flowir.compilation import Compilation
+from flowir.options import CompileOptions
+from flowir.support.progress import Progress
 
 U8, I8 = np.uint8, np.int8
 needs_avx2 = pytest.mark.skipif("avx2" not in HOST.features, reason="needs AVX2")
@@ -127,6 +130,16 @@ def test_winograd_is_exact_for_bytes(dtype, shape, features, kernel, capsys):
     image[:, :, :6, :6] = np.where(np.outer(signs, signs) > 0, ends.max, ends.min)
     filters[0, :40], filters[1, :40] = -128, 127
     assert kernel in winograd(image, filters, capsys)
+
+
+def test_the_interpreter_follows_the_exact_winograd():
+    image, filters = extremes(U8, 1, 96, 26, 29), extremes(I8, 96, 96, 3, 3) // 2
+    model = model_of("y = ConvInteger(x, w)", {"x": image}, weights={"w": filters})
+    compilation = Compilation(model, CompileOptions(cpu="x86-64-v3"), Progress())
+    compilation.run_through("flow")
+    text = str(compilation.module)
+    assert "winograd_transform" in text
+    np.testing.assert_array_equal(flowir.interpret(text, image), convolved(image, filters, 1, 0))
 
 
 @needs_avx2

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, cf
 
-from flowir.ir import Pass, build, constant_value, walk
+from flowir.ir import Pass, build, walk
+from flowir.ir.constants import may_trap_as_divisor
 
 _SIGNED = ("arith.divsi", "arith.floordivsi", "arith.ceildivsi", "arith.remsi")
 _UNSIGNED = ("arith.divui", "arith.ceildivui", "arith.remui")
@@ -18,7 +19,7 @@ class GuardDivision(Pass, flag="input-guard-division", needs="generics"):
     def run(self, op: ir.Operation) -> None:
         for division in walk(op, _SIGNED + _UNSIGNED):
             is_scalar = isinstance(division.result.type, ir.IntegerType | ir.IndexType)
-            if is_scalar and constant_value(division.operands[1]) in (None, 0, -1):
+            if is_scalar and may_trap_as_divisor(division.operands[1]):
                 with ir.InsertionPoint(division), division.location:
                     _guard(division)
 
