@@ -27,6 +27,8 @@ class Blocking:
     """What one tile reads of the left factor."""
     multiply_adds: Index
     is_packed: bool
+    shares_rows: bool
+    """Whether threads should differ in their rows rather than in their panels."""
 
     def most_tiles(self, e: CpuEmitter) -> Index:
         # A block's rows are read once for each panel, so they should stay in the L2 cache. But each
@@ -66,6 +68,8 @@ class Blocking:
             mean = (tiles / rows + panel_cost) * panels / columns
             # Several tasks for each thread make up for a thread that is held up.
             preference = 1 + 0.02 * abs(math.log2(count / wanted))
+            if self.shares_rows and batches * rows % threads:
+                preference *= 1 + 0.2 * threads / (batches * rows)
             return (mean * (math.ceil(count / threads) - 1) + largest) * preference
 
         if wanted == 1:

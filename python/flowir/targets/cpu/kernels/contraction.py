@@ -72,6 +72,18 @@ class Product:
         share = size / (machine.threads * machine.l2_bytes)
         return way.is_in_place and way.row_tiles.tiles == 1 and 0.5 < share < 8
 
+    @property
+    def _shares_rows(self) -> bool:
+        """Whether each thread should keep to its rows, as it does in the kernels around this one.
+
+        Then all threads fetch all weights, and otherwise they pass rows from cache to cache.
+        """
+        way, stored = self.way, byte_size(self.epilogue.buffer.element)
+        weights = (way.columns * way.depth * byte_size(way.tile.right)).constant
+        row = way.shape[-1] * byte_size(way.tile.left) + way.columns * stored
+        moved = (way.rows * row).constant
+        return way.is_packed and bool(weights and moved and weights < 2 * moved)
+
     def emit(self) -> None:
         e, way, tiles = self.e, self.way, self.way.row_tiles.tiles
         work = way.batches * (way.rows + _FETCH_COST * way.is_packed) * way.columns * way.depth
@@ -83,7 +95,9 @@ class Product:
             short = ShortSums(e, way.tile, factors.left_tensor)
         tile_bytes = way.depth * way.tile.rows * byte_size(way.tile.left)
         batches = way.batches * splits
-        blocking = Blocking(batches, tiles, way.panels, tile_bytes, work, way.is_in_place)
+        blocking = Blocking(
+            batches, tiles, way.panels, tile_bytes, work, way.is_in_place, self._shares_rows
+        )
         row_blocks, column_blocks = blocking.choose(e)
         grid = (way.batches, splits, column_blocks, row_blocks)
         tallest = tiles.ceildiv(row_blocks).constant or blocking.most_tiles(e).constant
@@ -142,9 +156,12 @@ class Product:
         way, b = self.way, Var(self.way.batches)
         row = way.contraction.row(Index.of(b), loop_index(way.rows), loop_index(way.columns))
         stride = self.epilogue.offset(way.stage.indices(0, row)).stride(b)
-        if stride != way.columns or way.row_tiles.tiles == 1:
+        if stride == way.columns and way.row_tiles.tiles != 1:
+            return delinearize(task, grid[::-1])[::-1]
+        if not self._shares_rows:
             return delinearize(task, grid)
-        return delinearize(task, grid[::-1])[::-1]
+        *outer, rows, columns = delinearize(task, (*grid[:2], grid[3], grid[2]))
+        return (*outer, columns, rows)
 
     def _slabs(self, work: Index, loops: Indices) -> Slabs:
         if self.takes_scratch:
