@@ -12,10 +12,10 @@ from flowir.kernel.expr import Accumulator, Apply, Checked, Element, Expr, Tenso
 from flowir.kernel.index import ZERO, Index, Indices, delinearize, product
 from flowir.kernel.tensors import Computed, Reduction, StageResult
 
-ASSOCIATIVE = frozenset(
+INTEGER_EXTREMES = frozenset(f"arith.{name}" for name in ("maxsi", "minsi", "maxui", "minui"))
+ASSOCIATIVE = INTEGER_EXTREMES | frozenset(
     f"arith.{name}"
-    for name in "addf mulf maximumf minimumf maxnumf minnumf addi muli andi ori xori "
-    "maxsi minsi maxui minui".split()
+    for name in "addf mulf maximumf minimumf maxnumf minnumf addi muli andi ori xori".split()
 )
 
 

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cpu_programs import Program, normal, whole_numbers
+from dot_programs import for_another_cpu
 
 import flowir
 from flowir.cli.compile import main as flowir_compile
@@ -80,17 +81,22 @@ def test_an_image_after_a_relu_gets_all_256_levels(taps):
     assert np.isnan(actual[2]).all()
 
 
-def test_thin_convolutions_narrow_only_their_weights():
+@pytest.mark.parametrize(
+    ("cpu", "shapes"),
+    [("x86-64-v3", [(47, 70), (64, 63), (48, 64)]), ("znver4", [(15, 70), (8, 16), (16, 16)])],
+)
+def test_thin_convolutions_narrow_only_their_weights(cpu, shapes):
     """These weights lose nothing, so all of an error comes of the image."""
     p, results = Program(), []
-    for features, channels in [(16, 70), (64, 17), (64, 64)]:
+    for features, channels in shapes:
         image, filters = (
             normal(1, channels, 5, 5),
             np.where(normal(features, channels, 1, 1) < 0, np.float32(-1), 0.5),
         )
         sums = np.einsum("nchw,fcij->nfhw", image, filters)
         results.append(p.named(sums, "conv_2d_nchw_fchw", [p.argument(image), p.constant(filters)]))
-    executable, actual = compiled(p, *results, precision="int8")
+    executable = for_another_cpu(p.text(*results), cpu, precision="int8")
+    actual = executable(*(value.array for value in p.arguments))
     assert [row["precision"] for row in executable.report()["layers"]] == ["int8"] * 3
     errors = [error(got, want.array) for got, want in zip(actual, results)]
     assert max(errors[:2]) < 1e-6 and 1e-3 < errors[2] < 0.015

@@ -16,15 +16,15 @@ class MarkReusableOperands(Pass, flag="flow-mark-reusable-operands", needs="exec
     """List, in `flow.reusable`, the operands whose buffer an executable's result may take over.
 
     That is safe when each element is read only on the way to the same element of the result, or
-    by a reduction over the row that it lies in.
+    by a reduction over the row that it lies in. Only a first result does so.
     """
 
     def run(self, op: ir.Operation) -> None:
         for executable in walk(op, "flow.executable"):
             signature = executable.attributes["function_type"].value
-            if len(signature.results) != 1 or signature.results[0] not in signature.inputs:
+            if not signature.results or signature.results[0] not in signature.inputs:
                 continue
-            kernel = lift(executable)
+            kernel = lift(executable, in_steps=len(signature.results) > 1)
             numbers = [
                 number
                 for number, buffer in (kernel.inputs.items() if kernel else ())
@@ -33,7 +33,8 @@ class MarkReusableOperands(Pass, flag="flow-mark-reusable-operands", needs="exec
             ]
             if numbers:
                 marks = ir.DictAttr.get({"flow.reusable": ir.DenseI64ArrayAttr.get(numbers)})
-                executable.attributes["res_attrs"] = ir.ArrayAttr.get([marks])
+                others = [ir.DictAttr.get({})] * (len(signature.results) - 1)
+                executable.attributes["res_attrs"] = ir.ArrayAttr.get([marks, *others])
 
 
 def _loads(buffer: Buffer, exprs: list[Expr]) -> list[Load]:
@@ -41,8 +42,10 @@ def _loads(buffer: Buffer, exprs: list[Expr]) -> list[Load]:
 
 
 def _is_reusable(kernel: Kernel, buffer: Buffer) -> bool:
-    (value,), (output,) = kernel.values, kernel.outputs
-    if buffer.shape != output.shape:
+    stored = [pair for step in kernel.steps for pair in zip(step.buffers, step.values)]
+    values, output = dict([*zip(kernel.outputs, kernel.values), *stored]), kernel.outputs[0]
+    value = values.pop(output)
+    if buffer.shape != output.shape or _loads(buffer, [x.at(x.probe()) for x in values.values()]):
         return False
     probe = value.probe()
     if any(load.offset != output.offset(probe) for load in _loads(buffer, [value.at(probe)])):
@@ -50,7 +53,7 @@ def _is_reusable(kernel: Kernel, buffer: Buffer) -> bool:
     if not any(_loads(buffer, stage.exprs()) for stage in kernel.stages):
         return True
     plan = plan_rows([value], ())
-    if not isinstance(plan, RowPlan):
+    if values or not isinstance(plan, RowPlan):
         return False
     leading = plan.probe[: max(plan.axes, default=-1) + 1]
     if any(index != 0 and axis not in plan.axes for axis, index in enumerate(leading)):

@@ -43,3 +43,33 @@ flow.executable @other_rows(%x: !t, %start: tensor<8xf32>) -> !t {
   %spread = linalg.broadcast ins(%sums : tensor<8xf32>) outs(%x : !t) dimensions = [1]
   flow.return %spread : !t
 }
+
+// CHECK-LABEL: @first_of_two
+// CHECK-SAME: flow.reusable = array<i64: 0>
+flow.executable @first_of_two(%x: !t, %start: tensor<f32>) -> (!t, tensor<f32>) {
+  %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>],
+                       iterator_types = ["parallel", "parallel"]}
+      outs(%x : !t) attrs = {flow.step = 0} {
+  ^bb0(%old: f32):
+    %new = arith.negf %old : f32
+    linalg.yield %new : f32
+  } -> !t
+  %sum = linalg.reduce { arith.addf } ins(%y : !t) outs(%start : tensor<f32>) dimensions = [0, 1]
+  flow.return %y, %sum : !t, tensor<f32>
+}
+
+// CHECK-LABEL: @read_for_the_second
+// CHECK-NOT: flow.reusable
+flow.executable @read_for_the_second(%x: !t, %start: tensor<f32>) -> (!t, tensor<f32>) {
+  %y = linalg.exp ins(%x : !t) outs(%x : !t) -> !t
+  %sum = linalg.reduce { arith.addf } ins(%x : !t) outs(%start : tensor<f32>) dimensions = [0, 1]
+  flow.return %y, %sum : !t, tensor<f32>
+}
+
+// CHECK-LABEL: @read_by_the_second
+// CHECK-NOT: flow.reusable
+flow.executable @read_by_the_second(%x: !t, %half: tensor<8x4xf32>) -> (!t, tensor<8x4xf32>) {
+  %y = linalg.exp ins(%x : !t) outs(%x : !t) -> !t
+  %part = tensor.extract_slice %x[0, 4] [8, 4] [1, 1] : !t to tensor<8x4xf32>
+  flow.return %y, %part : !t, tensor<8x4xf32>
+}

@@ -24,7 +24,8 @@ from flowir.passes.input.precision.requantizing import lower_bound
 from flowir.passes.input.precision.round_trips import max_pool
 from flowir.passes.input.precision.weights import GROUP
 
-_FEWEST_FILTERS, _FEWEST_CHANNELS, _FEWEST_CHANNELS_IF_SATURATING = 48, 24, 64
+# The fewest filters and channels with which a 1x1 convolution gains from an image of bytes.
+_FEWEST, _FEWEST_IF_SATURATING = (16, 16), (48, 64)
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ class Convolution(Product):
         is_pointwise = len(view.reduced) == 1
         if is_pointwise and (product.rows or MANY_ROWS) < MANY_ROWS:
             return None
-        fewest = _FEWEST_CHANNELS_IF_SATURATING if saturates else _FEWEST_CHANNELS
-        if is_pointwise and (len(weights) < _FEWEST_FILTERS or weights[0].size < fewest):
+        fewest_filters, fewest_channels = _FEWEST_IF_SATURATING if saturates else _FEWEST
+        if is_pointwise and (len(weights) < fewest_filters or weights[0].size < fewest_channels):
             return ThinConvolution(product.op, 1, weights, product.loop)
         is_single = all(isinstance(x.type, ir.F32Type) for x in view.arguments)
         if (
@@ -86,9 +87,7 @@ class Convolution(Product):
     def _requantized(self, view: Generic) -> ir.Value:
         image, loops = view.inputs[0], view.loops[0]
         images = [axis for axis, loop in enumerate(loops) if loop in view.loops[2]]
-        # Many channels will lie innermost.
-        last = loops.index(self.loop) if view.shapes[0][loops.index(self.loop)] >= GROUP else None
-        order = sorted(range(len(loops)), key=lambda axis: (axis not in images, axis == last))
+        order = sorted(range(len(loops)), key=lambda axis: axis not in images)
         source = image, tuple(map(order.index, range(len(loops))))
         sizes = [build.dim(image, axis) for axis in images]
         if _is_never_negative(image):

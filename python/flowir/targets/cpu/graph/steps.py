@@ -1,4 +1,4 @@
-"""Join the dispatches around each product of a decoder, which runs once for every token."""
+"""Join dispatches whose launches or reads would cost much beside their work."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from flowir.dialects import flow
 from flowir.ir import Pass, defining_op, erase, is_pure, symbols, terminator, users, walk
 from flowir.ir.generics import Generic
 from flowir.ir.state import tied_results
+from flowir.kernel.analysis import INTEGER_EXTREMES
 from flowir.kernel.lift import STEP, can_lift
 from flowir.targets.host.machine import Machine
 
@@ -33,8 +34,9 @@ class JoinSteps(Pass, flag="cpu-join-steps", needs="regions"):
     state, such as a rotation, goes after. Each former dispatch still stores its results: its last
     op has the number of its step in `flow.step`, and equal numbers may run at once.
 
-    Other functions only join products with a common factor, and only those so short that a launch
-    matters. With a memory limit they stay apart, since their results then need not coexist.
+    Other functions join products with a common factor, if they are so short that a launch matters.
+    They also join a dispatch and the search for its result's integer extremes, which quantizing at
+    run time needs, so that the kernel finds them as it stores. With a memory limit all stay apart.
     """
 
     def run(self, op: ir.Operation) -> None:
@@ -43,6 +45,27 @@ class JoinSteps(Pass, flag="cpu-join-steps", needs="regions"):
                 _Joiner(function).join_all()
             elif function.name == "func.func" and "flowir.memory_limit" not in op.attributes:
                 _join_short_products(function, _SHORT_PER_THREAD * Machine.of(op).threads)
+                _join_extremes(function)
+
+
+def _join_extremes(function: ir.Operation) -> None:
+    for region in walk(function, _REGION):
+        source = defining_op(region.operands[0]) if len(region.operands) == 1 else None
+        if source is None or source.name != _REGION or source.block != region.block:
+            continue
+        if len(source.results) == 1 and _finds_extremes(region):
+            if _can_join(source) and _can_join(region):
+                _moved_into(source, region, at_once=False)
+
+
+def _finds_extremes(region: ir.Operation) -> bool:
+    """Whether its one reduction takes integer minima or maxima of all that it reads."""
+    generics = map(Generic, walk(region, "linalg.generic"))
+    folds = [generic for generic in generics if generic.reduced]
+    if len(folds) != 1 or any(set(result.type.shape) - {1} for result in region.results):
+        return False
+    ends = map(defining_op, terminator(folds[0].block).operands)
+    return all(end and end.name in INTEGER_EXTREMES for end in ends)
 
 
 def _join_short_products(function: ir.Operation, most_work: int) -> None:
@@ -81,18 +104,19 @@ def _is_product(op: ir.Operation) -> bool:
     return bool(generic.reduced and contraction_roles(generic))
 
 
+def _can_join(region: ir.Operation) -> bool:
+    is_tied = any(tie != flow.UNTIED for tie in region.opview.tied_operands)
+    is_plain = all(map(can_lift, operations(_body(region))[:-1]))
+    return is_plain and not is_tied and not walk(region, ("tensor.extract", "cf.assert"))
+
+
 class _Joiner:
     def __init__(self, function: ir.Operation) -> None:
         self._products: set[ir.Operation] = set()
         self._light: list[ir.Operation] = []
         for region in walk(function, _REGION):
             ops = operations(_body(region))[:-1]
-            is_tied = any(tie != flow.UNTIED for tie in region.opview.tied_operands)
-            if (
-                is_tied
-                or not all(map(can_lift, ops))
-                or walk(region, ("tensor.extract", "cf.assert"))
-            ):
+            if not _can_join(region):
                 continue
             if any(map(_is_product, ops)):
                 self._products.add(region)
@@ -139,15 +163,20 @@ class _Joiner:
     def _join(
         self, first: ir.Operation, second: ir.Operation, at_once: bool = False
     ) -> ir.Operation | None:
-        """Move `first` down into `second`, if what needs it on the way can wait."""
-        waiting = dependents_until(first, second)
-        if not all(map(is_pure, waiting)) or set(map(defining_op, second.operands)) & set(waiting):
-            return None
-        for op in reversed(waiting):
-            op.move_after(second)
-        self._products -= {first, second}
-        self._products.add(joined := _joined(first, second, at_once))
+        others = self._products - {first, second}
+        if joined := _moved_into(first, second, at_once):
+            self._products = others | {joined}
         return joined
+
+
+def _moved_into(first: ir.Operation, second: ir.Operation, at_once: bool) -> ir.Operation | None:
+    """Move `first` down into `second`, if what needs it on the way can wait."""
+    waiting = dependents_until(first, second)
+    if not all(map(is_pure, waiting)) or set(map(defining_op, second.operands)) & set(waiting):
+        return None
+    for op in reversed(waiting):
+        op.move_after(second)
+    return _joined(first, second, at_once)
 
 
 def _number_steps(region: ir.Operation, start: int) -> int:

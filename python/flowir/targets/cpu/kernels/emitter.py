@@ -19,7 +19,7 @@ from flowir.kernel.arithmetic import (
 )
 from flowir.kernel.emit import Emitter
 from flowir.kernel.expr import Tensor, has_data
-from flowir.kernel.index import Index
+from flowir.kernel.index import ZERO, Index
 from flowir.targets.cpu.kernels import polynomials, wide_polynomials
 from flowir.targets.host.machine import CACHE_LINE, Machine
 
@@ -43,6 +43,10 @@ class CpuEmitter(Emitter):
     def __init__(self, entry: ir.Block, machine: Machine, portable: bool = False) -> None:
         super().__init__(entry, machine.has_fma)
         self.machine, self.portable = machine, portable
+        self.watchers: dict[ir.Value, Callable[[ir.Value], None]] = {}
+        """By memref, who is to see each value that is stored in it."""
+        self.worker = ZERO
+        """Of the current task, while there are watchers."""
 
     def create(
         self, name: str, type: ir.Type, operands: Values, attributes: Mapping[str, ir.Attribute]
@@ -101,11 +105,17 @@ class CpuEmitter(Emitter):
         return create("vector.from_elements", self.vector_of(tensor.element), *elements)
 
     def store(self, tensor: Tensor, offset: Index, value: ir.Value) -> None:
+        if watcher := self.watchers.get(self.buffers[tensor]):
+            watcher(value)
+        self.store_unseen(tensor, offset, value)
+
+    def store_unseen(self, tensor: Tensor, offset: Index, value: ir.Value) -> None:
+        """For a value that a result's buffer only holds on the way."""
         offsets = self._lane_offsets(offset)
         if offsets is None:
             return super().store(tensor, offset, value)
         for lane, each in enumerate(offsets):
-            self.store(tensor, each, lane_of(value, lane))
+            self.store_unseen(tensor, each, lane_of(value, lane))
 
     def prefetch(self, tensor: Tensor, offset: Index, level: int, to_write: bool = False) -> None:
         """Ask for a line in cache `level`. The offset may lie outside the tensor."""

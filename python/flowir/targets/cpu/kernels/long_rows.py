@@ -13,6 +13,7 @@ from flowir.kernel.splitting import LongRows, Segments, any_nan, tensor_in_type,
 from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
+from flowir.targets.cpu.kernels.reductions import along_memory
 from flowir.targets.cpu.kernels.vectors import mergeable
 
 _LONG_FOLD, _LONG_SEARCH = 1 << 17, 1 << 12
@@ -36,6 +37,7 @@ class SplitReduction:
         row = tuple(map(loop_index, stage.rows))
         if any(read.tensor not in e.buffers for read in stage_reads(*stage.exprs())):
             return None
+        stage = along_memory(stage)
         is_flat = mergeable(stage.depth, lambda at: stage.step(row, at)) == len(stage.depth)
         return SplitReduction(e, with_wide_sums(stage), is_search) if is_flat else None
 

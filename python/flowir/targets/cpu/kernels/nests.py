@@ -21,6 +21,7 @@ from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import for_each_row
 from flowir.targets.cpu.kernels.polynomials import softmax_weight, times_reciprocal
 from flowir.targets.cpu.kernels.reductions import (
+    along_memory,
     contiguous_run,
     reduce_along,
     reduce_in_order,
@@ -143,8 +144,8 @@ class Nest:
 
     def _is_row_contiguous(self) -> bool:
         """Whether vectors should run along the rows rather than across them."""
-        for stage, row in self.plan.rows:
-            merged = contiguous_run(stage, row)
+        for written, row in self.plan.rows:
+            merged = contiguous_run(stage := along_memory(written), row)
             length = product(stage.depth[-merged:]).constant
             if merged and (length is None or length >= self.e.machine.lanes):
                 return self._lane_stride_misses(self.row_axes[-1]) > 0
@@ -336,14 +337,14 @@ class Nest:
             needed = needed_rows(self._exprs(self._point(known)), e.buffers)
             kept = self._worth_keeping(known, *needed[-1]) if needed else None
             for stage, row in needed:
-                merged = contiguous_run(stage, row)
+                merged = contiguous_run(ordered := along_memory(stage), row)
                 if not merged:
                     values = reduce_in_order(e, stage, row)
-                elif (stage, row) == needed[-1]:
+                elif (ordered, row) == needed[-1]:
                     visit = partial(self._in_last_reduction, known, kept)
                     values = reduce_along(e, stage, row, merged, visit)
                 else:
-                    values = reduce_along(e, stage, row, merged)
+                    values = reduce_along(e, ordered, row, merged)
                 self._hold(stage, row, values)
             outer, lanes = self._merged(self.inner_axes)
             count = product(self._extents(lanes))
@@ -413,7 +414,7 @@ class Nest:
                 difference := _below_maximum(shared.operands[0], self._extents(self.inner_axes), at)
             ) is not None:
                 e.known[shared] = softmax_weight(e, e.value(difference), subnormals=True)
-            e.store(place.tensor, place.offset, e.value(shared))
+            e.store_unseen(place.tensor, place.offset, e.value(shared))
         for access in [*find(Load, *terms, skip=(Guarded, Checked)), place]:
             is_large = (access.tensor.size.constant or 1 << 30) * 4 > e.machine.l2_bytes
             if is_large and access.offset == place.offset and place.offset.stride(e.lane) == 1:

@@ -20,6 +20,7 @@ Generator = TypeVar("Generator")
 _WORDS = {
     "AttentionKernel": "fused attention, which never stores its scores",
     "ColumnFold": "a fold down long columns, shared among threads",
+    "Extremes": "the extremes of a tensor, found while it is stored",
     "SplitReduction": "a reduction of long rows, split into segments",
     "StreamedReduction": "a product that is reduced a strip at a time, and never stored",
     "WinogradBlocks": "a whole Winograd convolution, in blocks that stay in cache",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from mlir import ir
@@ -103,6 +104,24 @@ def contiguous_run(stage: Reduction, row: Indices) -> int:
     loads = find(Load, *stage.step(row, at))
     strides = [load.offset.stride(flat.variable) for load in loads if flat.variable]
     return merged if 1 in strides or not loads else 0
+
+
+def along_memory(stage: Reduction) -> Reduction:
+    """`stage`, or the same fold with its contiguous loop last, as an image's channels may be."""
+    row, at = stage.probe()
+    if len(at) < 2 or fold_terms(stage, row, at) is None or contiguous_run(stage, row):
+        return stage
+    offsets = [load.offset for load in find(Load, *stage.step(row, at))]
+    is_unit = [i.variable and any(x.stride(i.variable) == 1 for x in offsets) for i in at]
+    if True not in is_unit:
+        return stage
+    loop = is_unit.index(True)
+
+    def step(row: Indices, at: Indices, held: Sequence[Expr]) -> Sequence[Expr]:
+        return stage.body(row, (*at[:loop], at[-1], *at[loop:-1]), held)
+
+    depth = (*stage.depth[:loop], *stage.depth[loop + 1 :], stage.depth[loop])
+    return replace(stage, depth=depth, body=step, packed=())
 
 
 def reduce_along(

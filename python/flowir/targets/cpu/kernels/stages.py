@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from flowir.kernel.analysis import Contraction, is_epilogue, stage_reads
 from flowir.kernel.expr import Expr, Tensor
@@ -14,6 +15,7 @@ from flowir.targets.cpu.kernels.attention import AttentionKernel
 from flowir.targets.cpu.kernels.contraction import Product
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.epilogue import Epilogue
+from flowir.targets.cpu.kernels.extremes import Extremes
 from flowir.targets.cpu.kernels.long_columns import ColumnFold
 from flowir.targets.cpu.kernels.long_rows import SplitReduction
 from flowir.targets.cpu.kernels.nests import Nest
@@ -35,6 +37,18 @@ def store_values(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
             by_shape.setdefault(value.shape, []).append(number)
     for numbers in by_shape.values():
         _store_alike(e, [values[n] for n in numbers], [buffers[n] for n in numbers])
+
+
+def store_before(
+    e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tensor], later: Sequence[Stage]
+) -> None:
+    """`store_values`, which also finds the extremes of a buffer, if one of `later` wants them."""
+    extremes = next(filter(None, (Extremes.match(e, stage, buffers) for stage in later)), None)
+    if extremes is None:
+        return store_values(e, values, buffers)
+    with extremes.watching():
+        store_values(e, values, buffers)
+    _emit_to_scratch(e, extremes.stage, chosen(extremes).emit)
 
 
 def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tensor]) -> None:
@@ -59,9 +73,7 @@ def _store_alike(e: CpuEmitter, values: Sequence[Tensor], buffers: Sequence[Tens
             or SplitReduction.match(e, stage)
         )
         if special:
-            scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
-            chosen(special).emit(scratch)
-            _read_from(e, stage, scratch)
+            _emit_to_scratch(e, stage, chosen(special).emit)
     for stage in _waiting(e, [value.at(value.probe()) for value in values]):
         if stage.results[0] not in values and _has_tiles(e, stage):
             _store_stage(e, stage)
@@ -97,10 +109,10 @@ def _has_tiles(e: CpuEmitter, stage: Stage) -> bool:
 
 def _store_stage(e: CpuEmitter, stage: Stage) -> None:
     if stage.results[0] not in e.buffers:
-        scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
-        store_values(e, stage.results, scratch)
-        _read_from(e, stage, scratch)
+        _emit_to_scratch(e, stage, partial(store_values, e, stage.results))
 
 
-def _read_from(e: CpuEmitter, stage: Stage, scratch: Sequence[Tensor]) -> None:
+def _emit_to_scratch(e: CpuEmitter, stage: Stage, emit: Callable[[Sequence[Tensor]], None]) -> None:
+    scratch = [e.new_buffer(result.shape, result.element) for result in stage.results]
+    emit(scratch)
     e.buffers.update((r, e.buffers[buffer]) for r, buffer in zip(stage.results, scratch))

@@ -12,7 +12,7 @@ from flowir.ir import build, erase
 from flowir.ir.values import with_values
 from flowir.kernel.tensors import Kernel
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
-from flowir.targets.cpu.kernels.stages import store_values
+from flowir.targets.cpu.kernels.stages import store_before, store_values
 
 
 def emit_steps(e: CpuEmitter, kernel: Kernel) -> None:
@@ -24,7 +24,7 @@ def emit_steps(e: CpuEmitter, kernel: Kernel) -> None:
                 if buffer not in e.buffers:
                     e.allocate(buffer)
             before = _last_op()
-            store_values(e, step.values, step.buffers)
+            store_before(e, step.values, step.buffers, kernel.stages)
             if (last := _last_op()) != before and last.name == "scf.forall":
                 launches.append(last)
         if len(launches) > 1:

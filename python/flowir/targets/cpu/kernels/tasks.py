@@ -28,13 +28,14 @@ def tasks(
         with e.scope():
             yield ZERO, ZERO
         return
-    threads = e.machine.threads
+    threads, with_scratch = e.machine.threads, with_scratch or bool(e.watchers)
     limit = {"flow.max_workers": ir.IntegerAttr.get(ir.IntegerType.get_signless(64), threads)}
     size = e.index(count) if count.constant is None else count.constant
     order = {ALTERNATES: ir.UnitAttr.get()} if alternates else {}
     with build.forall(size, (limit if with_scratch else {}) | order) as number, e.scope():
-        worker = e.bind(flow.WorkerIdOp().result, Index.of(threads)) if with_scratch else ZERO
-        yield e.bind(number, count), worker
+        e.worker = e.bind(flow.WorkerIdOp().result, Index.of(threads)) if with_scratch else ZERO
+        yield e.bind(number, count), e.worker
+        e.worker = ZERO
 
 
 @contextmanager
