@@ -2,6 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cpu_programs import Program, ins, normal, outs, whole_numbers
+from dot_programs import for_another_cpu
 from numpy.lib.stride_tricks import sliding_window_view
 
 import flowir
@@ -139,6 +140,38 @@ def test_winograd_stays_within_tolerance(shape, capsys):
     # Each convolution is one kernel or three, as this CPU's cache decides.
     remarks = capsys.readouterr().err
     assert 2 * remarks.count("whole Winograd") + remarks.count("Winograd transform") == 4
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.int8])
+def test_winograd_takes_narrow_weights_while_they_are_a_small_part(dtype):
+    """Of two convolutions, only the first finds room beside a table of 50 times their weights."""
+    p, results, sums = Program(), [], np.int32 if dtype is np.int8 else np.float32
+    image = p.argument((10 * normal(1, 64, 58, 58)).astype(dtype))
+    windows = sliding_window_view(image.array.astype(np.float64), (3, 3), (2, 3))
+    for seed in range(2):
+        filters = (10 * normal(64, 64, 3, 3, seed=seed)).astype(dtype)
+        expected = np.einsum("nchwij,fcij->nfhw", windows, filters.astype(float), optimize=True)
+        operands = [image, p.constant(filters)]
+        results.append(p.named(expected.astype(sums), "conv_2d_nchw_fchw", operands))
+    table = p.constant(whole_numbers(50, filters.size).astype(dtype))
+    text = p.text(*results, table)
+    executable = for_another_cpu(text, "znver4")
+    for actual, result in zip(executable(image.array), results):
+        tolerance = 0 if dtype is np.int8 else 2e-5 * abs(result.array).max()
+        np.testing.assert_allclose(actual, result.array, 0, tolerance)
+    compilation = Compilation(text, CompileOptions(cpu="znver4"), Progress())
+    compilation.run_through("flow")
+    assert len(walk(compilation.module.operation, "linalg_ext.winograd_transform")) == 2
+
+
+def test_a_fold_of_whole_images_follows_their_channels():
+    p = Program()
+    x = convolve(p, p.argument(whole_numbers(2, 3, 9, 7)), p.constant(whole_numbers(21, 3, 3, 3)))
+    weights = p.argument(whole_numbers(21))
+    body = "%s = arith.addf %a, %b : f32\n%r = arith.addf %out, %s : f32"
+    expected = (x.array + weights.array[:, None, None]).sum((1, 2, 3))
+    y = convolve(p, x, p.constant(whole_numbers(4, 21, 1, 1)), padding=0)
+    p.check(y, p.generic(expected, "nchw,c->n", [x, weights], body))
 
 
 @pytest.mark.parametrize("shape, features", [((1, 32, 62, 59), 40), ((3, 50, 37, 40), 32)])

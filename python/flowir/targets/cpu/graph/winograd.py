@@ -26,15 +26,16 @@ from flowir.ir.remarks import explain
 from flowir.ir.savings import Saving, memory_limit, record_saving
 from flowir.kernel.index import Index, Var
 from flowir.kernel.structured import is_liftable, operand_indices
-from flowir.targets.cpu.graph.pack_weights import is_weight
+from flowir.passes.flow.weights import inlined, is_weight
+from flowir.support.dtypes import byte_size
 from flowir.targets.cpu.graph.winograd_numbers import Floats, numbers_of
-from flowir.targets.cpu.kernels.dot_products import wants_small_pairs
 from flowir.targets.cpu.kernels.winograd import STEP, WINDOW
 from flowir.targets.cpu.kernels.winograd_blocks import block_bytes
 from flowir.targets.host.machine import Machine
 
 # In multiply-adds: transforming one byte, and fetching one weight from main memory.
 _TRANSFORM_COST, _WEIGHT_COST = 8, 12
+_MOST_GROWTH = 0.2
 _WEIGHTS_SHARE, _TILES_PER_THREAD = 0.6, 16
 
 
@@ -47,24 +48,33 @@ class UseWinograd(Pass, flag="cpu-use-winograd", needs="generics"):
     so infinities and NaNs are where a direct convolution has them. A convolution stays direct if
     the slices of its transforms that fit the module's memory limit would be slower than that.
 
-    On an x86 CPU without VNNI it also takes convolutions of bytes, whose sums stay exact.
+    It also takes factors of 16 bits with sums in f32, and on x86 bytes, whose sums stay exact. Such
+    weights become eight to ten times as large, so it stops before they add a fifth to all of the
+    module's weights. Bytes have no such limit without VNNI, where the direct sums are slow.
     """
 
     def run(self, op: ir.Operation) -> None:
         machine, limit = Machine.of(op), memory_limit(op)
+        room = _MOST_GROWTH * _weight_bytes(op)
         for candidate in walk(op, "linalg.generic"):
             if len(candidate.operands) == 3 and is_weight(candidate.operands[1]):
-                convolution = _Convolution.match(Generic(candidate), wants_small_pairs(machine))
+                convolution = _Convolution.match(Generic(candidate), machine)
                 if convolution is None:
                     continue
-                if reason := convolution.why_direct():
+                if reason := convolution.why_direct(room):
                     explain("kernels", candidate, f"Winograd's algorithm declined: {reason}")
                 elif limit is not None and not convolution.fits(machine, limit):
                     function = next(each for each in ancestors(candidate) if each.parent == op)
                     record_saving(function, convolution.saving())
                 else:
+                    room -= convolution.numbers.growth
                     with ir.InsertionPoint(candidate), candidate.location:
                         replace(candidate, [convolution.rewritten(machine, limit)])
+
+
+def _weight_bytes(module: ir.Operation) -> int:
+    types = [op.result.type for op in walk(module, "arith.constant") if is_weight(op.result)]
+    return sum(math.prod(type.shape) * byte_size(type.element_type) for type in types)
 
 
 @dataclass(frozen=True)
@@ -76,7 +86,7 @@ class _Convolution:
     numbers: Floats
 
     @staticmethod
-    def match(generic: Generic, takes_bytes: bool) -> _Convolution | None:
+    def match(generic: Generic, machine: Machine) -> _Convolution | None:
         op = generic.op
         if not (is_liftable(generic) and contraction_roles(generic) and generic.loop_count == 7):
             return None
@@ -101,7 +111,7 @@ class _Convolution:
         axes, positions, taps = zip(*windows)
         weights = constant_array(op.operands[1].owner.attributes["value"])
         weights = weights.transpose([filter.index(index) for index in (*taps, channel, feature)])
-        if (numbers := numbers_of(generic, weights, takes_bytes)) is None:
+        if (numbers := numbers_of(generic, weights, machine)) is None:
             return None
         return _Convolution(
             op,
@@ -141,7 +151,7 @@ class _Convolution:
         channels, features = self.weights.shape[2:]
         return int(WINDOW**2 * (self.weights.itemsize * channels + 4 * features))
 
-    def why_direct(self) -> str | None:
+    def why_direct(self, room: float) -> str | None:
         (_, height, width, _), taps = self._result_shape(), list(self.weights.shape[:2])
         if taps != [3, 3]:
             return "the filter is not 3x3"
@@ -149,6 +159,8 @@ class _Convolution:
             return "the image is empty, or its size is dynamic"
         if not self._pays(math.prod(self._grid())):
             return "with so few channels or tiles, its transforms cost more than it saves"
+        if self.numbers.growth > room:
+            return "the model's narrow weights would grow by more than a fifth"
         return self.numbers.why_unfit()
 
     def fits(self, machine: Machine, limit: int) -> bool:
@@ -182,7 +194,7 @@ class _Convolution:
 
         numbers, weights = self.numbers, self.numbers.filters()
         if (pad := producer(image, "tensor.pad")) and len(users(image)) == 1:
-            pad.attributes["flow.inline"] = ir.UnitAttr.get()  # Both transforms read through it.
+            inlined(pad.result)  # Both transforms read through it.
         image = numbers.image(tensor_ops.transposed(image, self.image_axes))
         tiles = _transform([image], [*grid, channels], False)
         zeros = tensor_ops.filled(tensor_ops.empty([*grid, features], init.type.element_type), 0)
@@ -193,7 +205,7 @@ class _Convolution:
         )
         if self._is_better_in_blocks(machine, limit):
             for stage in (tiles, products):
-                stage.owner.attributes["flow.inline"] = ir.UnitAttr.get()
+                inlined(stage)
         sources = [products, *numbers.direct(image)]
         sums = _transform(sources, [images, height, width, features], True)
         operands = [(sums, tuple(self.result_axes)), tensor_ops.whole(init)]

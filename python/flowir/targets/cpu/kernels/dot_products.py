@@ -156,6 +156,10 @@ def short_multiply_add(
     return None
 
 
+def has_dot_product(machine: Machine, kind: Kind) -> bool:
+    return any(kinds == (kind, kind) for _, kinds, _ in _candidates(machine))
+
+
 def wants_small_pairs(machine: Machine) -> bool:
     """Whether the fastest instruction for bytes is one that saturates."""
     forms = (dot.form for dot, kinds, _ in _candidates(machine) if kinds == ("u8", "s8"))
