@@ -64,11 +64,7 @@ class Convolution(Product):
         if is_pointwise and (len(weights) < fewest_filters or weights[0].size < fewest_channels):
             return ThinConvolution(product.op, 1, weights, product.loop)
         is_single = all(isinstance(x.type, ir.F32Type) for x in view.arguments)
-        if (
-            not is_single
-            or not (is_pointwise or GROUP <= weights[0].size)
-            or weights[0].size > LONGEST_DEPTH
-        ):
+        if not is_single or not min(fewest_channels, GROUP) <= weights[0].size <= LONGEST_DEPTH:
             return None
         filters = np.moveaxis(weights, -1, loops.index(product.loop)).reshape(len(weights), -1)
         return Convolution(product.op, 1, filters, product.loop, is_signed, saturates)
