@@ -8,7 +8,7 @@ from mlir.dialects import arith, llvm, vector
 
 from flowir.ir import Pass, build, error_at, replace, walk
 from flowir.ir.constants import may_trap_as_divisor
-from flowir.kernel.arithmetic import element_of, like
+from flowir.kernel.arithmetic import converted, create, element_of, like
 from flowir.targets.host.runtime_calls import Runtime
 
 _SIGNED = ("divsi", "ceildivsi", "floordivsi", "remsi", "divs", "ceildivs", "floordivs", "rems")
@@ -16,6 +16,14 @@ _UNSIGNED = ("divui", "ceildivui", "remui", "divu", "ceildivu", "remu")
 DIVISIONS = {f"{'arith' if n[-1] == 'i' else 'index'}.{n}" for n in _SIGNED + _UNSIGNED}
 # LLVM has no intrinsic for these, and upstream's formulas for the last two lose small values.
 _LIBM = {f"math.{n}" for n in ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")}
+_ROUNDING = {
+    *(
+        f"arith.{n}f"
+        for n in ("add", "sub", "mul", "div", "maximum", "minimum", "maxnum", "minnum")
+    ),
+    *(f"math.{n}" for n in ("sqrt", "rsqrt", "ceil", "floor", "trunc", "round", "roundeven")),
+    *("arith.sitofp", "arith.uitofp"),
+}
 _CLASSES = {"math.isinf", "math.isnormal"}
 
 
@@ -24,12 +32,16 @@ class LowerArithmetic(Pass, flag="host-lower-arithmetic"):
     """Make integer division total, and lower the math that LLVM lacks.
 
     Division and remainder by zero give 0, and the lowest integer over -1 wraps, as in NumPy. They
-    cannot be errors, since vector code also divides in lanes that it then drops. Conversions
-    between `f32` and `bf16` become integer arithmetic instead of a call for each lane.
+    cannot be errors, since vector code also divides in lanes that it then drops. Arithmetic on
+    `bf16` is done in `f32`, and is rounded by integer ops instead of a call for each lane.
     """
 
     def run(self, op: ir.Operation) -> None:
         runtime = Runtime(op)
+        for found in walk(op, _ROUNDING):
+            if isinstance(element_of(found.result.type), ir.BF16Type):
+                with ir.InsertionPoint(found), found.location:
+                    replace(found, [_in_f32(found)])
         for found in walk(op, {*DIVISIONS, *_LIBM, *_CLASSES, "arith.truncf"}):
             name = found.name
             with ir.InsertionPoint(found), found.location:
@@ -97,6 +109,12 @@ def _drop_rounding_mode(op: ir.Operation) -> None:
     if op.attributes["roundingmode"].value != arith.RoundingMode.to_nearest_even:
         raise error_at(op, "arith.truncf supports no rounding mode but to_nearest_even")
     del op.attributes["roundingmode"]
+
+
+def _in_f32(op: ir.Operation) -> ir.Value:
+    type, single = op.result.type, ir.F32Type.get()
+    operands = [converted(x, single) if x.type == type else x for x in op.operands]
+    return converted(create(op.name, like(type, single), *operands), element_of(type))
 
 
 def _is_f32_to_bf16(op: ir.Operation) -> bool:

@@ -121,7 +121,9 @@ def _llvm_ir(module: ir.Operation, passes: Pipeline) -> str:
 def _generate(text: str, is_vectorized: bool, machine: Machine, output: Output) -> bytes:
     # Without this hint, LLVM splits `vpdpwssd` in two to shorten chains that tiles keep apart.
     hint = ",+fast-dpwssd" * (machine.architecture == "x86_64")
-    target = (machine.triple, machine.baseline, machine.feature_string + hint)
+    # With this feature, LLVM rounds subnormals to zero, and aborts on some vectors of bf16.
+    features = machine.feature_string.replace("+avx512bf16", "-avx512bf16")
+    target = (machine.triple, machine.baseline, features + hint)
     with llvm_api.parse_module(text, *target) as module:
         module.prepare_functions({"tune-cpu": machine.cpu})
         module.optimize(_CLEAN_UP if is_vectorized else "default<O2>")

@@ -6,9 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cpu_programs import Program, normal, whole_numbers
-from dot_programs import assembly, check, extremes, for_another_cpu, product
+from dot_programs import HOST, assembly, check, extremes, for_another_cpu, product
 
 import flowir
+from flowir.targets.host.machine import Machine
 
 
 @pytest.mark.parametrize(
@@ -89,3 +90,19 @@ def test_a_product_whose_factors_know_more_sizes_than_its_result():
     a, b, c = extremes(np.int8, 1, 4, 8), extremes(np.int8, 2, 8), np.ones((1, 3, 8), np.int32)
     expected = c + a[:, :3] * b[0].astype(np.int32) + a[:, 1:] * b[1].astype(np.int32)
     np.testing.assert_array_equal(flowir.compile(source)(a, b, c), expected)
+
+
+@pytest.mark.parametrize("cpu", ["host", "znver4", "sapphirerapids"])
+def test_bf16_arithmetic_keeps_subnormals_at_any_width(cpu):
+    """LLVM's own lowering for these CPUs loses them, and aborts on a vector of nine."""
+    p, results = Program(), []
+    for width in (9, 17, 40):
+        x, y = (
+            (1e-19 * normal(*shape)).astype(ml_dtypes.bfloat16) for shape in [(3, width), [width]]
+        )
+        operands = [p.argument(x), p.argument(y)]
+        results.append(p.generic(x * y, "ij,j->ij", operands, "%r = arith.mulf %a, %b : bf16"))
+    if set(Machine.named(cpu).features) <= set(HOST.features):
+        p.check(*results, cpu=cpu)
+    else:
+        assert "vmulps" in assembly(p.text(*results), cpu)[0]

@@ -32,6 +32,7 @@ class DotProduct:
     bytes: int
     kinds: tuple[Kind, Kind]
     intrinsic: str
+    """Or its assembly, if LLVM is not told of the feature."""
     form: Literal["accumulates", "sums", "saturates"] = "accumulates"
     """Whether it adds to the lanes itself, gives sums of pairs, or gives them in 16 bits."""
 
@@ -49,7 +50,7 @@ DOT_PRODUCTS = (
     DotProduct("avx512bw", 64, ("s16", "s16"), _MADD[64], "sums"),
     DotProduct("avx2", 32, ("s16", "s16"), _MADD[32], "sums"),
     DotProduct("sse2", 16, ("s16", "s16"), _MADD[16], "sums"),
-    DotProduct("avx512bf16", 64, ("bf16", "bf16"), "x86.avx512bf16.dpbf16ps.512"),
+    DotProduct("avx512bf16", 64, ("bf16", "bf16"), "vdpbf16ps $3, $2, $0"),
     DotProduct("dotprod", 16, ("s8", "s8"), "aarch64.neon.sdot"),
     DotProduct("dotprod", 16, ("u8", "u8"), "aarch64.neon.udot"),
 )
@@ -230,6 +231,8 @@ def _native(
     dot: DotProduct, is_swapped: bool, stays_short: bool, left: Values, right: Values, sums: Values
 ) -> Values:
     def step(total: ir.Value, *words: ir.Value) -> ir.Value:
+        if "$" in dot.intrinsic:
+            return llvm.inline_asm(total.type, [total, *words], dot.intrinsic, "=v,0,v,v")
         factors = [reinterpreted(word, _element(kind)) for word, kind in zip(words, dot.kinds)]
         if dot.form == "accumulates":
             return _call(dot.intrinsic, total.type, total, *factors)
