@@ -74,3 +74,35 @@ def test_the_extremes_of_a_part_leave_out_the_rest():
         y.array[:8], f"tensor.extract_slice {y.name}[0, 0] [8, 20] [1, 1] : {y.type} to TYPE"
     )
     p.check(y, extreme(p, part, "maxsi", -1000))
+
+
+def test_a_start_that_a_later_step_computes():
+    def fold(name, start, step):
+        maps = "[affine_map<(i) -> (i)>, affine_map<(i) -> ()>]"
+        return f"""linalg.generic {{indexing_maps = {maps}, iterator_types = ["reduction"]}}
+            ins(%y : !row) outs({start} : !one) attrs = {{flow.step = {step}}} {{
+          ^bb0(%term: i32, %held: i32):
+            %next = arith.{name} %term, %held : i32
+            linalg.yield %next : i32
+          }} -> !one"""
+
+    source = f"""!row = tensor<40xi32>
+      !one = tensor<i32>
+      func.func @main(%a: !row, %b: !one) -> (!row, !one, !one) {{
+        %r:3 = flow.dispatch_region(%x = %a : !row, %start = %b : !one) -> (!row, !one, !one) {{
+          %y = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>],
+                                iterator_types = ["parallel"]}}
+              outs(%x : !row) attrs = {{flow.step = 0}} {{
+          ^bb0(%old: i32):
+            %new = arith.muli %old, %old : i32
+            linalg.yield %new : i32
+          }} -> !row
+          %sum = {fold("addi", "%start", 1)}
+          %most = {fold("maxsi", "%sum", 2)}
+          flow.return %y, %sum, %most : !row, !one, !one
+        }}
+        return %r#0, %r#1, %r#2 : !row, !one, !one
+      }}"""
+    x = np.arange(40, dtype=np.int32)
+    _, total, most = flowir.compile(source)(x, np.int32(7))
+    assert total == most == (x * x).sum() + 7

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from mlir import ir
 from mlir.dialects import vector
 
-from flowir.kernel.analysis import INTEGER_EXTREMES, fold_terms, identity
+from flowir.kernel.analysis import INTEGER_EXTREMES, fold_terms, identity, stage_reads
 from flowir.kernel.arithmetic import is_vector, same
 from flowir.kernel.expr import Apply, Constant, Expr, Load, Tensor, constant, find
 from flowir.kernel.index import Index, Indices, linearize, product
@@ -40,6 +40,9 @@ class Extremes:
         row, at = stage.probe()
         folds = fold_terms(stage, row, at)
         if not folds or any(name not in INTEGER_EXTREMES for name, _ in folds):
+            return None
+        # A start in memory may be the work of a step that has not run yet.
+        if find(Load, *stage.starts(row)) or stage_reads(*stage.starts(row)):
             return None
         nodes = find(Expr, *(term for _, term in folds))
         match [node for node in nodes if not isinstance(node, Apply | Constant)]:
