@@ -105,13 +105,7 @@ class Segments:
 
     def merge_folds(self, parts: Sequence[Tensor]) -> Step:
         """The step over the segments, for the results of `fold`."""
-        combiners = [name for name, _ in fold_terms(self.stage, *self.stage.probe()) or []]
-
-        def step(row: Indices, at: Indices, held: Sequence[Expr]) -> list[Expr]:
-            operands = zip(combiners, held, parts)
-            return [Apply(name, old.type, (old, part.at(row + at))) for name, old, part in operands]
-
-        return step
+        return merging_step(self.stage, parts)
 
     def _search(self, row: Indices, position: Index, held: Sequence[Expr]) -> Search:
         search = Search.match(self.step(row, position, held), held)
@@ -149,6 +143,17 @@ class Segments:
             return search.reordered([_apply("select", wins, index, old_index), best])
 
         return step
+
+
+def merging_step(stage: Reduction, parts: Sequence[Tensor]) -> Step:
+    """Folds the partial results of `stage`, whose axes are its rows and then the parts of each."""
+    combiners = [name for name, _ in fold_terms(stage, *stage.probe()) or []]
+
+    def step(row: Indices, at: Indices, held: Sequence[Expr]) -> list[Expr]:
+        operands = zip(combiners, held, parts)
+        return [Apply(name, old.type, (old, part.at(row + at))) for name, old, part in operands]
+
+    return step
 
 
 def any_nan(parts: Sequence[Tensor]) -> Reduction:

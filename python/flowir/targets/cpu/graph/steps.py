@@ -54,8 +54,8 @@ def _join_extremes(function: ir.Operation) -> None:
         if source is None or source.name != _REGION or source.block != region.block:
             continue
         if len(source.results) == 1 and _finds_extremes(region):
-            if _can_join(source) and _can_join(region):
-                _moved_into(source, region, at_once=False)
+            if _can_join(source) and _can_join(region) and _clear_way(source, region):
+                _joined(source, region, at_once=False)
 
 
 def _finds_extremes(region: ir.Operation) -> bool:
@@ -115,9 +115,9 @@ class _Joiner:
         self._products: set[ir.Operation] = set()
         self._light: list[ir.Operation] = []
         for region in walk(function, _REGION):
-            ops = operations(_body(region))[:-1]
             if not _can_join(region):
                 continue
+            ops = operations(_body(region))[:-1]
             if any(map(_is_product, ops)):
                 self._products.add(region)
             elif not any(op.name.startswith("linalg_ext.") for op in ops):
@@ -163,20 +163,21 @@ class _Joiner:
     def _join(
         self, first: ir.Operation, second: ir.Operation, at_once: bool = False
     ) -> ir.Operation | None:
-        others = self._products - {first, second}
-        if joined := _moved_into(first, second, at_once):
-            self._products = others | {joined}
+        if not _clear_way(first, second):
+            return None
+        self._products -= {first, second}
+        self._products.add(joined := _joined(first, second, at_once))
         return joined
 
 
-def _moved_into(first: ir.Operation, second: ir.Operation, at_once: bool) -> ir.Operation | None:
-    """Move `first` down into `second`, if what needs it on the way can wait."""
+def _clear_way(first: ir.Operation, second: ir.Operation) -> bool:
+    """Let `first` move down into `second`, if what needs it on the way can wait."""
     waiting = dependents_until(first, second)
     if not all(map(is_pure, waiting)) or set(map(defining_op, second.operands)) & set(waiting):
-        return None
+        return False
     for op in reversed(waiting):
         op.move_after(second)
-    return _joined(first, second, at_once)
+    return True
 
 
 def _number_steps(region: ir.Operation, start: int) -> int:

@@ -32,9 +32,11 @@ class DotProduct:
     bytes: int
     kinds: tuple[Kind, Kind]
     intrinsic: str
-    """Or its assembly, if LLVM is not told of the feature."""
-    form: Literal["accumulates", "sums", "saturates"] = "accumulates"
-    """Whether it adds to the lanes itself, gives sums of pairs, or gives them in 16 bits."""
+    form: Literal["accumulates", "sums", "saturates", "assembly"] = "accumulates"
+    """Whether it adds to the lanes itself, gives sums of pairs, or gives them in 16 bits.
+
+    An `intrinsic` in assembly accumulates too. It is for a feature that LLVM is not told of.
+    """
 
 
 _MADD = {64: "x86.avx512.pmaddw.d.512", 32: "x86.avx2.pmadd.wd", 16: "x86.sse2.pmadd.wd"}
@@ -50,7 +52,7 @@ DOT_PRODUCTS = (
     DotProduct("avx512bw", 64, ("s16", "s16"), _MADD[64], "sums"),
     DotProduct("avx2", 32, ("s16", "s16"), _MADD[32], "sums"),
     DotProduct("sse2", 16, ("s16", "s16"), _MADD[16], "sums"),
-    DotProduct("avx512bf16", 64, ("bf16", "bf16"), "vdpbf16ps $3, $2, $0"),
+    DotProduct("avx512bf16", 64, ("bf16", "bf16"), "vdpbf16ps $3, $2, $0", "assembly"),
     DotProduct("dotprod", 16, ("s8", "s8"), "aarch64.neon.sdot"),
     DotProduct("dotprod", 16, ("u8", "u8"), "aarch64.neon.udot"),
 )
@@ -231,7 +233,7 @@ def _native(
     dot: DotProduct, is_swapped: bool, stays_short: bool, left: Values, right: Values, sums: Values
 ) -> Values:
     def step(total: ir.Value, *words: ir.Value) -> ir.Value:
-        if "$" in dot.intrinsic:
+        if dot.form == "assembly":
             return llvm.inline_asm(total.type, [total, *words], dot.intrinsic, "=v,0,v,v")
         factors = [reinterpreted(word, _element(kind)) for word, kind in zip(words, dot.kinds)]
         if dot.form == "accumulates":

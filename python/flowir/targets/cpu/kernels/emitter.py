@@ -19,7 +19,7 @@ from flowir.kernel.arithmetic import (
 )
 from flowir.kernel.emit import Emitter
 from flowir.kernel.expr import Tensor, has_data
-from flowir.kernel.index import ZERO, Index
+from flowir.kernel.index import Index
 from flowir.targets.cpu.kernels import polynomials, wide_polynomials
 from flowir.targets.host.machine import CACHE_LINE, Machine
 
@@ -45,8 +45,6 @@ class CpuEmitter(Emitter):
         self.machine, self.portable = machine, portable
         self.watchers: dict[ir.Value, Callable[[ir.Value], None]] = {}
         """By memref, who is to see each value that is stored in it."""
-        self.worker = ZERO
-        """Of the current task, while there are watchers."""
 
     def create(
         self, name: str, type: ir.Type, operands: Values, attributes: Mapping[str, ir.Attribute]

@@ -11,10 +11,12 @@ from functools import partial, reduce
 from mlir import ir
 from mlir.dialects import vector
 
+from flowir.dialects import flow
 from flowir.kernel.analysis import INTEGER_EXTREMES, fold_terms, identity, stage_reads
 from flowir.kernel.arithmetic import is_vector, same
 from flowir.kernel.expr import Apply, Constant, Expr, Load, Tensor, constant, find
 from flowir.kernel.index import Index, Indices, linearize, product
+from flowir.kernel.splitting import merging_step
 from flowir.kernel.tensors import Buffer, Computed, Reduction, Stage
 from flowir.targets.cpu.kernels.emitter import CpuEmitter
 from flowir.targets.cpu.kernels.nests import store_rows
@@ -61,14 +63,15 @@ class Extremes:
         del e.watchers[memory]
 
     def _neutral(self, name: str, type: ir.Type) -> Buffer:
-        part = self.e.new_buffer((self.e.machine.threads, _WIDTH), type)
+        part = self.e.new_buffer((*self.stage.rows, self.e.machine.threads * _WIDTH), type)
         start = constant(identity(name, type), type)
         store_rows(self.e, [Computed(part.shape, type, lambda _: start)], [part])
         return part
 
     def _see(self, stored: ir.Value) -> None:
         e, lanes = self.e, self.e.machine.lanes
-        first = next(self._stores) * lanes % _WIDTH
+        worker = e.bind(flow.WorkerIdOp().result, Index.of(e.machine.threads))
+        first = worker * _WIDTH + next(self._stores) * lanes % _WIDTH
         for (name, term), part in zip(self.folds, self._parts):
             with e.scope({self.load: e.spread(stored)}):
                 value = e.spread(e.value(term))
@@ -77,18 +80,13 @@ class Extremes:
                 value = same("arith.select", e.mask, value, neutral)
             with e.lanes(lanes) as lane:
                 pieces = _registers(value, lanes) if is_vector(value) else [e.spread(value)]
-                place = part.offset((e.worker, first + lane))
+                place = first + lane
                 e.store(part, place, reduce(partial(same, name), [*pieces, e.load(part, place)]))
 
     def emit(self, buffers: Sequence[Tensor]) -> None:
         """Leave the reduction's results in `buffers`."""
-        stage, machine = self.stage, self.e.machine
-
-        def merge(row: Indices, at: Indices, held: Sequence[Expr]) -> list[Expr]:
-            operands = zip(self.folds, held, self._parts)
-            return [Apply(name, old.type, (old, part.at(at))) for (name, _), old, part in operands]
-
-        depth = Index.of(machine.threads), Index.of(_WIDTH)
+        stage, depth = self.stage, self._parts[0].shape[-1:]
+        merge = merging_step(stage, self._parts)
         last = Reduction(stage.inits, stage.rows, depth, stage.placements, merge)
         store_rows(self.e, last.results, buffers)
 

@@ -144,9 +144,10 @@ class Nest:
 
     def _is_row_contiguous(self) -> bool:
         """Whether vectors should run along the rows rather than across them."""
-        for written, row in self.plan.rows:
-            merged = contiguous_run(stage := along_memory(written), row)
-            length = product(stage.depth[-merged:]).constant
+        for stage, row in self.plan.rows:
+            ordered = along_memory(stage)
+            merged = contiguous_run(ordered, row)
+            length = product(ordered.depth[-merged:]).constant
             if merged and (length is None or length >= self.e.machine.lanes):
                 return self._lane_stride_misses(self.row_axes[-1]) > 0
         return False
@@ -337,10 +338,11 @@ class Nest:
             needed = needed_rows(self._exprs(self._point(known)), e.buffers)
             kept = self._worth_keeping(known, *needed[-1]) if needed else None
             for stage, row in needed:
-                merged = contiguous_run(ordered := along_memory(stage), row)
+                ordered = along_memory(stage)
+                merged = contiguous_run(ordered, row)
                 if not merged:
                     values = reduce_in_order(e, stage, row)
-                elif (ordered, row) == needed[-1]:
+                elif ordered is stage and (stage, row) == needed[-1]:
                     visit = partial(self._in_last_reduction, known, kept)
                     values = reduce_along(e, stage, row, merged, visit)
                 else:

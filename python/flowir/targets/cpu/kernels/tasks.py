@@ -28,14 +28,13 @@ def tasks(
         with e.scope():
             yield ZERO, ZERO
         return
-    threads, with_scratch = e.machine.threads, with_scratch or bool(e.watchers)
+    threads = e.machine.threads
     limit = {"flow.max_workers": ir.IntegerAttr.get(ir.IntegerType.get_signless(64), threads)}
     size = e.index(count) if count.constant is None else count.constant
     order = {ALTERNATES: ir.UnitAttr.get()} if alternates else {}
     with build.forall(size, (limit if with_scratch else {}) | order) as number, e.scope():
-        e.worker = e.bind(flow.WorkerIdOp().result, Index.of(threads)) if with_scratch else ZERO
-        yield e.bind(number, count), e.worker
-        e.worker = ZERO
+        worker = e.bind(flow.WorkerIdOp().result, Index.of(threads)) if with_scratch else ZERO
+        yield e.bind(number, count), worker
 
 
 @contextmanager
